@@ -1,0 +1,44 @@
+"""Learning on hierarchies with PyTorch Geometric.
+
+Names are imported on first use, so that ``tann-pyg --help`` does not wait for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tann_pyg.convert import from_python
+    from tann_pyg.data import NeuroNode, NeuroTree, NeuroTreeDataset, NeuroTreeLoader
+    from tann_pyg.estimators import NeuroTreeClassifier, NeuroTreeRegressor, load
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "NeuroNode",
+    "NeuroTree",
+    "NeuroTreeClassifier",
+    "NeuroTreeDataset",
+    "NeuroTreeLoader",
+    "NeuroTreeRegressor",
+    "from_python",
+    "load",
+]
+
+# In the order of their dependencies, so that a name costs no import that it does not need.
+_PACKAGES = ("data", "convert", "nn", "io", "transforms", "estimators")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"{__name__}.{name}")
+    if name in __all__:
+        for package in _PACKAGES:
+            module = import_module(f"{__name__}.{package}")
+            if name in module.__all__:
+                globals()[name] = getattr(module, name)
+                return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, *_PACKAGES})

@@ -1,0 +1,18 @@
+"""Neurotrees, their data sets and their batches."""
+
+from tann_pyg.data.dataset import NeuroTreeDataset
+from tann_pyg.data.levels import find_roots
+from tann_pyg.data.loader import NeuroTreeLoader
+from tann_pyg.data.node import NeuroNode
+from tann_pyg.data.strings import StringTable, label_id
+from tann_pyg.data.tree import NeuroTree
+
+__all__ = [
+    "NeuroNode",
+    "NeuroTree",
+    "NeuroTreeDataset",
+    "NeuroTreeLoader",
+    "StringTable",
+    "find_roots",
+    "label_id",
+]

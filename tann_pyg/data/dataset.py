@@ -1,0 +1,130 @@
+"""A data set of neurotrees, stored as columns."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Dataset
+
+from tann_pyg.data.archive import FilePath, read_archive, write_archive
+from tann_pyg.data.arrays import Array
+from tann_pyg.data.columns import Column, Columns
+from tann_pyg.data.strings import StringTable
+from tann_pyg.data.tree import NeuroTree
+
+_FORMAT = ("data set", 1)
+
+
+class NeuroTreeDataset(Dataset):
+    """Trees, checked and padded to one schema, with one string table for all.
+
+    Indexing with a slice, a list or a mask gives a view that shares the storage.
+
+    Args:
+        trees: Neurotrees, or whatever ``transform`` makes into neurotrees.
+        transform: Applied to each item once, now. A transform that should run anew on each
+            access, such as an augmentation, is assigned afterwards: ``dataset.transform = f``.
+    """
+
+    def __init__(
+        self, trees: Iterable[Any], transform: Callable[[Any], NeuroTree] | None = None
+    ) -> None:
+        super().__init__()
+        if isinstance(trees, NeuroTreeDataset) and transform is trees.transform is None:
+            self._columns: Columns = trees._columns
+            self._indices: Sequence[int] | None = trees._indices
+            return
+        if isinstance(trees, NeuroTree):
+            trees = trees.to_data_list() if hasattr(trees, "to_data_list") else [trees]
+        items = [item if transform is None else transform(item) for item in trees]
+        if not items:
+            raise ValueError("A NeuroTreeDataset needs at least one tree.")
+        for number, tree in enumerate(items):
+            if type(tree) is not NeuroTree and (
+                not isinstance(tree, NeuroTree) or hasattr(tree, "to_data_list")
+            ):
+                raise TypeError(
+                    f"Item {number} is a {type(tree).__name__}, not a NeuroTree. Convert it "
+                    "first, for example with from_python or NeuroNode.to_tree."
+                )
+        try:
+            self._columns = Columns.from_trees(items)
+            self._columns.validate()
+        except (AttributeError, IndexError, KeyError, RuntimeError, ValueError):
+            _blame(items)
+            raise
+
+    @property
+    def strings(self) -> StringTable:
+        """The text of every id in the data set."""
+        return self._columns.strings
+
+    @property
+    def domain_names(self) -> list[str]:
+        """The domains that any tree has."""
+        return list(self._columns.domains)
+
+    def len(self) -> int:
+        return len(self._columns)
+
+    def get(self, idx: int) -> NeuroTree:
+        return self._columns.tree(range(self.len())[idx])
+
+    def batch(self, indices: Sequence[int] | Array | Tensor | None = None) -> NeuroTree:
+        """The trees at ``indices`` (all by default) as one PyG ``Batch``."""
+        chosen = np.arange(len(self)) if indices is None else np.asarray(indices, dtype=np.int64)
+        if self.transform is not None:
+            return NeuroTreeDataset([self[index] for index in chosen.tolist()]).batch()
+        view = self.indices()
+        return self._columns.batch(np.array([view[index] for index in chosen.tolist()]))
+
+    def save(self, path: FilePath) -> None:
+        """Write the trees to one file, which replaces an earlier one only once it is whole."""
+        columns = self._columns
+        if self._indices is not None or self.transform is not None:
+            columns = Columns.from_trees(list(self))
+        stores = [
+            [key, name, values, torch.from_numpy(ptr)]
+            for key, store in columns.stores.items()
+            for name, (values, ptr) in store.items()
+        ]
+        write_archive(path, *_FORMAT, {"columns": stores, "strings": _used_texts(columns)})
+
+    @classmethod
+    def load(cls, path: FilePath) -> Self:
+        """Read a file that ``save`` wrote. It cannot run code."""
+        content = read_archive(path, *_FORMAT)
+        dataset = cls.__new__(cls)
+        Dataset.__init__(dataset)
+        try:
+            stores: dict[Any, dict[str, Column]] = {None: {}}
+            for key, name, values, ptr in content["columns"]:
+                stores.setdefault(key, {})[name] = Column(values, ptr.numpy())
+            dataset._columns = Columns(stores, StringTable(content["strings"]))
+            dataset._columns.validate()
+        except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
+            raise ValueError(f"{path} is damaged: {error}") from error
+        return dataset
+
+
+def _blame(trees: list[NeuroTree]) -> None:
+    """Name the tree that made the check of all fail, if one is at fault by itself."""
+    for number, tree in enumerate(trees):
+        try:
+            tree.validate()
+        except ValueError as error:
+            raise ValueError(f"Tree {number}: {error}") from None
+
+
+def _used_texts(columns: Columns) -> list[str]:
+    """The texts that these trees hold, so that a saved subset gives away nothing of the rest."""
+    used = {
+        label
+        for store in columns.stores.values()
+        for name, (values, _) in store.items()
+        if name != "edge_index" and isinstance(values, Tensor) and values.dtype == torch.long
+        for label in values.unique().tolist()
+    }
+    return [columns.strings[label] for label in sorted(used) if label in columns.strings]

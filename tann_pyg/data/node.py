@@ -1,0 +1,143 @@
+"""Neurotrees built by hand, a node at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tann_pyg.data.levels import describe_path
+from tann_pyg.data.payloads import as_numbers, concatenate, stack_payloads
+from tann_pyg.data.strings import StringTable
+from tann_pyg.data.tree import NeuroTree, neutral_rows
+
+
+class NeuroNode:
+    """One node of a neurotree. A node that stands under several parents is computed once.
+
+    Args:
+        x: The payload: a string or an integer (a token), a float, or an array of any shape.
+            A dictionary gives a payload for each of several domains. ``None`` is an empty node.
+        domain: Names the encoder that reads ``x``.
+        children: In their order. One child may stand twice.
+        adjacency: A_c, ``[C, C]`` for ``C`` children, or E_c, ``[C, C, D]``. Entry ``[i, j]``
+            weighs the edge from child ``i`` to child ``j``. The diagonal is ignored.
+        edge_attr: ``[C]`` weights or ``[C, D]`` features of the edges from the children.
+        ordered: Whether the children's order means something.
+    """
+
+    def __init__(
+        self,
+        x: Any = None,
+        domain: str = "x",
+        children: Iterable["NeuroNode"] = (),
+        adjacency: Any = None,
+        edge_attr: Any = None,
+        ordered: bool = True,
+    ) -> None:
+        self.x = x
+        self.domain = domain
+        self.children = list(children)
+        self.adjacency = adjacency
+        self.edge_attr = edge_attr
+        self.ordered = ordered
+
+    def to_tree(self, y: Any = None) -> NeuroTree:
+        """The tree below this node, with the target ``y``. Children are numbered first."""
+        nodes = self._children_first()
+        number = {id(node): index for index, node in enumerate(nodes)}
+        links: list[tuple[int, int, int]] = []
+        values, owners = defaultdict(list), defaultdict(list)
+        edge_attrs, sibling_indices, sibling_attrs = {}, [], []
+        for index, node in enumerate(nodes):
+            for domain, value in node._payloads().items():
+                values[domain].append(value)
+                owners[domain].append(index)
+            if node.edge_attr is not None:
+                edge_attrs[len(links)] = node._per_child("edge_attr", node.edge_attr, 1)
+            if node.adjacency is not None:
+                matrix = node._per_child("adjacency", node.adjacency, 2)
+                pairs = (matrix if matrix.dim() == 2 else matrix.any(dim=2)).nonzero().t()
+                pairs = pairs[:, pairs[0] != pairs[1]]
+                sibling_indices.append(pairs + len(links))
+                sibling_attrs.append(matrix[pairs[0], pairs[1]])
+            links += [
+                (number[id(child)], index, position if node.ordered else 0)
+                for position, child in enumerate(node.children)
+            ]
+
+        texts: set[str] = set()
+        payloads = {
+            domain: (stack_payloads(rows, domain, texts), torch.tensor(owners[domain]))
+            for domain, rows in values.items()
+        }
+        columns = torch.tensor(links, dtype=torch.long).view(-1, 3).t().contiguous()
+        weights = concatenate(sibling_attrs, "adjacency") if sibling_attrs else None
+        if weights is not None and weights.dim() == 1 and (weights == 1).all():
+            weights = None
+        tree = NeuroTree.assemble(
+            len(nodes),
+            columns[:2],
+            columns[2],
+            payloads,
+            edge_attr=_spread(edge_attrs, len(links)) if edge_attrs else None,
+            sibling_index=torch.cat(sibling_indices, dim=1) if sibling_indices else None,
+            sibling_attr=weights,
+            strings=StringTable(sorted(texts)),
+        )
+        tree._global_store["y"] = y
+        tree.validate()
+        return tree
+
+    def _payloads(self) -> dict[str, Any]:
+        given = self.x if isinstance(self.x, Mapping) else {self.domain: self.x}
+        return {domain: value for domain, value in given.items() if value is not None}
+
+    def _per_child(self, name: str, value: Any, dims: int) -> Tensor:
+        tensor, shape = as_numbers(value, name), [len(self.children)] * dims
+        if list(tensor.shape[:dims]) != shape or tensor.dim() > dims + 1:
+            raise ValueError(
+                f"The {name} of {self!r} must have shape {shape}, or one more dimension for "
+                f"features, but has {list(tensor.shape)}."
+            )
+        return tensor if tensor.is_floating_point() else tensor.to(torch.get_default_dtype())
+
+    def _children_first(self) -> list["NeuroNode"]:
+        done: dict[int, NeuroNode] = {}
+        path, on_path = [(self, iter(self.children))], {id(self): 0}
+        while path:
+            node, children = path[-1]
+            for child in children:
+                if not isinstance(child, NeuroNode):
+                    raise TypeError(f"A child must be a NeuroNode, not {child!r:.80}.")
+                if id(child) in on_path:
+                    cycle = [child, *(above for above, _ in reversed(path[on_path[id(child)] :]))]
+                    raise ValueError(
+                        "A neurotree cannot hold a cycle, but "
+                        f"{describe_path(list(map(repr, cycle)))} is one."
+                    )
+                if id(child) not in done:
+                    on_path[id(child)] = len(path)
+                    path.append((child, iter(child.children)))
+                    break
+            else:
+                path.pop()
+                del on_path[id(node)]
+                done[id(node)] = node
+        return list(done.values())
+
+    def __repr__(self) -> str:
+        parts = [
+            f"{domain}={list(value.shape) if getattr(value, 'ndim', 0) else value!r:.30}"
+            for domain, value in self._payloads().items()
+        ]
+        return f"NeuroNode({', '.join([*parts, f'{len(self.children)} children'])})"
+
+
+def _spread(blocks: dict[int, Tensor], num_links: int) -> Tensor:
+    """One row per link, from blocks of rows keyed by their first link."""
+    given = concatenate(list(blocks.values()), "edge_attr")
+    rows = neutral_rows(given, num_links)
+    rows[[start + row for start, block in blocks.items() for row in range(len(block))]] = given
+    return rows

@@ -1,0 +1,61 @@
+"""Text as integer ids that need no fitted vocabulary."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Any
+
+
+@lru_cache(maxsize=2**16)
+def label_id(text: str) -> int:
+    """The id of ``text``: a 63-bit hash, the same in every process and Python version."""
+    digest = blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, "little") >> 1
+
+
+class StringTable:
+    """Gives back the text of an id: ``table[label_id("x")] == "x"``.
+
+    It is no ``Mapping``, because PyG would collate one key by key. It never changes, so copies
+    of a tree share it.
+    """
+
+    def __init__(self, texts: Iterable[str] = ()) -> None:
+        self._texts = {label_id(text): text for text in texts}
+
+    @classmethod
+    def union(cls, tables: Iterable["StringTable"]) -> "StringTable":
+        """One table with the texts of all."""
+        unique = list({id(table): table for table in tables}.values())
+        if len(unique) == 1:
+            return unique[0]
+        merged = cls()
+        for table in unique:
+            merged._texts.update(table._texts)
+        return merged
+
+    def texts(self) -> list[str]:
+        """Every text in the table."""
+        return list(self._texts.values())
+
+    def get(self, label: int) -> str | None:
+        """The text of an id, or ``None`` for an integer that stands for no text."""
+        return self._texts.get(int(label))
+
+    def __getitem__(self, label: int) -> str:
+        return self._texts[int(label)]
+
+    def __contains__(self, label: int) -> bool:
+        return int(label) in self._texts
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, StringTable) and self._texts == other._texts
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "StringTable":
+        return self
+
+    def __repr__(self) -> str:
+        return f"StringTable({len(self)} texts)"

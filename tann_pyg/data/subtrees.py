@@ -1,0 +1,96 @@
+"""Equal subtrees, found by hashing."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tann_pyg.data.arrays import Array, offsets, ranks, scramble, stable_order, to_array
+from tann_pyg.data.levels import heights
+from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING
+from tann_pyg.data.strings import label_id
+from tann_pyg.data.tree import NeuroTree
+
+_WORDS_AT_ONCE = 2**15  # keeps the hashing of large payloads in the cache
+
+
+class Subtrees(NamedTuple):
+    """What is known of the subtree below each node; all are ``[N]``."""
+
+    height: Array
+    label: Array
+    """Equal for nodes whose payloads, ordered children, link features and A_c are equal."""
+
+
+def payload_labels(tree: NeuroTree) -> Array:
+    """A 64-bit hash of each node's own payloads, in all domains."""
+    labels = np.zeros(tree[NODE]["num_nodes"], dtype=np.int64)
+    for domain in tree.domain_names:
+        x, nodes = tree.payload(domain)
+        np.add.at(labels, to_array(nodes), scramble(hash_rows(x) + label_id(domain)))
+    return labels
+
+
+def label_subtrees(
+    tree: NeuroTree,
+    own: Array | None = None,
+    hint: Subtrees | None = None,
+    link_values: Iterable[Tensor] = (),
+) -> Subtrees:
+    """Give each node a 64-bit hash of everything below it.
+
+    Args:
+        tree: A tree or a batch.
+        own: A hash of each node by itself; ``payload_labels(tree)`` by default.
+        hint: An earlier result. One vector pass proves it; if it is stale, it is ignored.
+        link_values: More rows per link that must agree for subtrees to be equal.
+    """
+    child, parent = to_array(tree[CHILD_OF]["edge_index"])
+    totals = scramble(payload_labels(tree) if own is None else own)
+    rank = ranks(parent)
+    link = scramble((rank << 32) + to_array(tree[LINK]["position"]))
+    for value in (tree[LINK].get("x"), *link_values):
+        if value is not None:
+            link = scramble(link + hash_rows(value))
+    source, target = to_array(tree[SIBLING]["edge_index"])
+    if len(source):
+        sibling = scramble(~((rank[source] << 32) + rank[target]))
+        if "edge_attr" in tree[SIBLING]:
+            sibling = scramble(sibling + hash_rows(tree[SIBLING]["edge_attr"]))
+        np.add.at(totals, parent[source], sibling)
+
+    def add_children(sums: Array, links: Array | slice, labels: Array) -> Array:
+        np.add.at(sums, parent[links], scramble(labels[child[links]] + link[links]))
+        return sums
+
+    # If every label follows from its children's labels, all are right, by induction.
+    if hint is not None and len(hint.label) == len(totals):
+        if np.array_equal(add_children(totals.copy(), slice(None), hint.label), hint.label):
+            return hint
+    height = heights(child, parent, len(totals), None if hint is None else hint.height)
+    by_level = stable_order(height[parent])
+    for start, stop in pairwise(offsets(np.bincount(height[parent])).tolist()):
+        add_children(totals, by_level[start:stop], totals)
+    return Subtrees(height, totals)
+
+
+def hash_rows(x: Tensor) -> Array:
+    """A 64-bit hash of the bytes of each row."""
+    if x.dtype == torch.long and x.dim() == 1:
+        return scramble(to_array(x))
+    hashes = np.zeros(x.size(0), dtype=np.int64)
+    if not x.numel():
+        return hashes
+    data = to_array(x.detach().contiguous().view(-1).view(torch.uint8)).reshape(len(hashes), -1)
+    width = -(-data.shape[1] // 8)
+    salt = scramble(np.arange(width))
+    step = max(1, _WORDS_AT_ONCE // width)
+    for start in range(0, len(data), step):
+        rows = data[start : start + step]
+        words = np.zeros((len(rows), width * 8), dtype=np.uint8)
+        words[:, : data.shape[1]] = rows
+        hashes[start : start + step] = scramble(words.view(np.int64) + salt).sum(axis=1)
+    return hashes

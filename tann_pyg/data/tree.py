@@ -1,0 +1,242 @@
+"""The neurotree, as a ``HeteroData``."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+from torch_geometric.data.storage import EdgeStorage, NodeStorage
+
+from tann_pyg.data import checks
+from tann_pyg.data.arrays import ranks, to_array
+from tann_pyg.data.levels import find_roots, heights
+from tann_pyg.data.payloads import as_numbers, stack_payloads
+from tann_pyg.data.schema import CHILD_OF, FEEDS, LINK, NODE, SIBLING, feeds
+from tann_pyg.data.strings import StringTable
+
+
+class NeuroTree(HeteroData):
+    """A DAG of neuronodes, with a graph among each node's children (arXiv 2111.00424).
+
+    ================================ ===========================================================
+    ``"node"``                       a row per neuronode; ``n_id``, its number when it was built
+    ``("node", "child_of", "node")`` ``edge_index``, each parent's children in their order
+    ``"link"``                       a row per child edge: ``position`` and, if any, features ``x``
+    ``("link", "sibling", "link")``  ``edge_index`` is A_c; ``edge_attr`` its weights, or E_c
+    a domain's name                  the payloads ``x``
+    ``(domain, "feeds", "node")``    ``edge_index``, the node of each payload row
+    ================================ ===========================================================
+
+    ``strings`` gives back the text of ids, ``converter`` records how the tree was made, and
+    ``schema`` lists its optional stores, which exposes a batch that PyG collated unevenly.
+    ``num_nodes`` adds up all node types: count neuronodes with ``tree["node"].num_nodes``.
+    """
+
+    @classmethod
+    def from_edge_index(
+        cls,
+        edge_index: Tensor,
+        domains: Mapping[str, Any] | None = None,
+        *,
+        num_nodes: int | None = None,
+        edge_attr: Tensor | None = None,
+        sibling_index: Tensor | None = None,
+        sibling_attr: Tensor | None = None,
+        ordered: bool = True,
+        y: Any = None,
+    ) -> Self:
+        """Build and check a tree. Several roots get one empty node above them, numbered last.
+
+        Args:
+            edge_index: ``[2, E]``, children in row 0 and parents in row 1.
+            domains: Each domain's payloads, a tensor or a list with a row for every node.
+                Strings and integers are tokens; floats are measurements.
+            num_nodes: Needed only without ``domains``, where the last nodes have no edges.
+            edge_attr: ``[E]`` weights or ``[E, D]`` features of the child edges.
+            sibling_index: A_c, ``[2, S]``, as pairs of columns of ``edge_index``.
+            sibling_attr: ``[S]`` weights of A_c, or E_c as ``[S, D]``.
+            ordered: Whether the order of a parent's columns means something.
+            y: The tree's target.
+        """
+        texts: set[str] = set()
+        rows = {name: stack_payloads(value, name, texts) for name, value in (domains or {}).items()}
+        edge_index = as_numbers(edge_index, "edge_index")
+        if num_nodes is None:
+            last = int(edge_index.max()) if edge_index.numel() else 0
+            num_nodes = next(iter(rows.values())).size(0) if rows else last + 1
+        for name, x in rows.items():
+            checks.check_rows(f"The domain {name!r}", x, num_nodes, "nodes")
+        edges = checks.checked_index("edge_index", edge_index, num_nodes, "nodes")
+        if edge_attr is not None:
+            edge_attr = as_numbers(edge_attr, "edge_attr")
+            checks.check_rows("edge_attr", edge_attr, edges.shape[1], "child edges")
+        if sibling_index is not None:
+            siblings = checks.checked_siblings(as_numbers(sibling_index, "sibling_index"), edges[1])
+            sibling_index = torch.from_numpy(siblings)
+        payloads = {name: (x, torch.arange(num_nodes)) for name, x in rows.items()}
+        position = ranks(edges[1]) if ordered else np.zeros_like(edges[1])
+
+        roots = find_roots(torch.from_numpy(edges), num_nodes).numpy()
+        if len(roots) > 1:
+            edges = np.hstack([edges, [roots, np.full_like(roots, num_nodes)]])
+            position = np.concatenate([position, np.zeros_like(roots)])
+            if edge_attr is not None:
+                edge_attr = torch.cat([edge_attr, neutral_rows(edge_attr, len(roots))])
+            num_nodes += 1
+
+        tree = cls.assemble(
+            num_nodes,
+            torch.from_numpy(edges),
+            torch.from_numpy(position),
+            payloads,
+            edge_attr=edge_attr,
+            sibling_index=sibling_index,
+            sibling_attr=None if sibling_attr is None else as_numbers(sibling_attr, "sibling_attr"),
+            strings=StringTable(sorted(texts)),
+        )
+        tree._global_store["y"] = y
+        tree.validate()
+        return tree.to(edge_index.device) if edge_index.device.type != "cpu" else tree
+
+    @classmethod
+    def assemble(
+        cls,
+        num_nodes: int,
+        edge_index: Tensor,
+        position: Tensor,
+        payloads: Mapping[str, tuple[Tensor, Tensor]],
+        *,
+        edge_attr: Tensor | None = None,
+        sibling_index: Tensor | None = None,
+        sibling_attr: Tensor | None = None,
+        strings: StringTable | None = None,
+        converter: str = "",
+    ) -> Self:
+        """Put finished tensors into their stores, unchecked. This is for converters.
+
+        ``payloads`` holds each domain's rows and the node of each row.
+        """
+        if sibling_index is None:
+            sibling_index = edge_index.new_empty(2, 0)
+        stores: dict[Any, dict[str, Any]] = {
+            None: {
+                "schema": describe_schema(
+                    frozenset(payloads), edge_attr is not None, sibling_attr is not None
+                ),
+                "strings": StringTable() if strings is None else strings,
+                "converter": converter,
+            },
+            NODE: {"num_nodes": num_nodes, "n_id": torch.arange(num_nodes)},
+            LINK: {"num_nodes": position.size(0), "position": position},
+            CHILD_OF: {"edge_index": edge_index},
+            SIBLING: {"edge_index": sibling_index},
+        }
+        if edge_attr is not None:
+            stores[LINK]["x"] = edge_attr
+        if sibling_attr is not None:
+            stores[SIBLING]["edge_attr"] = sibling_attr
+        for domain, (x, nodes) in payloads.items():
+            checks.check_domain_name(domain)
+            stores[domain] = {"x": x}
+            stores[feeds(domain)] = {"edge_index": torch.stack([torch.arange(len(x)), nodes])}
+        return cls.from_stores(stores)
+
+    @classmethod
+    def from_stores(cls, stores: Mapping[Any, dict[str, Any]]) -> Self:
+        """Adopt a dictionary of attributes for each store; the key ``None`` is the tree's own."""
+        tree = object.__new__(cls)
+        HeteroData.__init__(tree)
+        parent = tree._global_store._parent
+        for key, attributes in stores.items():
+            if key is None:
+                tree._global_store._mapping.update(attributes)
+                continue
+            # PyG's constructors set each attribute by reflection, at ten times the cost.
+            is_node = isinstance(key, str)
+            store = object.__new__(NodeStorage if is_node else EdgeStorage)
+            store.__dict__.update(_mapping=attributes, _parent=parent, _key=key)
+            (tree._node_store_dict if is_node else tree._edge_store_dict)[key] = store
+        return tree
+
+    @property
+    def domain_names(self) -> list[str]:
+        """The domains that the tree has stores for."""
+        return [key[0] for key in self._edge_store_dict if key[1:] == (FEEDS, NODE)]
+
+    def payload(self, domain: str) -> tuple[Tensor, Tensor]:
+        """A domain's payload rows, and the node that each belongs to."""
+        if feeds(domain) not in self._edge_store_dict:
+            raise ValueError(f"Unknown domain {domain!r}. This tree has {self.domain_names}.")
+        x, (rows, nodes) = self[domain]["x"], self[feeds(domain)]["edge_index"]
+        in_order = np.array_equal(to_array(rows), np.arange(x.size(0)))
+        return (x if in_order else x[rows]), nodes
+
+    def validate(self, raise_on_error: bool = True) -> bool:
+        """Check sizes, indices, sibling edges and values, and that there is no cycle."""
+        try:
+            child, parent = checks.check_stores(self)
+            if not self[NODE].num_nodes:
+                raise ValueError("A neurotree needs at least one node.")
+            if (self[LINK].position < 0).any():
+                raise ValueError("A link's position cannot be negative.")
+            checks.check_finite(self)
+            heights(child, parent, self[NODE].num_nodes)
+        except ValueError as error:
+            if raise_on_error:
+                raise
+            warnings.warn(str(error), stacklevel=2)
+            return False
+        return True
+
+    def subgraph(self, subset_dict: Mapping[str, Tensor]) -> Self:
+        """The tree on a subset of its nodes. Their links, A_c and payloads go with them."""
+        subsets = dict(subset_dict)
+        tree = self
+        if LINK in subsets:
+            tree = self.edge_subgraph({CHILD_OF: subsets.pop(LINK)})
+        if NODE in subsets:
+            edge_index = tree[CHILD_OF].edge_index
+            kept = edge_index.new_zeros(tree[NODE].num_nodes, dtype=torch.bool)
+            kept[subsets[NODE]] = True
+            subsets[LINK] = kept[edge_index].all(dim=0)
+            for domain in set(tree.domain_names) - set(subsets):
+                rows, nodes = tree[feeds(domain)].edge_index
+                subsets[domain] = rows[kept[nodes]].unique()
+        return HeteroData.subgraph(tree, subsets)
+
+    def edge_subgraph(self, subset_dict: Mapping[Any, Tensor]) -> Self:
+        """The tree on a subset of its edges. Links and A_c follow the child edges."""
+        subsets = {self._to_canonical(key): subset for key, subset in subset_dict.items()}
+        tree = super().edge_subgraph(subsets)
+        if CHILD_OF in subsets:
+            tree = HeteroData.subgraph(tree, {LINK: subsets[CHILD_OF]})
+        return tree
+
+    def __getitem__(self, key: Any) -> Any:
+        # Stores come before the tree's own attributes, so that a domain may be called "y".
+        store = self._node_store_dict.get(key, self._edge_store_dict.get(key))
+        return super().__getitem__(key) if store is None else store
+
+    # PyG offsets whatever has "index" or "batch" in its name; a user's attributes must stay.
+    def __inc__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().__inc__(key, value, *args, **kwargs) if key == "edge_index" else 0
+
+    def __cat_dim__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().__cat_dim__(key, value, *args, **kwargs) if key == "edge_index" else 0
+
+
+@lru_cache(maxsize=256)
+def describe_schema(domains: frozenset[str], edge_attr: bool, sibling_attr: bool) -> str:
+    """The optional parts of a tree, as a string, since strings survive any collation."""
+    parts = [f"domain {name!r}" for name in sorted(domains, key=str)]
+    return json.dumps(parts + ["edge_attr"] * edge_attr + ["sibling_attr"] * sibling_attr)
+
+
+def neutral_rows(like: Tensor, count: int) -> Tensor:
+    """Attributes for edges that were given none: weights of 1, or features of 0."""
+    return like.new_full((count, *like.shape[1:]), int(like.dim() == 1))
