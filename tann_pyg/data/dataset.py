@@ -72,13 +72,16 @@ class NeuroTreeDataset(Dataset):
     def get(self, idx: int) -> NeuroTree:
         return self._columns.tree(range(self.len())[idx])
 
-    def batch(self, indices: Sequence[int] | Array | Tensor | None = None) -> NeuroTree:
-        """The trees at ``indices`` (all by default) as one PyG ``Batch``."""
+    def batch(self, indices: Sequence[int] | Array | None = None, hints: bool = True) -> NeuroTree:
+        """The trees at ``indices`` (all by default) as one PyG ``Batch``.
+
+        With ``hints`` it carries heights and labels of equal subtrees, which ``AAN`` reuses.
+        """
         chosen = np.arange(len(self)) if indices is None else np.asarray(indices, dtype=np.int64)
         if self.transform is not None:
-            return NeuroTreeDataset([self[index] for index in chosen.tolist()]).batch()
+            return NeuroTreeDataset([self[index] for index in chosen.tolist()]).batch(None, hints)
         view = self.indices()
-        return self._columns.batch(np.array([view[index] for index in chosen.tolist()]))
+        return self._columns.batch(np.array([view[index] for index in chosen.tolist()]), hints)
 
     def save(self, path: FilePath) -> None:
         """Write the trees to one file, which replaces an earlier one only once it is whole."""

@@ -68,7 +68,8 @@ def label_subtrees(
 
     # If every label follows from its children's labels, all are right, by induction.
     if hint is not None and len(hint.label) == len(totals):
-        if np.array_equal(add_children(totals.copy(), slice(None), hint.label), hint.label):
+        implied = add_children(totals.copy(), slice(None), hint.label)
+        if np.array_equal(implied, hint.label):
             return hint
     height = heights(child, parent, len(totals), None if hint is None else hint.height)
     by_level = stable_order(height[parent])

@@ -1,0 +1,93 @@
+"""The trees that the benchmarks run on. Nothing is downloaded."""
+
+import ast
+import random
+import sysconfig
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+
+class Tree(NamedTuple):
+    """``edge_index`` runs from child to parent, sorted by parent; node 0 is the root."""
+
+    edge_index: torch.Tensor
+    tokens: torch.Tensor
+
+
+VOCABULARY = 20_000
+
+
+def make_tree(parents, tokens):
+    """From each node's parent, the root's left out, in breadth-first order."""
+    return Tree(torch.tensor([range(1, len(tokens)), parents]), torch.tensor(tokens))
+
+
+@cache
+def library_functions():
+    """The standard library's functions of 20 to 500 syntax nodes."""
+    files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    nodes = (node for file in files for node in ast.walk(ast.parse(file.read_bytes())))
+    functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
+    return [function for function in functions if 20 <= len(list(ast.walk(function))) <= 500]
+
+
+def syntax_trees(count, seed):
+    """Python functions, with node types as tokens."""
+    ids, trees = {}, []
+    for function in random.Random(seed).sample(library_functions(), count):
+        nodes, parents = [function], []
+        for number, node in enumerate(nodes):
+            for child in ast.iter_child_nodes(node):
+                nodes.append(child)
+                parents.append(number)
+        trees.append(make_tree(parents, [ids.setdefault(type(node), len(ids)) for node in nodes]))
+    return trees
+
+
+def words(rng, count):
+    """Tokens from 1 up, with Zipf's distribution, as words have."""
+    return [int(VOCABULARY ** rng.random()) for _ in range(count)]
+
+
+def binary_trees(count, seed):
+    """Random parses of sentences of 5 to 35 words. Inner nodes have token 0."""
+    rng, trees = random.Random(seed), []
+    for _ in range(count):
+        spans, parents = [rng.randint(5, 35)], []
+        for number, span in enumerate(spans):
+            if span > 1:
+                # Sentences branch to the right more often than evenly.
+                left = 1 if rng.random() < 0.4 else rng.randint(1, span - 1)
+                spans += [left, span - left]
+                parents += [number, number]
+        tokens = [
+            word * (span == 1) for span, word in zip(spans, words(rng, len(spans)), strict=True)
+        ]
+        trees.append(make_tree(parents, tokens))
+    return trees
+
+
+def chains(count, seed, length=81):
+    """Sequences of words."""
+    rng = random.Random(seed)
+    return [make_tree(range(length - 1), words(rng, length)) for _ in range(count)]
+
+
+def five_workloads(seed):
+    return {
+        "32 syntax trees": syntax_trees(32, seed),
+        "256 syntax trees": syntax_trees(256, seed),
+        "25 binary trees": binary_trees(25, seed),
+        "256 binary trees": binary_trees(256, seed),
+        "100 chains of 81": chains(100, seed),
+    }
+
+
+def joined(trees):
+    """The edges of all trees as one graph, and its number of nodes."""
+    sizes = torch.tensor([0] + [len(tree.tokens) for tree in trees]).cumsum(0)
+    shifted = [tree.edge_index + start for tree, start in zip(trees, sizes, strict=False)]
+    return torch.cat(shifted, dim=1), int(sizes[-1])

@@ -1,0 +1,269 @@
+"""The Artificial Association Network: encoders, sweeps, a readout and a head."""
+
+import copy
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn.inits import reset
+
+from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
+from tann_pyg.data.arrays import Array, to_array
+from tann_pyg.data.checks import check_domain_name, check_stores
+from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING
+from tann_pyg.nn.cells import Cell
+from tann_pyg.nn.cells.readout import reduce
+from tann_pyg.nn.dfc_conv import DFCConv
+from tann_pyg.nn.dfd_conv import DFDConv
+from tann_pyg.nn.domain_dict import DomainDict
+from tann_pyg.nn.encoders import Standardize, make_encoder
+from tann_pyg.nn.merging import (
+    Graph,
+    are_row_wise,
+    merged_graph,
+    needs_input_gradients,
+    whole_graph,
+)
+
+_SWEEPS = {"up": [DFCConv], "down": [DFDConv], "both": [DFCConv, DFDConv]}
+_POOLS = ("root", "max", "mean", "sum")
+
+
+class AAN(nn.Module):
+    r"""The model of "Artificial Association Networks" (arXiv 2111.00424).
+
+    A node's input is :math:`\sum_d \psi_d(\mathrm{payload}) + b_d` over its domains. Sweeps turn
+    inputs into states, a readout turns a tree's states into one vector, and a linear head follows.
+
+    Equal subtrees in a batch are computed once wherever that changes neither values nor gradients.
+
+    Args:
+        encoders: A module for each domain, from its payload rows to ``[rows, hidden_channels]``.
+        hidden_channels: The width of inputs and states.
+        out_channels: The width of the result, or ``None`` for no head.
+        cell: A built-in cell's name, or a ``Cell``. Further sweeps get copies of it.
+        pool: ``"root"``, or ``"max"``, ``"mean"`` or ``"sum"`` over all nodes, or a list of these,
+            which are concatenated. ``None`` gives a result for each node.
+        num_layers: How many times to sweep.
+        direction: ``"up"``, ``"down"``, or ``"both"``, which sweeps up and then down in each
+            layer, so that every node sees the whole tree.
+        aggr: The upward sweeps' aggregation.
+        merge: ``False`` never merges equal subtrees.
+        **kwargs: For the sweeps: ``edge_dim``, ``sibling_dim``, ``max_depth`` and so on.
+    """
+
+    def __init__(
+        self,
+        encoders: Mapping[str, nn.Module],
+        hidden_channels: int,
+        out_channels: int | None = None,
+        cell: str | Cell = "gau",
+        *,
+        pool: str | Sequence[str] | None = "root",
+        num_layers: int = 1,
+        direction: str = "up",
+        aggr: Any = None,
+        merge: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__()
+        self.pools = [pool] if isinstance(pool, str) else list(pool or ())
+        if not set(self.pools) <= set(_POOLS):
+            raise ValueError(f"Unknown pool {pool!r}. Choose from {', '.join(_POOLS)}, or None.")
+        if direction not in _SWEEPS:
+            raise ValueError(f"Unknown direction {direction!r}. Choose up, down or both.")
+        if num_layers < 1:
+            raise ValueError(f"num_layers must be at least 1, not {num_layers}.")
+        for domain in encoders:
+            check_domain_name(domain)
+        self.hidden_channels = hidden_channels
+        self.merge = merge
+        self.encoders = DomainDict(encoders)
+        self.biases = nn.ParameterDict(
+            {DomainDict.key(name): nn.Parameter(torch.zeros(hidden_channels)) for name in encoders}
+        )
+        edge_dim = kwargs.get("edge_dim")
+        self.edge_scale = Standardize(edge_dim) if edge_dim and edge_dim > 0 else None
+
+        layers = _SWEEPS[direction] * num_layers
+        parts = [(cell, aggr), *(copy.deepcopy((cell, aggr)) for _ in layers[1:])]
+        aggr_kwargs = kwargs.pop("aggr_kwargs", None)
+        self.convs = nn.ModuleList()
+        for layer, (own_cell, own_aggr) in zip(layers, parts, strict=True):
+            readout = {} if layer.downward else {"aggr": own_aggr, "aggr_kwargs": aggr_kwargs}
+            self.convs.append(
+                layer(hidden_channels, hidden_channels, own_cell, **readout, **kwargs)
+            )
+        self.embedding_channels = hidden_channels * max(1, len(self.pools))
+        self.head: nn.Module = nn.Identity()
+        if out_channels is not None:
+            self.head = nn.Linear(self.embedding_channels, out_channels)
+
+    @classmethod
+    def from_trees(
+        cls,
+        trees: NeuroTreeDataset | Iterable[NeuroTree],
+        hidden_channels: int,
+        out_channels: int | None = None,
+        cell: str | Cell = "gau",
+        *,
+        encoders: Mapping[str, nn.Module] | None = None,
+        token_dropout: float = 0.0,
+        **kwargs: Any,
+    ) -> Self:
+        """A model with an encoder for each domain of the training ``trees``.
+
+        Tokens get an embedding with a row for unknown ones; numbers and the features of child
+        edges are standardised. ``edge_dim`` and ``sibling_dim`` are read off the trees.
+
+        Args:
+            encoders: Your own, for some of the domains.
+            token_dropout: See ``TokenEncoder``; it applies to large vocabularies.
+        """
+        dataset = NeuroTreeDataset(trees)
+        batch = dataset.batch(hints=False)
+        made = dict(encoders or {})
+        if unknown := set(made) - set(batch.domain_names):
+            raise ValueError(
+                f"Unknown domain {min(unknown)!r}. The trees have {batch.domain_names}."
+            )
+        for domain in sorted(set(batch.domain_names) - set(made)):
+            x, tree = batch[domain].x, batch[domain].batch
+            made[domain] = make_encoder(x, tree, dataset.strings, hidden_channels, token_dropout)
+        edge_attr, sibling_attr = batch[LINK].get("x"), batch[SIBLING].get("edge_attr")
+        for option, value in (("edge_dim", edge_attr), ("sibling_dim", sibling_attr)):
+            if value is not None and value.dim() == 2:
+                kwargs.setdefault(option, value.size(1))
+        model = cls(made, hidden_channels, out_channels, cell, **kwargs)
+        if model.edge_scale is not None and edge_attr is not None:
+            model.edge_scale.fit(edge_attr.reshape(edge_attr.size(0), -1))
+        return model
+
+    def reset_parameters(self) -> None:
+        """Draw all weights anew. Vocabularies and scales stay."""
+        for module in (self.encoders, self.convs, self.head):
+            reset(module)
+        for bias in self.biases.values():
+            nn.init.zeros_(bias)
+
+    def forward(self, batch: NeuroTree) -> Tensor:
+        """``[B, out_channels]`` for a batch or one tree; ``[N, out_channels]`` with no ``pool``."""
+        return self.head(self.embed(batch))
+
+    @torch.compiler.disable
+    def embed(self, batch: NeuroTree) -> Tensor:
+        """What the head is given."""
+        if not self.pools:
+            return self.states(batch)
+        self._check(batch)
+        num_nodes, edge_index = batch[NODE]["num_nodes"], batch[CHILD_OF]["edge_index"]
+        tree = batch[NODE].get("batch")
+        size = 1 if tree is None else batch.num_graphs
+        tree = edge_index.new_zeros(num_nodes) if tree is None else tree
+        roots = find_roots(edge_index, num_nodes) if "root" in self.pools else None
+        only_roots = self.pools == ["root"]
+        h = self._sweep(batch, roots if only_roots else None)
+        pooled = [
+            reduce(h, tree, size, pool)
+            if roots is None or pool != "root"
+            else reduce(h if only_roots else h[roots], tree[roots], size, "mean")
+            for pool in self.pools
+        ]
+        return pooled[0] if len(pooled) == 1 else torch.cat(pooled, dim=1)
+
+    @torch.compiler.disable
+    def states(self, batch: NeuroTree) -> Tensor:
+        """``[N, hidden_channels]``, the last sweep's state at every node of the batch."""
+        self._check(batch)
+        return self._sweep(batch, None)
+
+    def can_merge(self, batch: NeuroTree) -> bool:
+        """Whether equal subtrees of this batch would be computed once, in the present mode."""
+        convs: list[Any] = list(self.convs)
+        return (
+            self.merge
+            and not any(conv.downward or conv.cell.by_depth or conv.explain for conv in convs)
+            and not needs_input_gradients(batch)
+            and are_row_wise(chain(self.encoders.modules(), self.convs.modules()))
+        )
+
+    def _sweep(self, batch: NeuroTree, wanted: Tensor | None) -> Tensor:
+        graph: Graph = merged_graph(batch) if self.can_merge(batch) else whole_graph(batch)
+        if graph.index is not None:
+            wanted = graph.index if wanted is None else graph.index[wanted]
+        h = self._encode(batch, graph.inputs)
+        edge_attr = graph.edge_attr
+        if edge_attr is not None and self.edge_scale is not None:
+            fits = edge_attr.shape[1:] == self.edge_scale.mean.shape
+            edge_attr = self.edge_scale(edge_attr) if fits else edge_attr
+        for number, conv in enumerate(self.convs):
+            h = conv(
+                h,
+                graph.edge_index,
+                edge_attr,
+                graph.sibling_index,
+                graph.sibling_attr,
+                graph.schedule,
+                position=graph.position,
+                x_index=graph.x_index if number == 0 else None,
+                out_index=wanted if number == len(self.convs) - 1 else None,
+            )
+        return h
+
+    def _encode(self, batch: NeuroTree, nodes: Array | None) -> Tensor:
+        """The inputs of ``nodes``, or of all. Each encoder is called at most once."""
+        size = num_nodes = batch[NODE]["num_nodes"]
+        if nodes is not None:
+            size = len(nodes)
+            row_of = np.full(num_nodes, -1)
+            row_of[nodes] = np.arange(size)
+        like = next(self.parameters(), torch.empty(0))
+        total = like.new_zeros(size, self.hidden_channels)
+        for domain in batch.domain_names:
+            x, owners = batch.payload(domain)
+            if not x.size(0):
+                continue
+            if nodes is not None:
+                rows = row_of[to_array(owners)]
+                used = (rows >= 0).nonzero()[0]
+                x = x.index_select(0, torch.as_tensor(used, device=x.device))
+                owners = torch.as_tensor(rows[used], device=x.device)
+            total.index_add_(0, owners, self._encode_domain(domain, x).to(total.dtype))
+        return total
+
+    def _encode_domain(self, domain: str, x: Tensor) -> Tensor:
+        if domain not in self.encoders:
+            raise ValueError(
+                f"Unknown domain {domain!r}: the model has encoders for {list(self.encoders)}."
+            )
+        try:
+            h = self.encoders[domain](x)
+        except (IndexError, ValueError) as error:
+            raise ValueError(f"The encoder of domain {domain!r} failed: {error}") from error
+        if h.shape != (x.size(0), self.hidden_channels):
+            raise ValueError(
+                f"The encoder of domain {domain!r} must return shape "
+                f"{[x.size(0), self.hidden_channels]}, but returned {list(h.shape)}."
+            )
+        return h + self.biases[DomainDict.key(domain)]
+
+    @staticmethod
+    def _check(batch: NeuroTree) -> None:
+        if not isinstance(batch, NeuroTree):
+            raise TypeError(
+                f"AAN takes a NeuroTree or a batch of them, not {type(batch).__name__}."
+            )
+        schemas = batch._global_store.get("schema")
+        if isinstance(schemas, list) and len(set(schemas)) > 1:
+            parts = [set(json.loads(schema)) for schema in set(schemas)]
+            uneven = sorted(set.union(*parts) - set.intersection(*parts))
+            raise ValueError(
+                f"Only some trees of this batch have {', '.join(uneven)}, and PyG's collation "
+                "drops or misplaces such stores. Use NeuroTreeLoader, or give PyG's DataLoader a "
+                "NeuroTreeDataset."
+            )
+        check_stores(batch)

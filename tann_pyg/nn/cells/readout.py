@@ -1,0 +1,161 @@
+"""How the messages into a node become one summary."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn import aggr as pyg
+from torch_geometric.nn.resolver import aggregation_resolver
+
+from tann_pyg.nn.links import Links
+
+POSITIONS = 16  # with gains of their own; later positions take them in turn
+
+# PyG's aggregations that are known to give a set the same result in any batch.
+_INDEPENDENT = (
+    pyg.AttentionalAggregation,
+    pyg.DeepSetsAggregation,
+    pyg.MulAggregation,
+    pyg.PowerMeanAggregation,
+    pyg.SoftmaxAggregation,
+    pyg.StdAggregation,
+    pyg.VarAggregation,
+    pyg.VariancePreservingAggregation,
+)
+_PLAIN = {
+    pyg.SumAggregation: "sum",
+    pyg.MeanAggregation: "mean",
+    pyg.MaxAggregation: "max",
+    pyg.MinAggregation: "min",
+}
+
+
+def reduce(rows: Tensor, group: Tensor, size: int, how: str) -> Tensor:
+    """The sum, mean, max or min of each of ``size`` ascending groups, none of them empty."""
+    if rows.size(0) == size:
+        return rows
+    if how in ("sum", "mean"):
+        total = rows.new_zeros(size, rows.size(1)).index_add_(0, group, rows)
+        return total if how == "sum" else total / group.bincount(minlength=size)[:, None]
+    # Starting from zeros, as PyG does, would halve the gradient of an extreme of exactly 0.
+    start = rows.new_full((size, rows.size(1)), -torch.inf if how == "max" else torch.inf)
+    return start.scatter_reduce_(0, group[:, None].expand_as(rows), rows, f"a{how}")
+
+
+class PositionGain(nn.Module):
+    """Scales each channel by a learned gain for the child's position.
+
+    Gains lie between 0 and 1, so that no state can blow up along a deep path.
+    """
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.logit = nn.Parameter(torch.empty(POSITIONS, channels))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        nn.init.normal_(self.logit, mean=1.0)
+
+    def forward(self, rows: Tensor, position: Tensor) -> Tensor:
+        return rows * self.logit.sigmoid().index_select(0, position % POSITIONS)
+
+
+class PlainReadout(nn.Module):
+    """Sum, mean, max or min. Ties share the gradient equally."""
+
+    def __init__(self, how: str) -> None:
+        super().__init__()
+        self.how = how
+
+    def forward(self, message: Tensor, links: Links) -> Tensor:
+        return reduce(message, links.target, links.size, self.how)
+
+
+class PositionReadout(nn.Module):
+    """A sum weighted by position, which can count children and sees their order."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.gain = PositionGain(channels)
+
+    def forward(self, message: Tensor, links: Links) -> Tensor:
+        return reduce(self.gain(message, links.position), links.target, links.size, "sum")
+
+
+class PyGReadout(nn.Module):
+    """A PyG aggregation, projected back to the message's width if it gives another."""
+
+    def __init__(self, aggregation: pyg.Aggregation, channels: int) -> None:
+        super().__init__()
+        if any(isinstance(part, pyg.EquilibriumAggregation) for part in aggregation.modules()):
+            raise ValueError(
+                "EquilibriumAggregation solves one problem for a whole batch, so a tree's result "
+                "would depend on the other trees. Choose another aggr."
+            )
+        self.aggregation = aggregation
+        self.may_pad = type(aggregation) not in _INDEPENDENT
+        self.back = _projection(self._width(channels), channels)
+
+    def _width(self, channels: int) -> int:
+        like = next(self.aggregation.parameters(), torch.empty(0))
+        probe = torch.ones(1, channels, dtype=like.dtype, device=like.device)
+        was_training = self.aggregation.training
+        try:
+            with torch.no_grad():
+                index = probe.new_zeros(1, dtype=torch.long)
+                return self.aggregation.eval()(probe, index, dim_size=1, dim=-2).size(1)
+        except (RuntimeError, ValueError) as error:
+            raise ValueError(
+                f"{self.aggregation} cannot aggregate messages of {channels} channels: {error}"
+            ) from error
+        finally:
+            self.aggregation.train(was_training)
+
+    def forward(self, message: Tensor, links: Links) -> Tensor:
+        if not self.may_pad:
+            return self.back(self.aggregation(message, links.target, dim_size=links.size, dim=-2))
+        # LSTMAggregation and its like pad to the largest set, so each size is run by itself.
+        degree = links.target.bincount()
+        degrees, counts = (part.tolist() for part in degree.unique(return_counts=True))
+        by_degree = message.index_select(0, degree[links.target].argsort(stable=True))
+        parts = by_degree.split([each * count for each, count in zip(degrees, counts, strict=True)])
+        summaries = []
+        for part, each, count in zip(parts, degrees, counts, strict=True):
+            index = torch.arange(each * count, device=message.device) // each
+            summaries.append(self.aggregation(part, index, dim_size=count, dim=-2))
+        place = degree.argsort(stable=True).argsort()
+        return self.back(torch.cat(summaries).index_select(0, place))
+
+
+class SeveralReadouts(nn.Module):
+    """Several readouts, concatenated and projected back to the message's width."""
+
+    def __init__(self, readouts: list[nn.Module], channels: int) -> None:
+        super().__init__()
+        self.readouts = nn.ModuleList(readouts)
+        self.back = _projection(len(readouts) * channels, channels)
+
+    def forward(self, message: Tensor, links: Links) -> Tensor:
+        return self.back(torch.cat([readout(message, links) for readout in self.readouts], dim=1))
+
+
+def make_readout(aggr: Any, channels: int, options: dict[str, Any] | None = None) -> nn.Module:
+    """The module that applies ``aggr`` to messages of that width, and keeps the width."""
+    if isinstance(aggr, list | tuple) and not options:
+        return SeveralReadouts([make_readout(each, channels) for each in aggr], channels)
+    if aggr == "position":
+        return PositionReadout(channels)
+    try:
+        aggregation = aggregation_resolver(aggr, **(options or {}))
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"Cannot make aggr={aggr!r} ({str(error).partition(' among')[0]}). Choose 'position', "
+            "'sum', 'mean', 'max' or another PyG aggregation, with its arguments in aggr_kwargs."
+        ) from error
+    if type(aggregation) in _PLAIN:
+        return PlainReadout(_PLAIN[type(aggregation)])
+    return PyGReadout(aggregation, channels)
+
+
+def _projection(width: int, channels: int) -> nn.Module:
+    return nn.Identity() if width == channels else nn.Linear(width, channels, bias=False)

@@ -1,0 +1,153 @@
+"""The encoders that ``AAN.from_trees`` builds for tokens and for measurements."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tann_pyg.data import StringTable
+from tann_pyg.data.arrays import to_array
+
+# A vocabulary up to this size is taken as closed, like a grammar's node types, and kept whole.
+_CLOSED = 256
+_MAX_TOKENS = 100_000
+
+
+class Standardize(nn.Module):
+    """Subtracts a mean and divides by a deviation, both fixed by ``fit``."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        # In double precision, since a time stamp's digits do not survive single.
+        self.register_buffer("mean", torch.zeros(channels, dtype=torch.double))
+        self.register_buffer("deviation", torch.ones(channels, dtype=torch.double))
+
+    def fit(self, x: Tensor) -> "Standardize":
+        """Measure each column of ``x``. A constant column is only centred."""
+        if x.size(0):
+            deviation, mean = torch.std_mean(x.double(), dim=0, correction=0)
+            self.mean.copy_(mean)
+            self.deviation.copy_(deviation.where(deviation > 1e-12 * mean.abs(), 1.0))
+        return self
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) / self.deviation
+
+
+class NumericEncoder(nn.Module):
+    """A linear map of standardised payloads of one ``shape``."""
+
+    def __init__(self, shape: Sequence[int], hidden_channels: int) -> None:
+        super().__init__()
+        self.shape = list(shape)
+        width = int(np.prod(self.shape))
+        # An image or a signal has one scale; each pixel's own would blow up the rarely lit ones.
+        self.standardize = Standardize(width if len(self.shape) < 2 else 1)
+        self.linear = nn.Linear(width, hidden_channels)
+
+    @classmethod
+    def from_payloads(cls, x: Tensor, hidden_channels: int) -> "NumericEncoder":
+        """An encoder for payloads that are distributed like the rows of ``x``."""
+        encoder = cls(x.shape[1:], hidden_channels)
+        encoder.standardize.fit(x.reshape(-1, len(encoder.standardize.mean)))
+        return encoder
+
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor needs to make an encoder that fits this one's ``state_dict``."""
+        return {"shape": self.shape, "hidden_channels": self.linear.out_features}
+
+    def forward(self, x: Tensor) -> Tensor:
+        if list(x.shape[1:]) != self.shape:
+            raise ValueError(f"A payload must have shape {self.shape}, not {list(x.shape[1:])}.")
+        return self.linear(self.standardize(x.reshape(x.size(0), -1)).to(self.linear.weight.dtype))
+
+
+class TokenEncoder(nn.Module):
+    """An embedding that owns its vocabulary. Row 0 stands for every token outside it.
+
+    Args:
+        num_tokens: The vocabulary's size.
+        hidden_channels: The width of the result.
+        dropout: The chance that a token counts as unknown throughout a training batch. Equal
+            subtrees stay equal under it.
+        magnitude: Whether tokens are plain integers, which may be amounts. The standardised
+            value is then encoded as well.
+    """
+
+    vocabulary: Tensor
+
+    def __init__(
+        self, num_tokens: int, hidden_channels: int, dropout: float = 0.0, magnitude: bool = False
+    ) -> None:
+        super().__init__()
+        self.token_dropout = dropout
+        self.register_buffer("vocabulary", torch.arange(num_tokens))
+        self.embedding = nn.Embedding(num_tokens + 1, hidden_channels)
+        self.magnitude = NumericEncoder([], hidden_channels) if magnitude else None
+        self.reset_parameters()
+
+    @classmethod
+    def from_payloads(
+        cls, x: Tensor, tree: Tensor, strings: StringTable, hidden_channels: int, dropout: float
+    ) -> "TokenEncoder":
+        """An encoder for the tokens ``x``, each of which stands in the given ``tree``.
+
+        A large vocabulary leaves out the tokens of one tree alone, which train the unknown row.
+        """
+        tokens, which = np.unique(to_array(x), return_inverse=True)
+        magnitude = len(tokens) > 0 and not any(token in strings for token in tokens.tolist())
+        is_open = len(tokens) > _CLOSED
+        if is_open:
+            pairs = np.unique(to_array(tree) * len(tokens) + which)
+            num_trees = np.bincount(pairs % len(tokens))
+            commonest = np.sort((-num_trees).argsort(kind="stable")[:_MAX_TOKENS])
+            tokens = tokens[commonest[num_trees[commonest] > 1]]
+        encoder = cls(len(tokens), hidden_channels, dropout * is_open, magnitude)
+        encoder.vocabulary.copy_(torch.from_numpy(tokens))
+        if encoder.magnitude is not None:
+            encoder.magnitude.standardize.fit(x[:, None])
+        return encoder
+
+    def reset_parameters(self) -> None:
+        nn.init.normal_(self.embedding.weight, std=0.3)
+        nn.init.zeros_(self.embedding.weight[0])
+        if self.magnitude is not None:
+            self.magnitude.linear.reset_parameters()
+
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor needs to make an encoder that fits this one's ``state_dict``."""
+        return {
+            "num_tokens": len(self.vocabulary),
+            "hidden_channels": self.embedding.embedding_dim,
+            "dropout": self.token_dropout,
+            "magnitude": self.magnitude is not None,
+        }
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.dim() != 1 or (x.is_floating_point() and self.magnitude is None):
+            raise ValueError(
+                f"A payload must be one token, not {x.dtype} of shape {list(x.shape[1:])}."
+            )
+        rows = torch.zeros_like(x, dtype=torch.long)
+        if size := len(self.vocabulary):
+            place = torch.searchsorted(self.vocabulary, x.long().contiguous()).clamp(max=size - 1)
+            known = self.vocabulary[place] == x
+            if self.training and self.token_dropout:
+                known &= torch.rand(size, device=x.device)[place] >= self.token_dropout
+            rows = (place + 1) * known
+        h = self.embedding.weight.index_select(0, rows)
+        return h if self.magnitude is None else h + self.magnitude(x)
+
+
+def make_encoder(
+    x: Tensor, tree: Tensor, strings: StringTable, hidden_channels: int, token_dropout: float
+) -> TokenEncoder | NumericEncoder:
+    """Single integers are tokens; everything else is a measurement."""
+    if x.dim() == 1 and not x.is_floating_point():
+        return TokenEncoder.from_payloads(x.long(), tree, strings, hidden_channels, token_dropout)
+    return NumericEncoder.from_payloads(x, hidden_channels)

@@ -1,0 +1,262 @@
+"""The one sweep, which serves every cell and both directions."""
+
+from collections.abc import Iterator
+from itertools import repeat
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.nn import MessagePassing
+
+from tann_pyg.data.arrays import Array, to_array
+from tann_pyg.data.checks import check_rows, checked_siblings
+from tann_pyg.nn.cells import Cell, Dimensions, Projection, make_cell
+from tann_pyg.nn.links import Edges, Links
+from tann_pyg.nn.schedule import STEP_ROWS, Plan, Schedule
+from tann_pyg.nn.tape import Tape
+
+
+class Sweep(MessagePassing):
+    """The base of ``DFCConv`` and ``DFDConv``: one ``propagate`` for each step of a ``Schedule``.
+
+    Args:
+        in_channels: The width of ``x``, or ``-1`` to take it from the first input.
+        out_channels: The width of the result.
+        cell: A ``Cell``, or the name of a built-in one.
+        aggr: Any PyG aggregation, a list of them, or ``"position"``, a sum that sees the
+            children's order. By default the cell chooses.
+        edge_dim: The width of ``edge_attr``, or ``-1`` to take it from the first input.
+        sibling_dim: The width of ``sibling_attr``, where that is E_c.
+        flow: ``"target_to_source"`` reads parents from row 0 of ``edge_index``.
+        aggr_kwargs: Arguments for an aggregation that is given by name.
+        **cell_kwargs: Arguments for a built-in cell: ``max_depth`` or ``widths`` for ``lan`` and
+            ``laan``, ``arity`` for ``nary_treelstm``.
+    """
+
+    downward = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        cell: str | Cell = "gau",
+        *,
+        aggr: Any = None,
+        edge_dim: int | None = None,
+        sibling_dim: int | None = None,
+        flow: str = "source_to_target",
+        aggr_kwargs: dict[str, Any] | None = None,
+        **cell_kwargs: Any,
+    ) -> None:
+        super().__init__(aggr=None, flow=flow, node_dim=0)
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.cell_name = cell if isinstance(cell, str) else type(cell).__name__
+        self.cell = make_cell(cell, **cell_kwargs)
+        self.cell.build(
+            Dimensions(in_channels, out_channels, edge_dim, sibling_dim, self.downward),
+            aggr,
+            aggr_kwargs,
+        )
+
+    def reset_parameters(self) -> None:
+        """Draw all weights anew."""
+        self.cell.reset_parameters()
+
+    # The steps depend on the graph, so a compiled model would recompile for every batch.
+    @torch.compiler.disable
+    def forward(
+        self,
+        x: Tensor,
+        edge_index: Tensor,
+        edge_attr: Tensor | None = None,
+        sibling_index: Tensor | None = None,
+        sibling_attr: Tensor | None = None,
+        schedule: Schedule | None = None,
+        *,
+        position: Tensor | None = None,
+        x_index: Tensor | None = None,
+        out_index: Tensor | None = None,
+    ) -> Tensor:
+        """Sweep once, and return each node's state, ``[N, out_channels]``.
+
+        Args:
+            x: ``[N, in_channels]``, nodes in any order.
+            edge_index: ``[2, E]``, children in row 0 and parents in row 1. A parent's children
+                are ordered as its columns are.
+            edge_attr: ``[E]`` weights, or ``[E, edge_dim]`` features.
+            sibling_index: A_c, ``[2, S]``, as pairs of columns of ``edge_index``.
+            sibling_attr: ``[S]`` weights of A_c, or E_c as ``[S, sibling_dim]``.
+            schedule: Of this graph, to share among layers.
+            position: ``[E]``, each child's place, in place of the columns' order.
+            x_index: ``[N]``, each node's row of ``x``. Shared rows are projected once.
+            out_index: The nodes to return, in place of all.
+        """
+        self._check_x(x)
+        num_nodes = x.size(0) if x_index is None else x_index.size(0)
+        if schedule is None:
+            schedule = Schedule(edge_index, num_nodes, self.flow)
+        else:
+            schedule.check(edge_index, num_nodes, self.flow)
+        edges = self._edges(schedule, edge_attr, sibling_index, sibling_attr, position)
+        if not num_nodes:
+            return x.new_zeros(0, self.out_channels)
+
+        # Going down, A_c joins edges whose children may be due in different steps.
+        store_edges = self.downward and edges.siblings is not None
+        plan = schedule.plan(self.downward, self.cell.by_depth, store_edges)
+        inputs = plan.order if x_index is None else to_array(x_index)[plan.order]
+        tape = self._run(plan, self._project(x, inputs, plan), edges, x)
+        rows = plan.row if out_index is None else plan.row[to_array(out_index)]
+        return tape.read(torch.as_tensor(rows, device=x.device), self.out_channels)
+
+    def _run(self, plan: Plan, projections: Iterator[Projection], edges: Edges, x: Tensor) -> Tape:
+        num_nodes, width = len(plan.order), self.cell.state_width
+        leaving: Iterator[Links | None] = repeat(None)
+        if plan.outgoing is not None:
+            leaving = edges.split(plan.outgoing, plan.sizes)
+            edges = edges._replace(siblings=None, sibling_attr=None)
+        tape = Tape(num_nodes + len(edges.position) * (plan.outgoing is not None), width, x)
+        flip = -1 if self.flow == "target_to_source" else 1
+        start, edge_start = 0, num_nodes
+        for projected, links, reads, edge_index, depth, sent in zip(
+            projections,
+            edges.split(plan.incoming, plan.sizes),
+            plan.reads,
+            plan.incoming.edge_index,
+            plan.depths,
+            leaving,
+            strict=False,
+        ):
+            if reads.size(0):
+                state = tape.read(reads)
+                if plan.outgoing is None:
+                    state = self.send(state, links)
+                state = self.propagate(
+                    edge_index if flip == 1 else edge_index.flip(0),
+                    size=(reads.size(0), links.size)[::flip],
+                    x=(state, None)[::flip],
+                    state=state,
+                    projected=projected,
+                    links=links,
+                    depth=depth,
+                )
+            else:
+                state = self.cell.at_depth(depth).leaf(projected)
+            if state.shape != (links.size, width):
+                raise ValueError(
+                    f"{self.cell_name} must return states of shape {[links.size, width]}, but "
+                    f"returned {list(state.shape)}. Its state_channels say how wide a state is."
+                )
+            tape.write(state, start)
+            start += links.size
+            if sent is not None and sent.target.size(0):
+                tape.write(self.send(state.index_select(0, sent.target), sent), edge_start)
+                edge_start += sent.target.size(0)
+        return tape
+
+    def _project(self, x: Tensor, rows: Array, plan: Plan) -> Iterator[Projection]:
+        """Each step's projected input, computed for a block of steps at once."""
+        index = torch.as_tensor(rows, device=x.device)
+        if self.cell.by_depth:
+            parts = x.index_select(0, index).split_with_sizes(plan.sizes)
+            for depth, part in zip(plan.depths, parts, strict=True):
+                yield self.cell.at_depth(depth).project(part)
+            return
+        # A block that reads a table has a gradient of the table's size, so it is no smaller.
+        is_table = x.size(0) < 0.8 * len(rows)
+        blocks = _blocks(plan.sizes, max(STEP_ROWS, x.size(0) * is_table))
+        totals = [sum(sizes) for sizes in blocks]
+        table = self.cell.project(x) if is_table else None
+        sources = index if is_table else x.index_select(0, index)
+        for sizes, source in zip(blocks, _cut(sources, totals), strict=True):
+            if table is None:
+                block = self.cell.project(source)
+            elif isinstance(table, Tensor):
+                block = table.index_select(0, source)
+            else:
+                block = tuple(part.index_select(0, source) for part in table)
+            if isinstance(block, Tensor):
+                yield from _cut(block, sizes)
+            else:
+                yield from zip(*(_cut(part, sizes) for part in block), strict=True)
+
+    def send(self, state: Tensor, links: Links) -> Tensor:
+        """What travels along each edge, from its sender's state; both are ``[E, state]``."""
+        return self.cell.mix(state, links)
+
+    def message(self, state: Tensor, projected: Any, links: Links) -> Tensor:
+        """Each edge's message. A subclass may take any of these arguments.
+
+        Args:
+            state: ``[E, state]``, what was sent along each edge; also available as ``x_j``.
+            projected: The cell's projection of the ``n`` receivers' inputs.
+            links: The step's edges.
+        """
+        return self.cell.message(state, projected, links)
+
+    def explain_message(self, inputs: Tensor, links: Links) -> Tensor:
+        assert links.mask is not None
+        return inputs * links.mask[:, None]
+
+    def aggregate(self, inputs: Tensor, links: Links) -> Tensor:
+        return self.cell.aggregate(inputs, links)
+
+    def update(self, inputs: Tensor, projected: Any, depth: int) -> Tensor:
+        return self.cell.at_depth(depth).update(projected, inputs)
+
+    def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
+        """Keep the plain ``propagate``: a subclass of a generated one loses the edge masks."""
+
+    def _check_x(self, x: Tensor) -> None:
+        if not isinstance(x, Tensor) or not x.is_floating_point():
+            found = x.dtype if isinstance(x, Tensor) else type(x).__name__
+            raise TypeError(f"x must be a tensor of floats, not {found}. Embed tokens first.")
+        if x.dim() != 2 or self.in_channels not in (-1, x.size(1)):
+            raise ValueError(f"x must have shape [N, {self.in_channels}], not {list(x.shape)}.")
+
+    def _edges(
+        self,
+        schedule: Schedule,
+        edge_attr: Tensor | None,
+        sibling_index: Tensor | None,
+        sibling_attr: Tensor | None,
+        position: Tensor | None,
+    ) -> Edges:
+        mask = self._edge_mask if self.explain else None
+        if self.explain and mask is None:
+            raise ValueError("explain is set, but the layer has been given no edge mask.")
+        if mask is not None and self._apply_sigmoid:
+            mask = mask.sigmoid()
+        for name, value in (("edge_attr", edge_attr), ("position", position), ("The mask", mask)):
+            check_rows(name, value, len(schedule.parent), "child edges")
+        siblings = None
+        if sibling_index is not None and (sibling_index.numel() or sibling_index.dim() != 2):
+            siblings = checked_siblings(sibling_index, schedule.parent)
+        num_siblings = 0 if siblings is None else siblings.shape[1]
+        check_rows("sibling_attr", sibling_attr, num_siblings, "columns of sibling_index")
+        places = schedule.position if position is None else to_array(position)
+        edges = Edges(places, edge_attr, siblings, sibling_attr if num_siblings else None, mask)
+        self.cell.check(edges)
+        return edges
+
+    def __repr__(self) -> str:
+        channels = f"{self.in_channels}, {self.out_channels}"
+        return f"{type(self).__name__}({channels}, cell={self.cell_name})"
+
+
+def _blocks(sizes: list[int], capacity: int) -> list[list[int]]:
+    """Runs of steps that together have at most ``capacity`` rows, or are one step."""
+    blocks: list[list[int]] = []
+    room = 0
+    for size in sizes:
+        if size > room:
+            blocks.append([])
+            room = capacity
+        blocks[-1].append(size)
+        room -= size
+    return blocks
+
+
+def _cut(rows: Tensor, sizes: list[int]) -> tuple[Tensor, ...]:
+    return (rows,) if len(sizes) == 1 else rows.split_with_sizes(sizes)
