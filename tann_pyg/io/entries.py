@@ -1,0 +1,50 @@
+"""What the readers share: programs found but not yet parsed, and the count of those left out."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+Label = str | int | float | bool
+
+
+class Entry(NamedTuple):
+    name: str
+    source: Path | str
+    """A file, or the code itself."""
+    label: Label | None
+    place: str
+    """Where the label is written."""
+
+
+class Omissions:
+    """Keeps count of what a reader leaves out, and tells ``report``, or else warns at the end."""
+
+    def __init__(self, report: Callable[[str], None] | None) -> None:
+        self._unreported: list[str] = []
+        self._other_types = Counter[str]()
+        self.report = self._unreported.append if report is None else report
+        self.causes: list[str] = []
+
+    def leave_out(self, cause: str) -> None:
+        self.causes.append(cause)
+        self.report(cause)
+
+    def pass_over(self, file: Path) -> None:
+        self._other_types[file.suffix.lower() or "no extension"] += 1
+
+    def summarize(self, read: int, stacklevel: int) -> None:
+        if left_out := len(self.causes):
+            self.report(f"Left out {left_out:,} of {count(left_out + read, 'program')}.")
+        if self._other_types:
+            kinds = [f"{kind}: {number:,}" for kind, number in self._other_types.most_common(5)]
+            kinds += ["..."] * (len(self._other_types) > len(kinds))
+            files = count(self._other_types.total(), "file")
+            self.report(f"Passed over {files} of other types ({', '.join(kinds)}).")
+        if self._unreported:
+            warnings.warn("\n".join(self._unreported), stacklevel=stacklevel + 1)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

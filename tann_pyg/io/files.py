@@ -1,0 +1,54 @@
+"""Files: their kinds, their text, and those below a folder."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from tann_pyg.convert import from_python
+from tann_pyg.data import NeuroTree
+from tann_pyg.io.entries import Omissions
+
+CONVERTERS: dict[str, Callable[..., NeuroTree]] = {".py": from_python, ".pyw": from_python}
+TABLES = (".csv", ".tsv")
+JSON_LINES = (".jsonl", ".ndjson", ".json")
+
+_CLUTTER = ("__pycache__", "__MACOSX")
+_HIDDEN = (".", "~$")  # the second is Excel's lock on an open file
+
+
+def extension(path: Path) -> str:
+    return path.suffix.lower()
+
+
+def read_text(path: Path, encoding: str) -> str:
+    """The file's text, with its line ends as they are and without a byte-order mark."""
+    try:
+        return path.read_bytes().decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = len(error.object[: error.end].splitlines())
+        raise ValueError(
+            f"{path}:{line}: this is not {encoding} text. Save the file as UTF-8, or name its "
+            "encoding, such as cp1252 or utf-16, with --encoding (encoding= in Python)."
+        ) from None
+    except LookupError:
+        raise ValueError(f"There is no text encoding named {encoding!r}.") from None
+
+
+def walk(root: Path, omissions: Omissions) -> list[Path]:
+    """The visible files at any depth, sorted. Links are followed, unless they lead in a circle."""
+    files = []
+    pending = [(root, (root.resolve(),))]
+    while pending:
+        folder, above = pending.pop()
+        try:
+            for path in sorted(folder.iterdir()):
+                if path.name.startswith(_HIDDEN) or path.name in _CLUTTER:
+                    continue
+                if not path.is_dir():
+                    files.append(path)
+                elif (real := path.resolve()) not in above:
+                    pending.append((path, (*above, real)))
+        except OSError as error:
+            if folder == root:
+                raise
+            omissions.report(f"{folder}: this folder cannot be read ({error.strerror})")
+    return sorted(files, key=lambda file: file.parts)

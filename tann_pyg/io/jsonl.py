@@ -1,0 +1,39 @@
+"""JSON Lines, with a program's ``source`` and ``label`` on each line."""
+
+import io
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from tann_pyg.io.entries import Entry
+from tann_pyg.io.files import read_text
+
+_FORM = 'Each line must be one object, such as {"source": "x = 1", "label": "a"}.'
+
+
+def jsonl_entries(path: Path, encoding: str, labelled: bool) -> Iterator[Entry]:
+    # str.splitlines would also cut at U+2028, which JSON allows inside a string.
+    for number, line in enumerate(io.StringIO(read_text(path, encoding), newline=None), 1):
+        if not line.strip():
+            continue
+        place = f"{path}:{number}"
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", error)
+            raise ValueError(f"{place}: this is not JSON ({cause}). {_FORM}") from None
+        if not isinstance(record, dict):
+            raise ValueError(f"{place}: this is not a JSON object. {_FORM}")
+        fields = {key.strip().lower(): value for key, value in record.items()} | record
+        for key in ("source", "label") if labelled else ("source",):
+            if key not in fields:
+                raise ValueError(f"{place}: there is no {key!r}, only {list(record)}. {_FORM}")
+        source, label = fields["source"], fields["label"] if labelled else None
+        if not isinstance(source, str):
+            raise ValueError(f"{place}: 'source' must be a string, not {json.dumps(source):.40}.")
+        if isinstance(label, list | dict):
+            raise ValueError(
+                f"{place}: 'label' must be one string or number, not {json.dumps(label):.40}."
+            )
+        # A record made from a file that was read as plain UTF-8 keeps that file's mark.
+        yield Entry(place, source.removeprefix("\ufeff"), label, place)

@@ -1,0 +1,134 @@
+"""A CSV or TSV table of paths and labels."""
+
+import csv
+import io
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from tann_pyg.io.entries import Entry
+from tann_pyg.io.files import CONVERTERS, read_text
+
+# In order of preference, where a header has several.
+_PATH_NAMES = ("path", "filepath", "file", "filename")
+_LABEL_NAMES = ("label", "labels", "class", "category", "target")
+_SEPARATORS = "\t;,|"
+
+_Row = tuple[int, list[str]]
+
+
+class _Columns(NamedTuple):
+    path: int
+    label: int
+    width: int
+    first_row: int
+
+
+def table_entries(table: Path, encoding: str) -> list[Entry] | None:
+    """The files that a table lists, in its order; ``None`` if the table is about something else."""
+    text = read_text(table, encoding)
+    if not text.strip():
+        raise ValueError(f"{table} is empty. Fill it with paths and labels, or remove it.")
+    readings = {separator: list(_rows(table, text, separator)) for separator in _SEPARATORS}
+    for find in (_named_columns, _two_columns):
+        for separator, rows in readings.items():
+            if columns := find(table, rows):
+                # A quote that is never closed would swallow the rows below it.
+                rows = list(_rows(table, text, separator, strict=True))
+                if len(rows) == columns.first_row:
+                    raise ValueError(f"{table} has a header, but no rows below it.")
+                return list(_entries(table, rows[columns.first_row :], columns))
+    if any(_is_program(cell) for rows in readings.values() for _, row in rows for cell in row):
+        raise ValueError(
+            f"{table} lists programs, but it is not clear which column holds their labels. "
+            "Give it a header with the columns 'path' and 'label'."
+        )
+    return None
+
+
+def _rows(table: Path, text: str, separator: str, strict: bool = False) -> Iterator[_Row]:
+    """The rows that are not empty, each with the line on which it starts."""
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if strict:
+            raise ValueError(f"{table}:{line}: {error}. Check the quotes in this row.") from None
+
+
+def _named_columns(table: Path, rows: list[_Row]) -> _Columns | None:
+    """The columns by their header, which may stand below a title."""
+    for number, (line, row) in enumerate(rows):
+        if any(map(_is_program, row)):
+            break
+        names = [re.sub(r"[\W_]", "", cell.lower()) for cell in row]
+        path = next((name for name in _PATH_NAMES if name in names), None)
+        label = next((name for name in _LABEL_NAMES if name in names), None)
+        if path and label:
+            for name in (path, label):
+                if names.count(name) > 1:
+                    raise ValueError(f"{table}:{line}: two columns are named {name!r}. Keep one.")
+            return _Columns(names.index(path), names.index(label), len(row), number + 1)
+    return None
+
+
+def _two_columns(table: Path, rows: list[_Row]) -> _Columns | None:
+    """Paths and one other column need no names."""
+    listing = [number for number, (_, row) in enumerate(rows) if any(map(_is_program, row))]
+    cells = [(at, cell) for number in listing for at, cell in enumerate(rows[number][1]) if cell]
+    filled = {at for at, _ in cells}
+    if len(filled) != 2:
+        return None
+    [(path, _)] = Counter(at for at, cell in cells if _is_program(cell)).most_common(1)
+    [label] = filled - {path}
+    return _Columns(path, label, max(filled) + 1, listing[0])
+
+
+def _entries(table: Path, rows: list[_Row], columns: _Columns) -> Iterator[Entry]:
+    home = os.path.realpath(table.parent)
+    seen: dict[Path, tuple[int, str]] = {}
+    for line, row in rows:
+        place = f"{table}:{line}"
+        row = row + [""] * (columns.width - len(row))
+        name, label = row[columns.path], row[columns.label]
+        if any(row[columns.width :]):
+            raise ValueError(
+                f"{place}: this row has more cells than the header. "
+                "Put quotes round a cell that holds the separator."
+            )
+        if not name or not set(name).isdisjoint("\0\r\n"):
+            raise ValueError(f"{place}: {name!r:.60} is not a path. Correct or remove this row.")
+        file = _locate(table.parent, name.replace("\\", "/"))
+        real = Path(os.path.realpath(file))
+        if not real.is_relative_to(home):
+            raise ValueError(
+                f"{place}: {name} lies outside the table's folder. Move the table to a folder "
+                "that holds all its files, and give their paths from there."
+            )
+        first_line, first_label = seen.setdefault(real, (line, label))
+        if label != first_label:
+            raise ValueError(
+                f"{place}: {name} has the label {label!r} here, but {first_label!r} on line "
+                f"{first_line}. Keep one of the rows."
+            )
+        if line == first_line:
+            yield Entry(str(file), file, label, place)
+
+
+def _locate(folder: Path, name: str) -> Path:
+    """macOS writes an accent in a file's name as a character of its own; spreadsheets do not."""
+    spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
+    return folder / next((each for each in spellings if os.path.exists(folder / each)), name)
+
+
+def _is_program(cell: str) -> bool:
+    return cell.lower().endswith(tuple(CONVERTERS))
