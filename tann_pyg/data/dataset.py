@@ -11,6 +11,7 @@ from torch_geometric.data import Dataset
 from tann_pyg.data.archive import FilePath, read_archive, write_archive
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.columns import Column, Columns
+from tann_pyg.data.schema import NODE
 from tann_pyg.data.strings import StringTable
 from tann_pyg.data.tree import NeuroTree
 
@@ -65,6 +66,12 @@ class NeuroTreeDataset(Dataset):
     def domain_names(self) -> list[str]:
         """The domains that any tree has."""
         return list(self._columns.domains)
+
+    @property
+    def node_counts(self) -> Array:
+        """How many neuronodes each tree has."""
+        counts = np.diff(self._columns.node_ptr[NODE])
+        return counts if self._indices is None else counts[list(self._indices)]
 
     def len(self) -> int:
         return len(self._columns)

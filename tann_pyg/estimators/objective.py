@@ -1,0 +1,52 @@
+"""What a network is trained to achieve, and how its paths are blended."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.optimize
+import torch
+from torch import Tensor
+
+from tann_pyg.data.arrays import Array
+
+_BLEND_PULL = 1.0  # towards an even blend, in units of one sample's loss
+
+
+class Objective(NamedTuple):
+    """A task's targets and loss."""
+
+    targets: Tensor
+    weights: Tensor
+    """``[B]``, with a mean of 1."""
+    prior: Tensor
+    """``[out_channels]``, the best output for a tree of which nothing is known."""
+    loss: Callable[[Tensor, Tensor, bool], Tensor]
+    """From outputs, targets and whether this is training, to a loss for each sample."""
+    strata: Array
+    """Groups that a validation split keeps in proportion."""
+    stable_step: float
+    """A step size for gradient descent on a linear model whose inputs have a curvature of 1."""
+
+    def losses(self, outputs: Tensor, indices: Array, training: bool = False) -> Tensor:
+        """The weighted loss of each sample, given what is added to the prior."""
+        return self.weights[indices] * self.loss(
+            self.prior + outputs, self.targets[indices], training
+        )
+
+    def best_blend(self, paths: Tensor, indices: Array) -> Tensor:
+        """The positive weights of the paths with the least loss on these samples.
+
+        They also calibrate the result. A few samples move them little from an even blend.
+        """
+        even = np.full(len(paths), 1 / len(paths))
+
+        def cost(weights: Array) -> tuple[float, Array]:
+            blend = torch.tensor(weights, dtype=paths.dtype, requires_grad=True)
+            total = self.losses(torch.tensordot(blend, paths, dims=1), indices).sum()
+            total = total + _BLEND_PULL * (blend - torch.from_numpy(even)).square().sum()
+            return total.item(), torch.autograd.grad(total, blend)[0].double().numpy()
+
+        bounds = [(0.01, None)] * len(paths)
+        best = scipy.optimize.minimize(cost, even, jac=True, bounds=bounds, tol=1e-4)
+        return torch.tensor(best.x, dtype=paths.dtype)

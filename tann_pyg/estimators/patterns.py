@@ -1,0 +1,90 @@
+"""The small patterns that a tree contains, as hashes. They need only its labels and links."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+
+from tann_pyg.data import NeuroTree, StringTable, label_id
+from tann_pyg.data.arrays import Array, offsets, ranges, scramble, to_array
+from tann_pyg.data.schema import CHILD_OF, LINK, NODE
+
+_PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
+_SPELLED = 64  # the letters of a text that count
+_TREE_BITS = 16
+MAX_TREES = 2**_TREE_BITS
+
+
+def find_patterns(batch: NeuroTree) -> tuple[Array, Array]:
+    """Each distinct pair of a pattern and a tree that contains it, sorted by pattern.
+
+    The patterns are the labels, their parts and letter 3- and 4-grams, subtrees of height 1 and 2,
+    and pairs of a parent and a child or of neighbouring siblings. Subtrees and pairs are taken
+    with each domain's labels alone, and with all together. Saved models rely on these hashes.
+    """
+    found = [(pattern >> _TREE_BITS << _TREE_BITS) | tree for pattern, tree in _occurrences(batch)]
+    pairs = _unique(np.concatenate([np.arange(0), *found]))
+    return pairs >> _TREE_BITS, pairs & (MAX_TREES - 1)
+
+
+def _occurrences(batch: NeuroTree) -> Iterator[tuple[Array, Array]]:
+    tree = to_array(batch[NODE].batch)
+    child, parent = to_array(batch[CHILD_OF].edge_index)
+    position = to_array(batch[LINK].position)
+    order = np.lexsort((position, parent))
+    child, parent, position = child[order], parent[order], position[order]
+    # Unordered children all have position 0, so they have no neighbours.
+    left = ((parent[1:] == parent[:-1]) & (position[1:] == position[:-1] + 1)).nonzero()[0]
+
+    views = []
+    for domain in batch.domain_names:
+        x, nodes = batch.payload(domain)
+        if x.dim() != 1 or x.is_floating_point() or not len(x):
+            continue
+        tokens, owners = to_array(x.long()), to_array(nodes)
+        labels = scramble(tokens + label_id(domain))
+        yield labels, tree[owners]
+        yield _spellings(tokens, tree[owners], batch._global_store["strings"][0])
+        views.append(np.zeros(len(tree), dtype=np.int64))
+        np.add.at(views[-1], owners, labels)
+
+    for own in [*views, sum(views)] if views else []:
+        # A node with no label is 0, and so is whatever is made of such nodes alone.
+        below = own
+        for _ in range(2):
+            received = np.zeros_like(own)
+            np.add.at(received, parent, _pair(position, below[child]) * (below[child] != 0))
+            below = _pair(own, received) * ((own | received) != 0)
+            yield below[received != 0], tree[received != 0]
+        for salt, (first, second) in enumerate(((parent, child), (child[left], child[left + 1]))):
+            both = (own[first] != 0) & (own[second] != 0)
+            yield _pair(own[first[both]] + salt, own[second[both]]), tree[first[both]]
+
+
+def _spellings(tokens: Array, tree: Array, strings: StringTable) -> tuple[Array, Array]:
+    vocabulary = _unique(tokens)
+    spelled = [_spell((strings.get(token) or "")[:_SPELLED]) for token in vocabulary.tolist()]
+    counts = np.array([len(patterns) for patterns in spelled])
+    pairs = _unique(vocabulary.searchsorted(tokens) << _TREE_BITS | tree)
+    word, tree = pairs >> _TREE_BITS, pairs & (MAX_TREES - 1)
+    rows = ranges(offsets(counts)[word], counts[word])
+    return np.concatenate(spelled)[rows], tree.repeat(counts[word])
+
+
+@lru_cache(maxsize=2**16)
+def _spell(text: str) -> Array:
+    padded = f"<{text.lower()}>" if text else ""
+    grams = [padded[start : start + n] for n in (3, 4) for start in range(len(padded) - n + 1)]
+    parts = [f"part {part.lower()}" for part in _PARTS.findall(text)]
+    return np.array([label_id(piece) for piece in grams + parts], dtype=np.int64)
+
+
+def _pair(first: Array, second: Array) -> Array:
+    return scramble(scramble(first) + second)
+
+
+def _unique(values: Array) -> Array:
+    """Several times faster than ``np.unique``, which hashes before it sorts."""
+    values = np.sort(values)
+    return values[np.diff(values, prepend=values[:1] - 1) != 0]

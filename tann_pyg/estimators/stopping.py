@@ -1,0 +1,58 @@
+"""The validation split, and when to stop."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from tann_pyg.data.arrays import Array, ranks
+
+_FEWEST = 10  # validation samples that can tell anything
+_ENOUGH = 20  # which a small data set gets, if that is at most a fifth of it
+_MOST = 2000
+
+
+def hold_out(strata: Array, fraction: float, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Training and validation indices. Every stratum keeps a sample for training.
+
+    There is no validation part if it would be too small to trust.
+    """
+    size = min(max(round(fraction * len(strata)), min(_ENOUGH, len(strata) // 5)), _MOST)
+    order = rng.permutation(len(strata))
+    rank, count = ranks(strata[order]), np.bincount(strata)[strata[order]]
+    spare = (rank + 1 < count).nonzero()[0]
+    share = (rank[spare] + rng.random(len(spare))) / count[spare]
+    chosen = spare[share.argsort()[:size]]
+    if not fraction or len(chosen) < _FEWEST:
+        chosen = chosen[:0]
+    return np.delete(order, chosen), order[chosen]
+
+
+class EarlyStopping:
+    """Keeps the latest weights whose validation loss is within one standard error of the best.
+
+    The best epoch on a few samples is mostly luck, and usually too early. This rule goes back only
+    on evidence, so it trains on for small validation sets and is strict for large ones.
+    """
+
+    def __init__(self, patience: int) -> None:
+        self.patience = patience
+        self.epoch = 0
+        """The epoch whose weights are kept."""
+        self._state: dict[str, Any] = {}
+        self._best: Tensor | None = None
+        self._best_epoch = 0
+
+    def should_stop(self, epoch: int, losses: Tensor, model: nn.Module) -> bool:
+        """Record an epoch's loss on each validation sample."""
+        if self._best is None or losses.mean() < self._best.mean():
+            self._best, self._best_epoch = losses, epoch
+        excess = losses - self._best
+        if excess.mean() <= excess.std() / len(excess) ** 0.5:
+            self.epoch, self._state = epoch, copy.deepcopy(model.state_dict())
+        return epoch - self._best_epoch >= self.patience
+
+    def restore(self, model: nn.Module) -> None:
+        """Put the kept weights back."""
+        model.load_state_dict(self._state)
