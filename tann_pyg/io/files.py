@@ -36,7 +36,7 @@ def read_text(path: Path, encoding: str) -> str:
 def walk(root: Path, omissions: Omissions) -> list[Path]:
     """The visible files at any depth, sorted. Links are followed, unless they lead in a circle."""
     files = []
-    pending = [(root, (root.resolve(),))]
+    pending = [(root, [root.resolve()])]
     while pending:
         folder, above = pending.pop()
         try:
@@ -46,7 +46,7 @@ def walk(root: Path, omissions: Omissions) -> list[Path]:
                 if not path.is_dir():
                     files.append(path)
                 elif (real := path.resolve()) not in above:
-                    pending.append((path, (*above, real)))
+                    pending.append((path, [*above, real]))
         except OSError as error:
             if folder == root:
                 raise

@@ -60,7 +60,7 @@ def _folder_entries(
     if tables:
         table = _only(list(tables), "tables of labels")
         yield from tables[table]
-        known = {os.path.realpath(file) for file in (table, *(e.name for e in tables[table]))}
+        known = {os.path.realpath(table), *(os.path.realpath(row.name) for row in tables[table])}
         for file in files:
             if os.path.realpath(file) not in known:
                 yield Entry(str(file), file, None, f"{file} (not in {table.name})")

@@ -1,0 +1,49 @@
+"""Runs a subcommand, and turns however it ends into an exit status."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from tann_pyg.cli.arguments import parse_arguments
+from tann_pyg.cli.output import tell
+
+# What a shell reports for a program that SIGINT or SIGPIPE ended.
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run ``tann-pyg`` with these arguments (by default the process's) and return its status."""
+    args = parse_arguments(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        command = import_module(f"tann_pyg.cli.{args.command}")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: tell(f"tann-pyg: warning: {message}")
+            command.run(args)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        tell("tann-pyg: interrupted")
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain of the pipe again.
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        tell(f"tann-pyg: error: {_describe(error)}")
+        return 1
+    return 0
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, OSError | ValueError):
+        return str(error)
+    return f"{type(error).__name__}: {error} (PYTHONDEVMODE=1 shows the traceback)"

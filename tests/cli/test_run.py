@@ -1,0 +1,44 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tann_pyg import __version__
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "tann_pyg", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "tann_pyg.cli.arguments" in imported
+    assert imported.isdisjoint({"torch", "numpy", "sklearn"})
+    assert all(name in done.stdout for name in ("fit", "predict", "evaluate", "demo"))
+
+
+def test_version(run):
+    assert run("--version") == (0, [f"tann-pyg {__version__}"], [])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "COMMAND"),
+        (["fit", "data"], "--output"),
+        (["demo", "--epochs", "0"], "--epochs: needs a whole number from 1"),
+        (["demo", "--seed", "-1"], "--seed: needs a whole number from 0"),
+        (["evaluate", "data", "--model", "m", "--no-names"], "--no-names is for training"),
+        (["evaluate", "no\nwhere"], r"no file or folder 'no\nwhere'"),
+        (["predict", "nowhere.pt", "a.py"], "nowhere.pt: No such file"),
+    ],
+)
+def test_a_mistake_gets_one_line(fails, arguments, cause):
+    assert cause in fails(*arguments)
+
+
+def test_a_closed_pipe_ends_the_command_quietly(run, model, data, monkeypatch):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        assert run("predict", model, data) == (141, [], [])
