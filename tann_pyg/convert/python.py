@@ -37,7 +37,7 @@ def from_python(
     types, fields, num_children = [], [], []
     identifiers, named, constants, valued = [], [], [], []
     for number, node in enumerate(nodes):
-        kind, node_fields = _layout(type(node))
+        kind, node_fields = _layout(node.__class__)
         types.append(kind)
         before = len(nodes)
         if type(node) is str and names:
@@ -92,10 +92,15 @@ def _parse(source: str | bytes, filename: str) -> ast.AST:
             f"from_python takes source code as str or bytes, not {type(source).__name__}. "
             "For a file, pass path.read_bytes()."
         )
+    if isinstance(source, str):
+        source = source.removeprefix("\ufeff")  # Path.read_text leaves a byte order mark in.
     try:
         # Remarks on the program's style, such as an invalid escape, are not ours to print.
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source, filename)
+    except SyntaxError as error:
+        error.filename = filename  # which Python leaves out for a null byte
+        raise
     except (RecursionError, MemoryError) as error:
         place = (filename, None, None, None)
         raise SyntaxError("too deeply nested for Python's parser", place) from error

@@ -15,7 +15,7 @@ FilePath = str | os.PathLike[str]
 
 def write_archive(path: FilePath, kind: str, version: int, content: dict[str, Any]) -> None:
     """Save ``content``. Whatever goes wrong, an earlier file at ``path`` stays whole."""
-    _check_plain(content, kind)
+    check_plain(content, kind)
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}.")
@@ -61,15 +61,15 @@ def read_archive(path: FilePath, kind: str, version: int) -> dict[str, Any]:
     return content
 
 
-def _check_plain(value: Any, place: str) -> None:
+def check_plain(value: Any, place: str) -> None:
     """Refuse now what ``read_archive`` would refuse later."""
     if type(value) is dict:
         for key, item in value.items():
-            _check_plain(key, place)
-            _check_plain(item, f"{place}[{key!r}]")
+            check_plain(key, place)
+            check_plain(item, f"{place}[{key!r}]")
     elif type(value) in (list, tuple):
         for item in value:
-            _check_plain(item, place)
+            check_plain(item, place)
     elif type(value) not in (Tensor, str, int, float, bool, type(None)):
         raise TypeError(
             f"Cannot save {place}: loading a {type(value).__name__} would run code. "

@@ -78,6 +78,9 @@ def check_stores(tree: "NeuroTree") -> Array:
     edges = checked_index("edge_index", tree[CHILD_OF]["edge_index"], num_nodes, "nodes")
     for name in ("position", "x"):
         check_rows(f"tree['link'].{name}", tree[LINK].get(name), edges.shape[1], "child edges")
+    position = tree[LINK]["position"]
+    if position.dim() != 1 or position.is_floating_point():
+        raise ValueError("tree['link'].position must hold one integer for each child edge.")
     siblings = checked_siblings(tree[SIBLING]["edge_index"], edges[1])
     check_rows("sibling_attr", tree[SIBLING].get("edge_attr"), siblings.shape[1], "sibling edges")
     for domain in tree.domain_names:

@@ -1,7 +1,7 @@
 """Many trees as one column per attribute, from which batches are cut with vector operations."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -80,7 +80,7 @@ class Columns:
                         given[number] = neutral_rows(like, edges.size(-1))
         columns = cls(
             {
-                key: {name: _join(key, name, given, len(trees)) for name, given in store.items()}
+                key: {name: _join(key, name, store, len(trees)) for name in store}
                 for key, store in found.items()
             },
             strings,
@@ -94,6 +94,12 @@ class Columns:
 
     def validate(self) -> None:
         """Check all trees at once."""
+        for key, store in self.stores.items():
+            for name, (values, ptr) in store.items():
+                size = values.size(_dim(key, name)) if isinstance(values, Tensor) else len(values)
+                fits = ptr.shape == (len(self) + 1,) and (ptr[0], ptr[-1]) == (0, size)
+                if not fits or (ptr[1:] < ptr[:-1]).any():
+                    raise ValueError(f"The rows of {describe_attribute(key, name)} do not add up.")
         for key, store in self.stores.items():
             if isinstance(key, tuple):
                 index, ptr = store["edge_index"]
@@ -197,13 +203,19 @@ def _dim(key: Any, name: str) -> int:
     return int(name == "edge_index" and isinstance(key, tuple))
 
 
-def _join(key: Any, name: str, given: dict[int, Any], num_trees: int) -> Column:
-    place = f"tree.{name}" if key is None else f"tree[{key!r}].{name}"
+def describe_attribute(key: Any, name: str) -> str:
+    """An attribute as a user would write it."""
+    return f"tree.{name}" if key is None else f"tree[{key!r}].{name}"
+
+
+def _join(key: Any, name: str, store: dict[str, dict[int, Any]], num_trees: int) -> Column:
+    place, given = describe_attribute(key, name), store[name]
     values = [given[number] for number in sorted(given)]
     if not all(map(_is_numeric, values)):
-        return Column([given.get(number) for number in range(num_trees)], np.arange(num_trees + 1))
-    if len(given) < num_trees and key in (None, NODE, LINK, CHILD_OF, SIBLING):
-        lacking = next(number for number in range(num_trees) if number not in given)
+        # NumPy's own strings, as an array of labels yields them, could not be saved.
+        items = [str(v) if type(v) is np.str_ else v for v in map(given.get, range(num_trees))]
+        return Column(items, np.arange(num_trees + 1))
+    if len(given) < num_trees and (lacking := _first_lacking(key, name, store, num_trees)) >= 0:
         raise ValueError(
             f"Tree {min(given)} has {place}, but tree {lacking} does not. "
             "Give it to every tree or to none."
@@ -226,6 +238,15 @@ def _join(key: Any, name: str, given: dict[int, Any], num_trees: int) -> Column:
                 "Give each a domain of its own."
             )
     return Column(joined.detach().cpu(), offsets(counts))
+
+
+def _first_lacking(key: Any, name: str, store: dict[str, dict[int, Any]], num_trees: int) -> int:
+    """The first tree that has rows in this store but not this attribute, or -1."""
+    holders: Iterable[int] = range(num_trees)
+    if key not in (None, NODE, LINK, CHILD_OF, SIBLING):
+        rows = store.get("x" if isinstance(key, str) else "edge_index", {})
+        holders = (number for number, value in rows.items() if 0 not in np.shape(value))
+    return next((number for number in holders if number not in store[name]), -1)
 
 
 def _is_numeric(value: Any) -> bool:

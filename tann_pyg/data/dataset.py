@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Dataset
 
-from tann_pyg.data.archive import FilePath, read_archive, write_archive
+from tann_pyg.data.archive import FilePath, check_plain, read_archive, write_archive
 from tann_pyg.data.arrays import Array
-from tann_pyg.data.columns import Column, Columns
+from tann_pyg.data.columns import Column, Columns, describe_attribute
 from tann_pyg.data.schema import NODE
 from tann_pyg.data.strings import StringTable
 from tann_pyg.data.tree import NeuroTree
@@ -85,6 +85,8 @@ class NeuroTreeDataset(Dataset):
         With ``hints`` it carries heights and labels of equal subtrees, which ``AAN`` reuses.
         """
         chosen = np.arange(len(self)) if indices is None else np.asarray(indices, dtype=np.int64)
+        if not len(chosen):
+            raise ValueError("A batch needs at least one tree.")
         if self.transform is not None:
             return NeuroTreeDataset([self[index] for index in chosen.tolist()]).batch(None, hints)
         view = self.indices()
@@ -94,12 +96,14 @@ class NeuroTreeDataset(Dataset):
         """Write the trees to one file, which replaces an earlier one only once it is whole."""
         columns = self._columns
         if self._indices is not None or self.transform is not None:
-            columns = Columns.from_trees(list(self))
-        stores = [
+            columns = NeuroTreeDataset(list(self))._columns
+        stores: list[list[Any]] = [
             [key, name, values, torch.from_numpy(ptr)]
             for key, store in columns.stores.items()
             for name, (values, ptr) in store.items()
         ]
+        for key, name, values, _ in stores:
+            check_plain(values, describe_attribute(key, name))
         write_archive(path, *_FORMAT, {"columns": stores, "strings": _used_texts(columns)})
 
     @classmethod

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from tann_pyg.data.arrays import Array, offsets, ranges, stable_order
+from tann_pyg.data.checks import checked_index
 
 _SHOWN = 12  # nodes of a cycle that an error lists
 
@@ -21,9 +22,9 @@ def find_roots(
     """
     if num_nodes is None:
         num_nodes = int(edge_index.max()) + 1 if edge_index.numel() else 0
-    is_root = torch.ones(num_nodes, dtype=torch.bool, device=edge_index.device)
-    is_root[edge_index[child_row(flow)].long()] = False
-    return is_root.nonzero().view(-1)
+    is_root = np.ones(num_nodes, dtype=bool)
+    is_root[checked_index("edge_index", edge_index, num_nodes, "nodes")[child_row(flow)]] = False
+    return torch.as_tensor(is_root.nonzero()[0], device=edge_index.device)
 
 
 def child_row(flow: str) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 
 from tann_pyg.data.dataset import NeuroTreeDataset
 from tann_pyg.data.tree import NeuroTree
@@ -32,5 +32,24 @@ class NeuroTreeLoader(DataLoader[Any]):
         self.trees = dataset if isinstance(dataset, NeuroTreeDataset) else NeuroTreeDataset(dataset)
         if kwargs.get("num_workers"):
             self.trees.batch([0])  # Labels the subtrees here, not again in every worker.
-        numbers: Any = range(len(self.trees))
-        super().__init__(numbers, batch_size, shuffle, collate_fn=self.trees.batch, **kwargs)
+        super().__init__(_Batches(self.trees), batch_size, shuffle, collate_fn=_keep, **kwargs)
+
+
+class _Batches(Dataset[NeuroTree]):
+    """The trees, from which torch fetches a whole batch in one call."""
+
+    def __init__(self, trees: NeuroTreeDataset) -> None:
+        self.trees = trees
+
+    def __len__(self) -> int:
+        return len(self.trees)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.trees[index]
+
+    def __getitems__(self, indices: list[int]) -> NeuroTree:
+        return self.trees.batch(indices)
+
+
+def _keep(batch: Any) -> Any:
+    return batch

@@ -1,8 +1,9 @@
 """The neurotree, as a ``HeteroData``."""
 
+import copy
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, Self
 
@@ -68,7 +69,7 @@ class NeuroTree(HeteroData):
         edge_index = as_numbers(edge_index, "edge_index")
         if num_nodes is None:
             last = int(edge_index.max()) if edge_index.numel() else 0
-            num_nodes = next(iter(rows.values())).size(0) if rows else last + 1
+            num_nodes = next((len(x) for x in rows.values() if x.dim()), last + 1)
         for name, x in rows.items():
             checks.check_rows(f"The domain {name!r}", x, num_nodes, "nodes")
         edges = checks.checked_index("edge_index", edge_index, num_nodes, "nodes")
@@ -166,11 +167,16 @@ class NeuroTree(HeteroData):
     @property
     def domain_names(self) -> list[str]:
         """The domains that the tree has stores for."""
-        return [key[0] for key in self._edge_store_dict if key[1:] == (FEEDS, NODE)]
+        # Merely reading a store creates it, empty.
+        return [
+            key[0]
+            for key, store in self._edge_store_dict.items()
+            if key[1:] == (FEEDS, NODE) and (store._mapping or self._node_store_dict.get(key[0]))
+        ]
 
     def payload(self, domain: str) -> tuple[Tensor, Tensor]:
         """A domain's payload rows, and the node that each belongs to."""
-        if feeds(domain) not in self._edge_store_dict:
+        if not self._edge_store_dict.get(feeds(domain)):
             raise ValueError(f"Unknown domain {domain!r}. This tree has {self.domain_names}.")
         x, (rows, nodes) = self[domain]["x"], self[feeds(domain)]["edge_index"]
         in_order = np.array_equal(to_array(rows), np.arange(x.size(0)))
@@ -207,15 +213,42 @@ class NeuroTree(HeteroData):
             for domain in set(tree.domain_names) - set(subsets):
                 rows, nodes = tree[feeds(domain)].edge_index
                 subsets[domain] = rows[kept[nodes]].unique()
-        return HeteroData.subgraph(tree, subsets)
+        return tree._restrict(HeteroData.subgraph, subsets)
 
     def edge_subgraph(self, subset_dict: Mapping[Any, Tensor]) -> Self:
         """The tree on a subset of its edges. Links and A_c follow the child edges."""
         subsets = {self._to_canonical(key): subset for key, subset in subset_dict.items()}
-        tree = super().edge_subgraph(subsets)
+        tree = self._restrict(HeteroData.edge_subgraph, subsets)
         if CHILD_OF in subsets:
-            tree = HeteroData.subgraph(tree, {LINK: subsets[CHILD_OF]})
+            tree = tree._restrict(HeteroData.subgraph, {LINK: subsets[CHILD_OF]})
         return tree
+
+    def _restrict(self, method: Callable[..., Self], subsets: Mapping[Any, Tensor]) -> Self:
+        """PyG's ``method``, which fails on lists and arrays: it gets their rows' numbers."""
+        sequences = {
+            (key, name): value
+            for key, store in (*self.node_items(), *self.edge_items())
+            for name, value in store._mapping.items()
+            if type(value) in (list, tuple) or (type(value) is np.ndarray and value.ndim)
+        }
+        tree = copy.copy(self) if sequences else self
+        for (key, name), value in sequences.items():
+            tree[key][name] = torch.arange(len(value))
+        tree = method(tree, subsets)
+        for (key, name), value in sequences.items():
+            rows = tree[key][name].tolist()
+            is_array = isinstance(value, np.ndarray)
+            tree[key][name] = np.take(value, rows, 0) if is_array else [value[row] for row in rows]
+        return tree
+
+    def stores_as(self, data: HeteroData) -> Self:
+        """PyG calls this to collate and to unbatch, which it cannot do if names clash."""
+        if clashes := set(data.node_types) & set(data._global_store):
+            raise ValueError(
+                f"PyG cannot collate or unbatch trees with both a domain and an attribute named "
+                f"{min(clashes)!r}. Rename the domain, or use NeuroTreeLoader and NeuroTreeDataset."
+            )
+        return super().stores_as(data)
 
     def __getitem__(self, key: Any) -> Any:
         # Stores come before the tree's own attributes, so that a domain may be called "y".
@@ -240,3 +273,7 @@ def describe_schema(domains: frozenset[str], edge_attr: bool, sibling_attr: bool
 def neutral_rows(like: Tensor, count: int) -> Tensor:
     """Attributes for edges that were given none: weights of 1, or features of 0."""
     return like.new_full((count, *like.shape[1:]), int(like.dim() == 1))
+
+
+# Without this, PyG's InMemoryDataset would fall back to full unpickling for a file of trees.
+torch.serialization.add_safe_globals([NeuroTree, StringTable])

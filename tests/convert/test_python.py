@@ -1,0 +1,150 @@
+import ast
+import sysconfig
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tann_pyg import from_python
+from tests.helpers import CHILD_OF, assert_same_tree, subtrees, texts
+
+
+def outline(tree):
+    """The tree as ``field=Type:name:constant(children)``."""
+    own = [{} for _ in range(tree["node"].num_nodes)]
+    for domain in tree.domain_names:
+        for text, node in zip(texts(tree, domain), tree.payload(domain)[1].tolist(), strict=True):
+            assert domain not in own[node]
+            own[node][domain] = text
+    pairs = tree[CHILD_OF].edge_index.t().tolist()
+
+    def show(node):
+        label = ":".join(own[node][key] for key in ("type", "name", "constant") if key in own[node])
+        below = [f"{own[child]['field']}={show(child)}" for child, end in pairs if end == node]
+        return f"{label}({', '.join(below)})" if below else label
+
+    return show(0)
+
+
+def test_a_program_keeps_its_types_fields_names_and_constants():
+    tree = from_python("x = a - 1")
+    assert outline(tree) == (
+        "Module(body=Assign(targets=Name:x(ctx=Store), "
+        "value=BinOp(left=Name:a(ctx=Load), op=Sub, right=Constant:1)))"
+    )
+    assert tree["link"].position.tolist() == [0, 0, 1, 0, 0, 1, 2, 0]
+
+
+def test_cpythons_shared_objects_give_no_node_two_parents():
+    tree = from_python("a + b + c")
+    assert sorted(tree[CHILD_OF].edge_index[0].tolist()) == list(range(1, tree["node"].num_nodes))
+    assert Counter(texts(tree, "type"))["Load"] == 3
+
+
+# No two of these mean the same.
+PROGRAMS = [
+    *("", "a - b", "b - a", "x[a:]", "x[:a]", "x[::a]", "x[a]", "x[a,]", "a.b", "b.a"),
+    *("1", "1.0", "'1'", "b'1'", "1j", "True", "'True'", "None", "'None'", "...", "''", "0"),
+    *("1e999", "0x" + "f" * 5000, "0x" + "f" * 5001, r"'\ud800'", r"'\0'", "naïve = '😀'"),
+    *("{**a}", "{None: a}", "{**a, b: c}", "{a: b, **c}", "f(*a)", "f(**a)", "f(a=a)"),
+    *("def f(*, p): pass", "def f(p): pass", "def f(p, /): pass", "def f(*p): pass"),
+    *("def f(*, p=1, q): pass", "def f(*, p, q=1): pass", "async def f(p): pass"),
+    *("import a as b", "import b as a", "import a.b", "import a, b", "from a import *"),
+    *("from a import b", "from .a import b", "from ..a import b", "from . import b"),
+    *("global a, b", "global b, a", "nonlocal a, b", "lambda: (yield)", "(a := 1)"),
+    *("f'{a}'", "f'{a!r}'", "f'{a!s}'", "f'{a:{b}}'", "a < b <= c", "a <= b < c"),
+    *("[a for a in b]", "[a async for a in b]", "raise a from b", "raise b from a"),
+    *("if a: b; c", "if a: b\nelse: c", "try: a\nexcept E as e: b", "try: a\nexcept* E as e: b"),
+    *(f"match v:\n case {case}: a" for case in ("None", "False", "_", "x", "[*x]", "{**x}")),
+    *(f"match v:\n case {case}: a" for case in ("P(x=1, y=2)", "P(y=1, x=2)", "1 | 2 as x")),
+]
+
+
+def test_different_programs_give_different_trees():
+    trees = list(map(from_python, PROGRAMS))
+    assert all(tree.validate() for tree in trees)
+    assert len(set(map(outline, trees))) == len(PROGRAMS)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x = ( u'é' )  # a comment\n\n",
+        'x = "\\xe9"\r\n',
+        "\ufeffx = 'é'",
+        "x = 'é'".encode(),
+        "x = 'é'".encode("utf-8-sig"),
+        "# coding: latin-1\nx = 'é'".encode("latin-1"),
+        "# coding: latin-1\nx = 'é'",
+        ast.parse("x = 'é'"),
+    ],
+)
+def test_spelling_and_encoding_do_not_matter(source):
+    assert_same_tree(from_python(source), from_python("x = 'é'"))
+
+
+def test_without_names_no_identifier_or_string_is_kept():
+    source = "import {0} as {0}\nglobal {0}\ndef {0}({0}): return {0}.{0}({0}='{0}', a=b'{0}') + 1"
+    first, second = (from_python(source.format(name), names=False) for name in ("secret", "b"))
+    assert_same_tree(first, second)
+    assert not any("secret" in text for text in first.strings.texts())
+    assert first.converter != from_python("").converter
+    assert subtrees(from_python("1", names=False)) != subtrees(from_python("2", names=False))
+
+
+def test_an_invalid_escape_gives_no_warning():
+    assert texts(from_python(r"'\d'"), "constant") == [r"'\d'"]
+
+
+@pytest.mark.parametrize(
+    ("source", "kind", "count"),
+    [(" + ".join(["a"] * 1500), "BinOp", 1499), ("if a: b\n" + "elif a: b\n" * 400, "If", 401)],
+    ids=["sum", "ladder"],
+)
+def test_a_deep_program_converts(source, kind, count):
+    assert Counter(texts(from_python(source), "type"))[kind] == count
+
+
+@pytest.mark.parametrize(
+    ("source", "line"),
+    [
+        ("a = 1\ndef f(:\n", 2),
+        ("if a:\nb", 2),
+        (b"a = 1\nb = '\xe9'", 2),
+        ("a\0", None),
+        ("'\ud800'", None),
+        ("-" * 100_000 + "a", None),
+    ],
+    ids=["syntax", "indentation", "encoding", "null byte", "surrogate", "too deep"],
+)
+def test_source_that_does_not_parse_is_named_with_its_line(source, line):
+    with pytest.raises(SyntaxError) as caught:
+        from_python(source, filename="broken.py")
+    assert caught.value.filename == "broken.py"
+    assert line in (None, caught.value.lineno)
+
+
+def test_a_path_is_not_taken_for_source():
+    with pytest.raises(TypeError, match="read_bytes"):
+        from_python(Path("program.py"))
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))[::20],
+    ids=lambda path: path.name,
+)
+def test_the_standard_library_keeps_every_node_and_link(path):
+    module, tree = ast.parse(path.read_bytes()), from_python(path.read_bytes())
+    assert tree.validate()
+    kinds = texts(tree, "type")
+    found = Counter((kinds[a], kinds[b]) for a, b in tree[CHILD_OF].edge_index.t().tolist())
+    assert {
+        pair: n for pair, n in found.items() if pair[0] not in ("identifier", "None")
+    } == Counter(
+        (type(child).__name__, type(parent).__name__)
+        for parent in ast.walk(module)
+        for child in ast.iter_child_nodes(parent)
+    )
+    names = {node.id for node in ast.walk(module) if isinstance(node, ast.Name)}
+    assert names <= set(texts(tree, "name"))

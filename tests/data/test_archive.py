@@ -1,0 +1,110 @@
+import os
+import pickle
+import stat
+from pathlib import Path
+
+import pytest
+import torch
+
+from tann_pyg.data.archive import read_archive, write_archive
+
+VALUES = torch.arange(1000)
+
+
+@pytest.fixture
+def path(tmp_path):
+    write_archive(tmp_path / "file.pt", "model", 2, {"values": VALUES, "more": [None, ("a", 1.5)]})
+    return tmp_path / "file.pt"
+
+
+def test_content_comes_back(path):
+    content = read_archive(path, "model", 3)
+    assert torch.equal(content["values"], VALUES)
+    assert content["more"] == [None, ("a", 1.5)]
+
+
+def flip_one_bit(data):
+    place = data.index(VALUES.numpy().tobytes()) + 4000
+    return data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"", lambda data: data[:-40], lambda data: b"a,b\n1,2\n", flip_one_bit]
+)
+def test_a_damaged_file_is_named(path, damage):
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(ValueError, match=r"file\.pt is damaged"):
+        read_archive(path, "model", 2)
+
+
+@pytest.mark.parametrize("content", [VALUES, {"weight": VALUES}, {"format": "tann-pyg model"}])
+def test_another_programs_file_is_named(path, content):
+    torch.save(content, path)
+    with pytest.raises(ValueError, match="not a tann-pyg model file"):
+        read_archive(path, "model", 2)
+
+
+def test_another_kind_and_a_later_version_are_named(path):
+    with pytest.raises(ValueError, match=r"not a tann-pyg data set file.*'tann-pyg model'"):
+        read_archive(path, "data set", 2)
+    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+        read_archive(path, "model", 1)
+
+
+class Touches:
+    def __init__(self, marker):
+        self.marker = marker
+
+    def __reduce__(self):
+        return Path.touch, (self.marker,)
+
+
+@pytest.mark.parametrize("dump", [torch.save, pickle.dump])
+def test_a_file_that_would_run_code_is_refused(path, dump):
+    marker = path.with_name("ran")
+    with path.open("wb") as file:
+        dump({"format": "tann-pyg model", "version": 2, "values": Touches(marker)}, file)
+    with pytest.raises(ValueError, match="not a tann-pyg model file"):
+        read_archive(path, "model", 2)
+    assert not marker.exists()
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, OSError])
+def test_an_interrupted_save_leaves_the_earlier_file_whole(path, monkeypatch, error):
+    def save(content, file):
+        file.write(b"half of it")
+        raise error
+
+    before = path.read_bytes()
+    monkeypatch.setattr(torch, "save", save)
+    with pytest.raises(error):
+        write_archive(path, "model", 2, {})
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_what_could_not_be_loaded_is_not_saved(path):
+    before = path.read_bytes()
+    with pytest.raises(TypeError, match=r"\['layers'\].*Linear would run code"):
+        write_archive(path, "model", 2, {"layers": [torch.nn.Linear(1, 1)]})
+    assert path.read_bytes() == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and links")
+def test_saving_again_keeps_a_file_private_and_a_link_a_link(path):
+    path.chmod(0o600)
+    link = path.with_name("link.pt")
+    link.symlink_to(path)
+    write_archive(link, "model", 2, {"new": True})
+    assert link.is_symlink()
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert read_archive(path, "model", 2)["new"]
+
+
+def test_a_bad_path_is_named(tmp_path):
+    with pytest.raises(FileNotFoundError, match="no folder"):
+        write_archive(tmp_path / "missing" / "file.pt", "model", 1, {})
+    with pytest.raises(IsADirectoryError, match="is a folder"):
+        write_archive(tmp_path, "model", 1, {})
+    with pytest.raises(FileNotFoundError):
+        read_archive(tmp_path / "file.pt", "model", 1)

@@ -1,0 +1,43 @@
+import pytest
+import torch
+from hypothesis import given, settings
+
+from tann_pyg import NeuroNode, NeuroTreeDataset
+from tann_pyg.data.subtrees import hash_rows, label_subtrees
+from tests.helpers import subtrees, word
+from tests.strategies import forests
+
+
+@settings(max_examples=50)
+@given(forests(max_trees=8))
+def test_labels_are_equal_exactly_where_subtrees_are(trees):
+    batch = NeuroTreeDataset(trees).batch(hints=False)
+    labels, expected = label_subtrees(batch).label.tolist(), subtrees(batch)
+    assert list(map(labels.index, labels)) == list(map(expected.index, expected))
+
+
+def test_near_misses_get_different_labels():
+    a, b = word("a"), word("b")
+    roots = [
+        *(word("f", *children) for children in ([], [a], [a, a], [a, b], [b, a], [a, a, b, b])),
+        word("f", a, b, b, a),
+        word("a", word("f")),
+        word("f", word("a", b)),
+        word("f", word("b", a)),
+        word("f", NeuroNode()),
+        NeuroNode(children=[word("f")]),
+        NeuroNode(),
+        NeuroNode("f", "other"),
+        NeuroNode({"word": "a", "other": "b"}),
+        NeuroNode({"word": "b", "other": "a"}),
+    ]
+    assert len({label_subtrees(root.to_tree()).label[-1] for root in roots}) == len(roots)
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.long, torch.bfloat16, torch.double])
+@pytest.mark.parametrize("width", [3, 70_000])
+def test_every_element_of_a_payload_counts_and_so_does_its_place(dtype, width):
+    rows = torch.zeros(width, 5, dtype=dtype).t()
+    rows[1, 0] = rows[2, -1] = rows[4, -1] = 1
+    hashes = hash_rows(rows).tolist()
+    assert list(map(hashes.index, hashes)) == [0, 1, 2, 0, 2]
