@@ -27,11 +27,11 @@ def make_tree(parents, tokens):
 
 @cache
 def library_functions():
-    """The standard library's functions of 20 to 500 syntax nodes."""
+    """The standard library's functions of 30 to 1,000 syntax nodes."""
     files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
     nodes = (node for file in files for node in ast.walk(ast.parse(file.read_bytes())))
     functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
-    return [function for function in functions if 20 <= len(list(ast.walk(function))) <= 500]
+    return [function for function in functions if 30 <= len(list(ast.walk(function))) <= 1000]
 
 
 def syntax_trees(count, seed):

@@ -21,6 +21,8 @@ def write_archive(path: FilePath, kind: str, version: int, content: dict[str, An
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}.")
     if target.is_dir():
         raise IsADirectoryError(f"Cannot write {path}: it is a folder.")
+    if target.exists() and not target.is_file():
+        raise OSError(f"Cannot write {path}: it is a device or a pipe, which would be replaced.")
     draft = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         # Created with the earlier file's permissions, so that a private file stays private.

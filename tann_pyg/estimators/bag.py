@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTreeDataset
 from tann_pyg.data.arrays import Array, offsets
-from tann_pyg.estimators.patterns import find_patterns
+from tann_pyg.estimators.patterns import KINDS, find_patterns
 
 _MAX_PATTERNS = 200_000
 _MAX_RANK = 128
@@ -25,7 +25,10 @@ def find_occurrences(trees: NeuroTreeDataset) -> Occurrences:
 
 
 class Bag(nn.Module):
-    """Maps a tree's patterns, weighted by the root of their IDF and normalised, to the outputs."""
+    """Maps a tree's patterns, weighted by the root of their IDF and normalised, to the outputs.
+
+    Words and shapes each give an output of their own, as either may be all that matters.
+    """
 
     patterns: Tensor
     rarity: Tensor
@@ -55,25 +58,30 @@ class Bag(nn.Module):
         return bag
 
     def vectorize(self, occurrences: Occurrences) -> scipy.sparse.csr_array:
-        """A row of unit length for each tree."""
+        """A row of unit length for each tree and, within it, each kind of pattern."""
         known, rarity = self.patterns.numpy(), self.rarity.numpy()
         blocks = []
         for patterns, tree, size in occurrences:
             column = known.searchsorted(patterns)
             hit = (column < len(known)).nonzero()[0]
             hit = hit[known[column[hit]] == patterns[hit]]
-            column, tree = column[hit].astype(np.int32), tree[hit].astype(np.int32)
-            length = np.sqrt(np.bincount(tree, rarity[column] ** 2))
-            values = (rarity[column] / length[tree]).astype(rarity.dtype)
-            blocks.append(scipy.sparse.csr_array((values, (tree, column)), (size, len(known))))
+            row = (tree[hit] * KINDS + patterns[hit] % KINDS).astype(np.int32)
+            column = column[hit].astype(np.int32)
+            length = np.sqrt(np.bincount(row, rarity[column] ** 2))
+            values = (rarity[column] / length[row]).astype(rarity.dtype)
+            shape = (size * KINDS, len(known))
+            blocks.append(scipy.sparse.csr_array((values, (row, column)), shape))
         return scipy.sparse.vstack(blocks, format="csr")
 
     @staticmethod
     def curvature(rows: scipy.sparse.csr_array, batch_size: int) -> float:
         """About the largest eigenvalue of a batch's second moments, which bounds a stable step."""
-        return float((rows.mean(axis=0) ** 2).sum() + 1 / ((1 - _DROPOUT) * batch_size))
+        shared = max((rows[kind::KINDS].mean(axis=0) ** 2).sum() for kind in range(KINDS))
+        return float(shared + 1 / ((1 - _DROPOUT) * batch_size))
 
-    def forward(self, rows: scipy.sparse.csr_array) -> Tensor:
+    def forward(self, rows: scipy.sparse.csr_array, trees: Array) -> Tensor:
+        """``[KINDS, B, out_channels]`` for some of the trees that ``rows`` describes."""
+        rows = rows[(trees * KINDS + np.arange(KINDS)[:, None]).ravel()]
         columns, values, starts = rows.indices, rows.data, rows.indptr
         if self.training:
             kept = torch.rand(len(columns)).numpy() >= _DROPOUT
@@ -87,4 +95,4 @@ class Bag(nn.Module):
             per_sample_weights=torch.from_numpy(values),
             sparse=True,
         )
-        return self.head(total)
+        return self.head(total).view(KINDS, len(trees), -1)

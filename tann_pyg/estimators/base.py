@@ -20,7 +20,7 @@ from tann_pyg.data.schema import SIBLING
 from tann_pyg.estimators.network import Network
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.training import Settings, Trainer
-from tann_pyg.nn import Cell
+from tann_pyg.nn.cells import Cell, make_cell
 
 MODEL_FORMAT = ("model", 1)
 Trees = NeuroTreeDataset | Iterable[NeuroTree]
@@ -39,7 +39,7 @@ class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
         direction: ``"up"`` or ``"both"``, as for ``AAN``.
         encoders: Your own modules for some domains. They are copied, and rule out ``save``.
         bag: Whether to use the linear model on patterns.
-        epochs: The most epochs. By default 24, or more for small data sets.
+        epochs: The most epochs. By default 20, or more for small data sets.
         batch_size: By default 16 to 64, growing with the data set.
         learning_rate: AdamW's peak rate.
         validation_fraction: The share of samples that decides when to stop; 0 never stops early.
@@ -48,7 +48,7 @@ class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
 
     Attributes:
         network_: The torch module; ``network_.aan`` is the ``AAN``.
-        history_: Each epoch's ``loss`` and, until cooling starts, its ``validation_loss``.
+        history_: Each epoch's ``loss`` and, while samples are held out, its ``validation_loss``.
         converter_: The name and options of the converter that made the training trees, if one did.
     """
 
@@ -111,7 +111,9 @@ class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
         seed = check_random_state(self.random_state).randint(2**31)
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
             torch.default_generator.manual_seed(seed)
-            network, samples = Network.for_trees(trees, len(objective.prior), self.bag, **options)
+            network, samples = Network.for_trees(
+                trees, len(objective.prior), self.bag, objective.batch_norm, **options
+            )
             settings = Settings(*(getattr(self, name) for name in Settings._fields))
             history = Trainer(
                 network, samples, objective, settings, np.random.default_rng(seed)
@@ -120,11 +122,12 @@ class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
         # Set only now, so that an interrupted fit leaves the earlier model whole.
         self.network_, self.history_ = network, history
         self.converter_ = converters[0] if len(converters) == 1 else None
-        vars(self).update(learned)
+        for name, value in learned.items():
+            setattr(self, name, value)
         return self
 
     def transform(self, X: Trees) -> Array:
-        """An embedding of each tree: the sweep's pooled states, normalised."""
+        """An embedding of each tree: the sweep's pooled states."""
         trees = self._new_trees(X)
         return self.network_.embed(trees).numpy()
 
@@ -200,6 +203,8 @@ class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
         fraction = self.validation_fraction
         if not (isinstance(fraction, Real) and 0 <= fraction <= 0.5):
             raise ValueError(f"validation_fraction must lie between 0 and 0.5, not {fraction!r}.")
+        if self.cell != "auto":
+            make_cell(self.cell)
         if not self.pool:
             raise ValueError("An estimator predicts for whole trees, so it needs a pool.")
 

@@ -83,7 +83,8 @@ class NeuroTreeClassifier(ClassifierMixin, NeuroTreeEstimator):
             # Smoothing towards the prior, not towards even odds, leaves rare classes rare.
             return losses.lerp(-log_p @ frequency, _LABEL_SMOOTHING) if training else losses
 
-        objective = Objective(targets, share, frequency.log(), loss, codes, stable_step=8.0)
+        step = min(2 * len(classes), 20)  # the loss curves less where more classes share the odds
+        objective = Objective(targets, share, frequency.log(), loss, codes, step, batch_norm=True)
         return objective, {"classes_": classes}
 
     def _describe_targets(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from tann_pyg.data import NeuroTreeDataset
 from tann_pyg.data.arrays import Array
 from tann_pyg.estimators.bag import Bag, find_occurrences
+from tann_pyg.estimators.patterns import KINDS
 from tann_pyg.nn import AAN, NumericEncoder, TokenEncoder
 
 _ENCODERS = {kind.__name__: kind for kind in (NumericEncoder, TokenEncoder)}
@@ -27,30 +28,42 @@ class Samples(NamedTuple):
 
 
 class Network(nn.Module):
-    """Two paths, each trained on the targets by itself, as an ensemble is.
+    """The sweep and the bag's paths, each trained on the targets by itself, as an ensemble is.
 
-    The result is ``prior + blend @ paths``: where neither path helps, the prior is left.
+    The result is ``prior + blend @ paths``: where no path helps, the prior is left.
     """
 
     prior: Tensor
     blend: Tensor
 
     def __init__(
-        self, aan: AAN, options: dict[str, Any], bag: Bag | None, out_channels: int
+        self,
+        aan: AAN,
+        options: dict[str, Any],
+        bag: Bag | None,
+        out_channels: int,
+        batch_norm: bool,
     ) -> None:
         super().__init__()
         self.aan = aan
         self.options = options
-        self.norm = nn.BatchNorm1d(aan.embedding_channels, eps=1e-4)
+        self.norm = (
+            nn.BatchNorm1d(aan.embedding_channels, eps=1e-4) if batch_norm else nn.Identity()
+        )
         self.dropout = nn.Dropout(_HEAD_DROPOUT)
         self.head = nn.Linear(aan.embedding_channels, out_channels)
         self.bag = bag
         self.register_buffer("prior", torch.zeros(out_channels))
-        self.register_buffer("blend", torch.ones(1 if bag is None else 2))
+        self.register_buffer("blend", torch.ones(1 if bag is None else 1 + KINDS))
 
     @classmethod
     def for_trees(
-        cls, trees: NeuroTreeDataset, out_channels: int, with_bag: bool, **options: Any
+        cls,
+        trees: NeuroTreeDataset,
+        out_channels: int,
+        with_bag: bool,
+        batch_norm: bool,
+        **options: Any,
     ) -> tuple["Network", Samples]:
         """A new network for these training trees. ``options`` are those of ``AAN``."""
         aan = AAN.from_trees(trees, token_dropout=_TOKEN_DROPOUT, **options)
@@ -59,7 +72,7 @@ class Network(nn.Module):
             occurrences = find_occurrences(trees)
             bag = Bag.from_occurrences(occurrences, out_channels)
             bag, rows = (bag, bag.vectorize(occurrences)) if len(bag.patterns) else (None, None)
-        return cls(aan, options, bag, out_channels), Samples(trees, rows)
+        return cls(aan, options, bag, out_channels, batch_norm), Samples(trees, rows)
 
     def samples(self, trees: NeuroTreeDataset) -> Samples:
         """New trees, ready for ``forward``."""
@@ -69,10 +82,8 @@ class Network(nn.Module):
     def forward(self, samples: Samples, indices: Array) -> Tensor:
         """``[paths, B, out_channels]``, what each path would add to the prior."""
         h = self.norm(self.aan(samples.trees.batch(indices)))
-        paths = [self.head(self.dropout(h))]
-        if self.bag is not None and samples.rows is not None:
-            paths.append(self.bag(samples.rows[indices]))
-        return torch.stack(paths)
+        swept = self.head(self.dropout(h))[None]
+        return swept if self.bag is None else torch.cat([swept, self.bag(samples.rows, indices)])
 
     @torch.no_grad()
     def paths(self, samples: Samples, indices: Array) -> Tensor:
@@ -87,7 +98,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def embed(self, trees: NeuroTreeDataset) -> Tensor:
-        """The sweep's pooled and normalised states."""
+        """The sweep's pooled states, as its head sees them."""
         self.eval()
         parts = _parts(trees, np.arange(len(trees)))
         return torch.cat([self.norm(self.aan(trees.batch(part))) for part in parts])
@@ -106,6 +117,7 @@ class Network(nn.Module):
             | {"edge_dim": dimensions.edge_dim, "sibling_dim": dimensions.sibling_dim},
             "num_patterns": None if self.bag is None else len(self.bag.patterns),
             "out_channels": len(self.prior),
+            "batch_norm": isinstance(self.norm, nn.BatchNorm1d),
             "state": dict(self.state_dict()),
         }
 
@@ -120,7 +132,8 @@ class Network(nn.Module):
                 for domain, (kind, arguments) in saved["encoders"].items()
             }
             bag = None if num_patterns is None else Bag(num_patterns, out_channels)
-            network = cls(AAN(encoders, **saved["options"]), saved["options"], bag, out_channels)
+            aan = AAN(encoders, **saved["options"])
+            network = cls(aan, saved["options"], bag, out_channels, saved["batch_norm"])
         network.load_state_dict(saved["state"], assign=True)
         return network.eval()
 

@@ -13,22 +13,28 @@ from tann_pyg.data.schema import CHILD_OF, LINK, NODE
 _PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 _SPELLED = 64  # the letters of a text that count
 _TREE_BITS = 16
-MAX_TREES = 2**_TREE_BITS
+_TREE_MASK = 2**_TREE_BITS - 1
+KINDS = 2
 
 
 def find_patterns(batch: NeuroTree) -> tuple[Array, Array]:
     """Each distinct pair of a pattern and a tree that contains it, sorted by pattern.
 
-    The patterns are the labels, their parts and letter 3- and 4-grams, subtrees of height 1 and 2,
-    and pairs of a parent and a child or of neighbouring siblings. Subtrees and pairs are taken
-    with each domain's labels alone, and with all together. Saved models rely on these hashes.
+    ``pattern % KINDS`` is 0 for words: the labels, their parts and their letter 3- and 4-grams.
+    It is 1 for shapes: subtrees of height 1 and 2, and pairs of a parent and a child or of
+    neighbouring siblings, with each domain's labels alone and with all together.
+
+    The batch holds at most 65,536 trees. Saved models rely on these hashes.
     """
-    found = [(pattern >> _TREE_BITS << _TREE_BITS) | tree for pattern, tree in _occurrences(batch)]
+    found = [
+        ((pattern >> _TREE_BITS + 1) * KINDS + kind) << _TREE_BITS | tree
+        for kind, pattern, tree in _occurrences(batch)
+    ]
     pairs = _unique(np.concatenate([np.arange(0), *found]))
-    return pairs >> _TREE_BITS, pairs & (MAX_TREES - 1)
+    return pairs >> _TREE_BITS, pairs & _TREE_MASK
 
 
-def _occurrences(batch: NeuroTree) -> Iterator[tuple[Array, Array]]:
+def _occurrences(batch: NeuroTree) -> Iterator[tuple[int, Array, Array]]:
     tree = to_array(batch[NODE].batch)
     child, parent = to_array(batch[CHILD_OF].edge_index)
     position = to_array(batch[LINK].position)
@@ -44,22 +50,22 @@ def _occurrences(batch: NeuroTree) -> Iterator[tuple[Array, Array]]:
             continue
         tokens, owners = to_array(x.long()), to_array(nodes)
         labels = scramble(tokens + label_id(domain))
-        yield labels, tree[owners]
-        yield _spellings(tokens, tree[owners], batch._global_store["strings"][0])
+        yield 0, labels, tree[owners]
+        yield 0, *_spellings(tokens, tree[owners], batch._global_store["strings"][0])
         views.append(np.zeros(len(tree), dtype=np.int64))
         np.add.at(views[-1], owners, labels)
 
-    for own in [*views, sum(views)] if views else []:
+    for own in [*views, np.sum(views, axis=0)] if views else []:
         # A node with no label is 0, and so is whatever is made of such nodes alone.
         below = own
         for _ in range(2):
             received = np.zeros_like(own)
             np.add.at(received, parent, _pair(position, below[child]) * (below[child] != 0))
             below = _pair(own, received) * ((own | received) != 0)
-            yield below[received != 0], tree[received != 0]
+            yield 1, below[received != 0], tree[received != 0]
         for salt, (first, second) in enumerate(((parent, child), (child[left], child[left + 1]))):
             both = (own[first] != 0) & (own[second] != 0)
-            yield _pair(own[first[both]] + salt, own[second[both]]), tree[first[both]]
+            yield 1, _pair(own[first[both]] + salt, own[second[both]]), tree[first[both]]
 
 
 def _spellings(tokens: Array, tree: Array, strings: StringTable) -> tuple[Array, Array]:
@@ -67,7 +73,7 @@ def _spellings(tokens: Array, tree: Array, strings: StringTable) -> tuple[Array,
     spelled = [_spell((strings.get(token) or "")[:_SPELLED]) for token in vocabulary.tolist()]
     counts = np.array([len(patterns) for patterns in spelled])
     pairs = _unique(vocabulary.searchsorted(tokens) << _TREE_BITS | tree)
-    word, tree = pairs >> _TREE_BITS, pairs & (MAX_TREES - 1)
+    word, tree = pairs >> _TREE_BITS, pairs & _TREE_MASK
     rows = ranges(offsets(counts)[word], counts[word])
     return np.concatenate(spelled)[rows], tree.repeat(counts[word])
 

@@ -38,7 +38,9 @@ class NeuroTreeRegressor(RegressorMixin, NeuroTreeEstimator):
         scaler = StandardScaler().fit(columns, sample_weight=weights)
         targets = torch.tensor(scaler.transform(columns), dtype=share.dtype)
         prior, strata = torch.zeros(targets.size(1)), np.zeros(len(y), dtype=np.int64)
-        return Objective(targets, share, prior, _squared_error, strata, stable_step=0.5), {
+        return Objective(
+            targets, share, prior, _squared_error, strata, stable_step=0.5, batch_norm=False
+        ), {
             "target_mean_": scaler.mean_.reshape(y.shape[1:]),
             "target_scale_": np.sqrt(scaler.var_).reshape(y.shape[1:]),
         }

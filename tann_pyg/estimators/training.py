@@ -1,6 +1,7 @@
 """The one training loop."""
 
 import math
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from tann_pyg.estimators.network import Network, Samples
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.stopping import EarlyStopping, hold_out
 
-_EPOCHS = 24  # the default limit, which small data sets raise to get their share of steps
+_EPOCHS = 20  # the default limit, which small data sets raise to get their share of steps
 _FEWEST_STEPS = 600
 _MOST_EPOCHS = 150
 _PATIENCE = 4
@@ -153,6 +154,6 @@ class Trainer:
     def _bar_options(self) -> dict[str, object]:
         return {
             "disable": not self.settings.verbose,
-            "mininterval": 0.5,
+            "mininterval": 0.2 if sys.stderr.isatty() else 5,  # few lines in a log
             "bar_format": "{l_bar}{bar}| epoch {n:.1f}/{total} [{elapsed}<{remaining}{postfix}]",
         }

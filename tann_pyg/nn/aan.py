@@ -22,7 +22,6 @@ from tann_pyg.nn.dfd_conv import DFDConv
 from tann_pyg.nn.domain_dict import DomainDict
 from tann_pyg.nn.encoders import Standardize, make_encoder
 from tann_pyg.nn.merging import (
-    Graph,
     are_row_wise,
     merged_graph,
     needs_input_gradients,
@@ -192,9 +191,9 @@ class AAN(nn.Module):
         )
 
     def _sweep(self, batch: NeuroTree, wanted: Tensor | None) -> Tensor:
-        graph: Graph = merged_graph(batch) if self.can_merge(batch) else whole_graph(batch)
-        if graph.index is not None:
-            wanted = graph.index if wanted is None else graph.index[wanted]
+        graph = merged_graph(batch) if self.can_merge(batch) else whole_graph(batch)
+        if graph.merged is not None:
+            wanted = graph.merged if wanted is None else graph.merged[wanted]
         h = self._encode(batch, graph.inputs)
         edge_attr = graph.edge_attr
         if edge_attr is not None and self.edge_scale is not None:

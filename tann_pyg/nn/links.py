@@ -30,6 +30,10 @@ class Links(NamedTuple):
     mask: Tensor | None = None
     """``[E]``, an explainer's edge mask. The layer applies it."""
 
+    def lift(self, rows: Tensor) -> Tensor:
+        """From a row for each of the ``n`` nodes to a row for each edge into them."""
+        return rows if self.target.size(0) == self.size else rows.index_select(0, self.target)
+
 
 class Edges(NamedTuple):
     """Everything about a graph's child edges, in the caller's order."""

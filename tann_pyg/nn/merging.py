@@ -28,7 +28,7 @@ class Graph(NamedTuple):
     sibling_attr: Tensor | None
     position: Tensor
     schedule: Schedule
-    index: Tensor | None = None
+    merged: Tensor | None = None
     """``[N]``, the merged node that stands for each node of the batch."""
     inputs: Array | None = None
     """One node of the batch for each distinct input."""

@@ -12,7 +12,7 @@ from tann_pyg.data.checks import checked_index
 from tann_pyg.data.levels import child_row, heights
 
 # A wider level takes several steps on a CPU, so that a step's tensors stay in the cache.
-STEP_ROWS = 1024
+STEP_ROWS = 2048
 
 
 class Groups(NamedTuple):
@@ -112,7 +112,8 @@ class Schedule:
         """
         key = (downward, by_depth, store_edges)
         if key not in self._plans:
-            self._plans[key] = self._make_plan(*key)
+            with torch.inference_mode(False):  # the plan may later serve training
+                self._plans[key] = self._make_plan(*key)
         return self._plans[key]
 
     def _make_plan(self, downward: bool, by_depth: bool, store_edges: bool) -> Plan:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,6 +14,15 @@ from tann_pyg.nn.cells import Cell, Dimensions, Projection, make_cell
 from tann_pyg.nn.links import Edges, Links
 from tann_pyg.nn.schedule import STEP_ROWS, Plan, Schedule
 from tann_pyg.nn.tape import Tape
+
+
+class _Step(NamedTuple):
+    """What follows ``message`` takes this one argument, since PyG insists that a subclass's
+    ``message`` annotates a shared argument exactly as the other methods do."""
+
+    links: Links
+    projected: Projection
+    cell: Cell
 
 
 class Sweep(MessagePassing):
@@ -105,9 +114,15 @@ class Sweep(MessagePassing):
         # Going down, A_c joins edges whose children may be due in different steps.
         store_edges = self.downward and edges.siblings is not None
         plan = schedule.plan(self.downward, self.cell.by_depth, store_edges)
-        inputs = plan.order if x_index is None else to_array(x_index)[plan.order]
+        inputs, rows = plan.order, plan.row
+        if x_index is not None:
+            inputs = _checked_rows("x_index", x_index, x.size(0))[inputs]
+        if out_index is not None:
+            rows = rows[_checked_rows("out_index", out_index, num_nodes)]
         tape = self._run(plan, self._project(x, inputs, plan), edges, x)
-        rows = plan.row if out_index is None else plan.row[to_array(out_index)]
+        if self.in_channels == -1:
+            self.cell.initialize(x)
+            self.in_channels = x.size(1)
         return tape.read(torch.as_tensor(rows, device=x.device), self.out_channels)
 
     def _run(self, plan: Plan, projections: Iterator[Projection], edges: Edges, x: Tensor) -> Tape:
@@ -139,7 +154,7 @@ class Sweep(MessagePassing):
                     state=state,
                     projected=projected,
                     links=links,
-                    depth=depth,
+                    step=_Step(links, projected, self.cell.at_depth(depth)),
                 )
             else:
                 state = self.cell.at_depth(depth).leaf(projected)
@@ -195,15 +210,15 @@ class Sweep(MessagePassing):
         """
         return self.cell.message(state, projected, links)
 
-    def explain_message(self, inputs: Tensor, links: Links) -> Tensor:
-        assert links.mask is not None
-        return inputs * links.mask[:, None]
+    def explain_message(self, inputs: Tensor, step: _Step) -> Tensor:
+        assert step.links.mask is not None
+        return inputs * step.links.mask[:, None]
 
-    def aggregate(self, inputs: Tensor, links: Links) -> Tensor:
-        return self.cell.aggregate(inputs, links)
+    def aggregate(self, inputs: Tensor, step: _Step) -> Tensor:
+        return self.cell.aggregate(inputs, step.links)
 
-    def update(self, inputs: Tensor, projected: Any, depth: int) -> Tensor:
-        return self.cell.at_depth(depth).update(projected, inputs)
+    def update(self, inputs: Tensor, step: _Step) -> Tensor:
+        return step.cell.update(step.projected, inputs)
 
     def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
         """Keep the plain ``propagate``: a subclass of a generated one loses the edge masks."""
@@ -243,6 +258,15 @@ class Sweep(MessagePassing):
     def __repr__(self) -> str:
         channels = f"{self.in_channels}, {self.out_channels}"
         return f"{type(self).__name__}({channels}, cell={self.cell_name})"
+
+
+def _checked_rows(name: str, index: Tensor, size: int) -> Array:
+    rows = to_array(index)
+    if rows.ndim != 1 or rows.dtype.kind != "i":
+        raise ValueError(f"{name} must be a vector of integers, not {index.dtype} {rows.shape}.")
+    if len(rows) and not 0 <= rows.min() <= rows.max() < size:
+        raise ValueError(f"{name} is out of range: it must lie between 0 and {size - 1}.")
+    return rows
 
 
 def _blocks(sizes: list[int], capacity: int) -> list[list[int]]:

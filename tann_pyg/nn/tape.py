@@ -60,9 +60,8 @@ class _Exchange(torch.autograd.Function):
             target.index_add_(0, rows, grad_read)
         if total is None:
             return (None,) * 6
-        grad_values = total.narrow(0, start, count)
-        if torch.is_grad_enabled():
-            grad_values = grad_values.clone()  # a second derivative needs it after `total` changes
+        # A view would not do: it may come back as `grad_read`, or be saved for a second derivative.
+        grad_values = total.narrow(0, start, count).clone()
         return total if ctx.needs_input_grad[0] else None, grad_values, None, None, None, None
 
 

@@ -107,7 +107,7 @@ class Cell(nn.Module):
         return torch.cat([h, *memory], dim=1) if memory else h
 
     def message(self, state: Tensor, projected: Any, links: Links) -> Tensor:
-        """Each edge's message. Its parent's projection is ``projected[links.target]``."""
+        """Each edge's message. Its parent's projection is ``links.lift(projected)``."""
         return self.rule.message(state, projected, links)
 
     def aggregate(self, message: Tensor, links: Links) -> Tensor:
@@ -130,6 +130,9 @@ class Cell(nn.Module):
         """The cell that projects and updates the nodes of one depth."""
         return self
 
+    def initialize(self, x: Tensor) -> None:
+        """Shape the lazy weights that the first sweep, over ``x``, did not reach."""
+
     def check(self, edges: Edges) -> None:
         """Raise if the graph has structure that this cell cannot use."""
         if type(self).mix is not Cell.mix:
@@ -137,12 +140,16 @@ class Cell(nn.Module):
         _, _, edge_dim, sibling_dim, _ = self.dimensions
         if edge_dim is not None and edges.attr is None and len(edges.position):
             raise ValueError(f"The layer was made with edge_dim={edge_dim}, but got no edge_attr.")
+        if self.from_edge is not None and edges.attr is not None:
+            if self.from_edge.in_channels == -1:  # lazy, and the graph may have no edges
+                self.from_edge(self.from_edge.bias.new_empty(0, edges.attr.shape[1:].numel()))
+            edge_dim = self.from_edge.in_channels
         _check_width("edge_attr", edges.attr, "edge_dim", edge_dim)
         _check_width("sibling_attr", edges.sibling_attr, "sibling_dim", sibling_dim)
 
 
 def _check_width(name: str, value: Tensor | None, option: str, width: int | None) -> None:
-    if value is None or width == -1:
+    if value is None:
         return
     found = value.size(1) if value.dim() > 1 else 1
     if value.dim() > 2 or found != (width or 1):

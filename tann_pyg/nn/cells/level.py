@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from tann_pyg.nn.cells.cell import Cell
 from tann_pyg.nn.cells.dimensions import Dimensions
@@ -48,6 +48,10 @@ class LevelCell(Cell):
             level = Cell(update=RecurrentUpdate(in_channels, channels, width))
             level.build(Dimensions(in_channels, channels), None, None)
             self.levels.append(level)
+
+    def initialize(self, x: Tensor) -> None:
+        for depth in range(len(self.levels)):
+            self.at_depth(depth).project(x[:0])
 
     def at_depth(self, depth: int) -> Cell:
         level = self.levels[min(depth, len(self.levels) - 1)]

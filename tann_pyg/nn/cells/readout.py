@@ -92,6 +92,12 @@ class PyGReadout(nn.Module):
                 "EquilibriumAggregation solves one problem for a whole batch, so a tree's result "
                 "would depend on the other trees. Choose another aggr."
             )
+        for part in list(aggregation.modules()):
+            if isinstance(part, pyg.MultiAggregation):
+                part.fused_aggr = None  # it would compute max and min by itself
+            for name, child in part.named_children():
+                if type(child) in (pyg.MaxAggregation, pyg.MinAggregation):
+                    part.add_module(name, _Extreme(_PLAIN[type(child)]))
         self.aggregation = aggregation
         self.may_pad = type(aggregation) not in _INDEPENDENT
         self.back = _projection(self._width(channels), channels)
@@ -137,6 +143,17 @@ class SeveralReadouts(nn.Module):
 
     def forward(self, message: Tensor, links: Links) -> Tensor:
         return self.back(torch.cat([readout(message, links) for readout in self.readouts], dim=1))
+
+
+class _Extreme(pyg.Aggregation):
+    """Stands in for a max or min inside a PyG aggregation, to get the gradient at 0 right."""
+
+    def __init__(self, how: str) -> None:
+        super().__init__()
+        self.how = how
+
+    def forward(self, x: Tensor, index: Tensor, ptr: None, dim_size: int, dim: int) -> Tensor:
+        return reduce(x, index, dim_size, self.how)
 
 
 def make_readout(aggr: Any, channels: int, options: dict[str, Any] | None = None) -> nn.Module:

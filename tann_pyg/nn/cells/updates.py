@@ -61,7 +61,7 @@ class RecurrentUpdate(Update):
         return self.from_input(x)
 
     def forward(self, projected: Tensor, summary: Tensor | None) -> Tensor:
-        total = projected if summary is None else projected + self.from_children(summary)
+        total = projected if summary is None else _plus(projected, summary, self.from_children)
         h = F.leaky_relu(self.norm(total), SLOPE)
         return F.pad(h, (0, self.padding)) if self.padding else h
 
@@ -148,22 +148,27 @@ class TreeLSTMUpdate(Update):
 
     def message(self, state: Tensor, projected: tuple[Tensor, Tensor], links: Links) -> Tensor:
         h, c = state.chunk(2, dim=1)
-        forget = projected[1].index_select(0, links.target) + self.forget_from_child(h)
+        forget = _plus(links.lift(projected[1]), h, self.forget_from_child)
         return torch.cat([h, forget.sigmoid() * c], dim=1)
 
     def forward(self, projected: tuple[Tensor, Tensor], summary: Tensor | None) -> Tensor:
         gates, kept = projected[0], None
         if summary is not None:
             h, kept = self.recall(projected, summary)
-            gates = gates + self.from_children(h)
+            gates = _plus(gates, h, self.from_children)
         i, o, u = gates.chunk(3, dim=1)
-        c = i.sigmoid() * u.tanh()
-        c = c if kept is None else c + kept
+        i, u = i.sigmoid(), u.tanh()
+        c = i * u if kept is None else torch.addcmul(kept, i, u)
         return torch.cat([o.sigmoid() * c.tanh(), c], dim=1)
 
     def recall(self, projected: tuple[Tensor, Tensor], summary: Tensor) -> tuple[Tensor, ...]:
         """The children's ``h``, and what the forget gates keep of their ``c``."""
         return summary.chunk(2, dim=1)
+
+
+def _plus(total: Tensor, x: Tensor, linear: nn.Linear) -> Tensor:
+    """``total + linear(x)`` in one operation."""
+    return torch.addmm(total, x, linear.weight.t())
 
 
 UPDATES: dict[str, Callable[[int, int], Update]] = {
