@@ -35,11 +35,12 @@ class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
             trees with E_c.
         aggr: How children are summarised. ``"position"`` sees their order.
         pool: How a tree's states are read, as for ``AAN``.
+        detectors: As for ``AAN``; by default four times ``hidden_channels``.
         num_layers: How many times to sweep.
         direction: ``"up"`` or ``"both"``, as for ``AAN``.
         encoders: Your own modules for some domains. They are copied, and rule out ``save``.
         bag: Whether to use the linear model on patterns.
-        epochs: The most epochs. By default 20, or more for small data sets.
+        epochs: The most epochs. By default 14, or more for small data sets.
         batch_size: By default 16 to 64, growing with the data set.
         learning_rate: AdamW's peak rate.
         validation_fraction: The share of samples that decides when to stop; 0 never stops early.
@@ -59,13 +60,14 @@ class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
         *,
         aggr: Any = "position",
         pool: str | Sequence[str] = ("root", "max", "mean"),
+        detectors: int | None = None,
         num_layers: int = 1,
         direction: str = "up",
         encoders: Mapping[str, nn.Module] | None = None,
         bag: bool = True,
         epochs: int | None = None,
         batch_size: int | None = None,
-        learning_rate: float = 3e-3,
+        learning_rate: float = 4e-3,
         validation_fraction: float = 0.1,
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = True,
@@ -74,6 +76,7 @@ class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
         self.cell = cell
         self.aggr = aggr
         self.pool = pool
+        self.detectors = detectors
         self.num_layers = num_layers
         self.direction = direction
         self.encoders = encoders
@@ -112,7 +115,7 @@ class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
             torch.default_generator.manual_seed(seed)
             network, samples = Network.for_trees(
-                trees, len(objective.prior), self.bag, objective.batch_norm, **options
+                trees, len(objective.prior), self.bag, objective.head, **options
             )
             settings = Settings(*(getattr(self, name) for name in Settings._fields))
             history = Trainer(
@@ -184,6 +187,9 @@ class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
     def _sweep_options(self, batch: NeuroTree) -> dict[str, Any]:
         names = ("hidden_channels", "cell", "aggr", "pool", "num_layers", "direction", "encoders")
         options = copy.deepcopy({name: getattr(self, name) for name in names})
+        options["detectors"] = (
+            4 * self.hidden_channels if self.detectors is None else self.detectors
+        )
         if self.cell == "auto":
             sibling_attr = batch[SIBLING].get("edge_attr")
             has_features = sibling_attr is not None and sibling_attr.dim() > 1
@@ -193,7 +199,12 @@ class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
         return options
 
     def _check_parameters(self) -> None:
-        for name, least in (("hidden_channels", 2), ("epochs", 1), ("batch_size", 2)):
+        for name, least in (
+            ("hidden_channels", 2),
+            ("epochs", 1),
+            ("batch_size", 2),
+            ("detectors", 0),
+        ):
             value = getattr(self, name)
             is_auto = value is None and name != "hidden_channels"
             if not is_auto and not (isinstance(value, Integral) and int(value) >= least):

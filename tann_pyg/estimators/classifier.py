@@ -40,13 +40,14 @@ class NeuroTreeClassifier(ClassifierMixin, NeuroTreeEstimator):
         class_weight: str | Mapping[Any, float] | None = None,
         aggr: Any = "position",
         pool: str | Sequence[str] = ("root", "max", "mean"),
+        detectors: int | None = None,
         num_layers: int = 1,
         direction: str = "up",
         encoders: Mapping[str, nn.Module] | None = None,
         bag: bool = True,
         epochs: int | None = None,
         batch_size: int | None = None,
-        learning_rate: float = 3e-3,
+        learning_rate: float = 4e-3,
         validation_fraction: float = 0.1,
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = True,
@@ -84,7 +85,7 @@ class NeuroTreeClassifier(ClassifierMixin, NeuroTreeEstimator):
             return losses.lerp(-log_p @ frequency, _LABEL_SMOOTHING) if training else losses
 
         step = min(2 * len(classes), 20)  # the loss curves less where more classes share the odds
-        objective = Objective(targets, share, frequency.log(), loss, codes, step, batch_norm=True)
+        objective = Objective(targets, share, frequency.log(), loss, codes, step, head="cosine")
         return objective, {"classes_": classes}
 
     def _describe_targets(self) -> dict[str, Any]:

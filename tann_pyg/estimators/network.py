@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from tann_pyg.data import NeuroTreeDataset
 from tann_pyg.data.arrays import Array
 from tann_pyg.estimators.bag import Bag, find_occurrences
+from tann_pyg.estimators.heads import HEADS
 from tann_pyg.estimators.patterns import KINDS
 from tann_pyg.nn import AAN, NumericEncoder, TokenEncoder
 
 _ENCODERS = {kind.__name__: kind for kind in (NumericEncoder, TokenEncoder)}
 _TOKEN_DROPOUT = 0.2
-_HEAD_DROPOUT = 0.2
 _NODES_AT_ONCE = 50_000
 
 
@@ -42,16 +42,13 @@ class Network(nn.Module):
         options: dict[str, Any],
         bag: Bag | None,
         out_channels: int,
-        batch_norm: bool,
+        head: str,
     ) -> None:
         super().__init__()
         self.aan = aan
         self.options = options
-        self.norm = (
-            nn.BatchNorm1d(aan.embedding_channels, eps=1e-4) if batch_norm else nn.Identity()
-        )
-        self.dropout = nn.Dropout(_HEAD_DROPOUT)
-        self.head = nn.Linear(aan.embedding_channels, out_channels)
+        self.head_name = head
+        self.head = HEADS[head](aan.embedding_channels, out_channels)
         self.bag = bag
         self.register_buffer("prior", torch.zeros(out_channels))
         self.register_buffer("blend", torch.ones(1 if bag is None else 1 + KINDS))
@@ -62,7 +59,7 @@ class Network(nn.Module):
         trees: NeuroTreeDataset,
         out_channels: int,
         with_bag: bool,
-        batch_norm: bool,
+        head: str,
         **options: Any,
     ) -> tuple["Network", Samples]:
         """A new network for these training trees. ``options`` are those of ``AAN``."""
@@ -72,7 +69,7 @@ class Network(nn.Module):
             occurrences = find_occurrences(trees)
             bag = Bag.from_occurrences(occurrences, out_channels)
             bag, rows = (bag, bag.vectorize(occurrences)) if len(bag.patterns) else (None, None)
-        return cls(aan, options, bag, out_channels, batch_norm), Samples(trees, rows)
+        return cls(aan, options, bag, out_channels, head), Samples(trees, rows)
 
     def samples(self, trees: NeuroTreeDataset) -> Samples:
         """New trees, ready for ``forward``."""
@@ -81,8 +78,7 @@ class Network(nn.Module):
 
     def forward(self, samples: Samples, indices: Array) -> Tensor:
         """``[paths, B, out_channels]``, what each path would add to the prior."""
-        h = self.norm(self.aan(samples.trees.batch(indices)))
-        swept = self.head(self.dropout(h))[None]
+        swept = self.head(self.aan(samples.trees.batch(indices)))[None]
         return swept if self.bag is None else torch.cat([swept, self.bag(samples.rows, indices)])
 
     @torch.no_grad()
@@ -101,7 +97,7 @@ class Network(nn.Module):
         """The sweep's pooled states, as its head sees them."""
         self.eval()
         parts = _parts(trees, np.arange(len(trees)))
-        return torch.cat([self.norm(self.aan(trees.batch(part))) for part in parts])
+        return torch.cat([self.head.norm(self.aan(trees.batch(part))) for part in parts])
 
     def describe(self) -> dict[str, Any]:
         """The tensors and plain values from which ``rebuild`` makes this network again."""
@@ -117,7 +113,7 @@ class Network(nn.Module):
             | {"edge_dim": dimensions.edge_dim, "sibling_dim": dimensions.sibling_dim},
             "num_patterns": None if self.bag is None else len(self.bag.patterns),
             "out_channels": len(self.prior),
-            "batch_norm": isinstance(self.norm, nn.BatchNorm1d),
+            "head": self.head_name,
             "state": dict(self.state_dict()),
         }
 
@@ -133,7 +129,7 @@ class Network(nn.Module):
             }
             bag = None if num_patterns is None else Bag(num_patterns, out_channels)
             aan = AAN(encoders, **saved["options"])
-            network = cls(aan, saved["options"], bag, out_channels, saved["batch_norm"])
+            network = cls(aan, saved["options"], bag, out_channels, saved["head"])
         network.load_state_dict(saved["state"], assign=True)
         return network.eval()
 

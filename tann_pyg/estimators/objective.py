@@ -27,8 +27,8 @@ class Objective(NamedTuple):
     """Groups that a validation split keeps in proportion."""
     stable_step: float
     """A step size for gradient descent on a linear model whose inputs have a curvature of 1."""
-    batch_norm: bool
-    """Before the head. It speeds up classification, but its noise blurs a regression."""
+    head: str
+    """The name of the sweep's head."""
 
     def losses(self, outputs: Tensor, indices: Array, training: bool = False) -> Tensor:
         """The weighted loss of each sample, given what is added to the prior."""

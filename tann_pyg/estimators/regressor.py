@@ -39,7 +39,7 @@ class NeuroTreeRegressor(RegressorMixin, NeuroTreeEstimator):
         targets = torch.tensor(scaler.transform(columns), dtype=share.dtype)
         prior, strata = torch.zeros(targets.size(1)), np.zeros(len(y), dtype=np.int64)
         return Objective(
-            targets, share, prior, _squared_error, strata, stable_step=0.5, batch_norm=False
+            targets, share, prior, _squared_error, strata, stable_step=0.5, head="linear"
         ), {
             "target_mean_": scaler.mean_.reshape(y.shape[1:]),
             "target_scale_": np.sqrt(scaler.var_).reshape(y.shape[1:]),

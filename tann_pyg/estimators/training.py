@@ -13,7 +13,7 @@ from tann_pyg.estimators.network import Network, Samples
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.stopping import EarlyStopping, hold_out
 
-_EPOCHS = 20  # the default limit, which small data sets raise to get their share of steps
+_EPOCHS = 14  # the default limit, which small data sets raise to get their share of steps
 _FEWEST_STEPS = 600
 _MOST_EPOCHS = 150
 _PATIENCE = 4
@@ -22,7 +22,8 @@ _WARM_UP_STEPS = 20
 _COOLING = 0.35  # of all epochs
 _JOINED = 0.3  # of the cooling epochs, in which the validation samples are trained on
 _EMBEDDING_RATE = 3  # times the others', since a row is met in few steps
-_WEIGHT_DECAY = 0.01
+_WEIGHT_DECAY = 0.3
+_DECAY_STEPS = 130  # a longer epoch gets the decay of one this long
 
 
 class Settings(NamedTuple):
@@ -141,8 +142,9 @@ class Trainer:
             {"params": rest, "peak": rate},
             {"params": tables, "peak": rate * _EMBEDDING_RATE},
         ]
+        decay = _WEIGHT_DECAY * min(1, _DECAY_STEPS * self.batch_size / len(self.samples.trees))
         optimizers: list[torch.optim.Optimizer] = [
-            torch.optim.AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True)
+            torch.optim.AdamW(groups, weight_decay=decay, fused=True)
         ]
         if network.bag is not None and self.samples.rows is not None:
             # Plain descent touches only a batch's rows, and does not inflate rare patterns.

@@ -8,11 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.nn.inits import reset
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
-from tann_pyg.data.arrays import Array, to_array
+from tann_pyg.data.arrays import Array, distinct, to_array
 from tann_pyg.data.checks import check_domain_name, check_stores
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING
 from tann_pyg.nn.cells import Cell
@@ -47,6 +48,8 @@ class AAN(nn.Module):
         cell: A built-in cell's name, or a ``Cell``. Further sweeps get copies of it.
         pool: ``"root"``, or ``"max"``, ``"mean"`` or ``"sum"`` over all nodes, or a list of these,
             which are concatenated. ``None`` gives a result for each node.
+        detectors: That many linear maps of a state, whose maxima over the tree are appended to
+            the pools. A few hundred let a narrow sweep report many things that it found.
         num_layers: How many times to sweep.
         direction: ``"up"``, ``"down"``, or ``"both"``, which sweeps up and then down in each
             layer, so that every node sees the whole tree.
@@ -63,6 +66,7 @@ class AAN(nn.Module):
         cell: str | Cell = "gau",
         *,
         pool: str | Sequence[str] | None = "root",
+        detectors: int = 0,
         num_layers: int = 1,
         direction: str = "up",
         aggr: Any = None,
@@ -73,6 +77,8 @@ class AAN(nn.Module):
         self.pools = [pool] if isinstance(pool, str) else list(pool or ())
         if not set(self.pools) <= set(_POOLS):
             raise ValueError(f"Unknown pool {pool!r}. Choose from {', '.join(_POOLS)}, or None.")
+        if detectors and not self.pools:
+            raise ValueError("detectors report on whole trees, so they need a pool.")
         if direction not in _SWEEPS:
             raise ValueError(f"Unknown direction {direction!r}. Choose up, down or both.")
         if num_layers < 1:
@@ -97,7 +103,8 @@ class AAN(nn.Module):
             self.convs.append(
                 layer(hidden_channels, hidden_channels, own_cell, **readout, **kwargs)
             )
-        self.embedding_channels = hidden_channels * max(1, len(self.pools))
+        self.embedding_channels = hidden_channels * max(1, len(self.pools)) + detectors
+        self.detectors = nn.Linear(hidden_channels, detectors, bias=False) if detectors else None
         self.head: nn.Module = nn.Identity()
         if out_channels is not None:
             self.head = nn.Linear(self.embedding_channels, out_channels)
@@ -144,7 +151,7 @@ class AAN(nn.Module):
 
     def reset_parameters(self) -> None:
         """Draw all weights anew. Vocabularies and scales stay."""
-        for module in (self.encoders, self.convs, self.head):
+        for module in (self.encoders, self.convs, self.detectors, self.head):
             reset(module)
         for bias in self.biases.values():
             nn.init.zeros_(bias)
@@ -164,21 +171,26 @@ class AAN(nn.Module):
         size = 1 if tree is None else batch.num_graphs
         tree = edge_index.new_zeros(num_nodes) if tree is None else tree
         roots = find_roots(edge_index, num_nodes) if "root" in self.pools else None
-        only_roots = self.pools == ["root"]
-        h = self._sweep(batch, roots if only_roots else None)
+        if roots is not None and self.pools == ["root"] and self.detectors is None:
+            return reduce(self._sweep(batch, roots)[0], tree[roots], size, "mean")
+        h, merged = self._sweep(batch, None)
+        everywhere = h if merged is None else h.index_select(0, merged)
         pooled = [
-            reduce(h, tree, size, pool)
+            reduce(everywhere, tree, size, pool)
             if roots is None or pool != "root"
-            else reduce(h if only_roots else h[roots], tree[roots], size, "mean")
+            else reduce(h[roots if merged is None else merged[roots]], tree[roots], size, "mean")
             for pool in self.pools
         ]
-        return pooled[0] if len(pooled) == 1 else torch.cat(pooled, dim=1)
+        if self.detectors is not None:
+            pooled.append(_strongest(self.detectors(h), merged, tree, size))
+        return torch.cat(pooled, dim=1)
 
     @torch.compiler.disable
     def states(self, batch: NeuroTree) -> Tensor:
         """``[N, hidden_channels]``, the last sweep's state at every node of the batch."""
         self._check(batch)
-        return self._sweep(batch, None)
+        h, merged = self._sweep(batch, None)
+        return h if merged is None else h.index_select(0, merged)
 
     def can_merge(self, batch: NeuroTree) -> bool:
         """Whether equal subtrees of this batch would be computed once, in the present mode."""
@@ -190,10 +202,11 @@ class AAN(nn.Module):
             and are_row_wise(chain(self.encoders.modules(), self.convs.modules()))
         )
 
-    def _sweep(self, batch: NeuroTree, wanted: Tensor | None) -> Tensor:
+    def _sweep(self, batch: NeuroTree, wanted: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """The states of the ``wanted`` nodes or else of all distinct ones, and ``Graph.merged``."""
         graph = merged_graph(batch) if self.can_merge(batch) else whole_graph(batch)
-        if graph.merged is not None:
-            wanted = graph.merged if wanted is None else graph.merged[wanted]
+        if graph.merged is not None and wanted is not None:
+            wanted = graph.merged[wanted]
         h = self._encode(batch, graph.inputs)
         edge_attr = graph.edge_attr
         if edge_attr is not None and self.edge_scale is not None:
@@ -211,7 +224,7 @@ class AAN(nn.Module):
                 x_index=graph.x_index if number == 0 else None,
                 out_index=wanted if number == len(self.convs) - 1 else None,
             )
-        return h
+        return h, graph.merged
 
     def _encode(self, batch: NeuroTree, nodes: Array | None) -> Tensor:
         """The inputs of ``nodes``, or of all. Each encoder is called at most once."""
@@ -266,3 +279,14 @@ class AAN(nn.Module):
                 "NeuroTreeDataset."
             )
         check_stores(batch)
+
+
+def _strongest(rows: Tensor, merged: Tensor | None, tree: Tensor, size: int) -> Tensor:
+    """Each channel's maximum over each tree. A merged node is looked at once per tree."""
+    if merged is None:
+        merged = torch.arange(rows.size(0), device=rows.device)
+    else:
+        first, _ = distinct(to_array(tree) * rows.size(0) + to_array(merged))
+        merged, tree = merged[first], tree[first]
+    starts = torch.searchsorted(tree, torch.arange(size, device=tree.device))
+    return F.embedding_bag(merged, rows, starts, mode="max")

@@ -1,0 +1,50 @@
+"""The classifier's defaults beside LinearSVC on token n-grams, on a stratified 80/20 split.
+
+DATA is JSON Lines with `source` and `label`. The figures in docs/benchmarks.md are for the Python
+programs of AtCoder in CLCDSA (Nafi et al. 2019; github.com/Kawser-nerd/CLCDSA), labelled by task.
+"""
+
+import argparse
+import json
+import time
+
+import numpy as np
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from timing import print_header, print_row
+
+from tann_pyg import NeuroTreeClassifier, from_python
+from tann_pyg.cli.demo import make_baseline
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", metavar="DATA")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--shuffle-labels", action="store_true", help="should score chance")
+    args = parser.parse_args()
+    with open(args.data, encoding="utf-8") as file:
+        records = [json.loads(line) for line in file]
+    sources, labels = ([record[key] for record in records] for key in ("source", "label"))
+    if args.shuffle_labels:
+        labels = np.random.default_rng(args.seed).permutation(labels)
+    train, test, y_train, y_test = train_test_split(
+        sources, labels, test_size=0.2, stratify=labels, random_state=args.seed
+    )
+    models = {
+        "NeuroTreeClassifier": make_pipeline(
+            FunctionTransformer(lambda sources: [from_python(source) for source in sources]),
+            NeuroTreeClassifier(random_state=args.seed, verbose=False),
+        ),
+        "LinearSVC": make_baseline(args.seed),
+    }
+    print_header(f"{len(set(labels))} labels", "accuracy", "converting, training and testing")
+    for name, model in models.items():
+        start = time.perf_counter()
+        accuracy = model.fit(train, y_train).score(test, y_test)
+        print_row(name, f"{accuracy:.2%}", f"{time.perf_counter() - start:.0f} s")
+
+
+if __name__ == "__main__":
+    main()
