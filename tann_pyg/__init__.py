@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tann_pyg.convert import from_python
     from tann_pyg.data import NeuroNode, NeuroTree, NeuroTreeDataset, NeuroTreeLoader
-    from tann_pyg.estimators import NeuroTreeClassifier, NeuroTreeRegressor, load
+    from tann_pyg.estimators import (
+        NeuroTreeClassifier,
+        NeuroTreeRegressor,
+        TANNClassifier,
+        TANNRegressor,
+        load,
+    )
 
 __version__ = "0.1.0"
 
@@ -20,6 +26,8 @@ __all__ = [
     "NeuroTreeDataset",
     "NeuroTreeLoader",
     "NeuroTreeRegressor",
+    "TANNClassifier",
+    "TANNRegressor",
     "from_python",
     "load",
 ]

@@ -1,5 +1,6 @@
-"""PyG transforms for neurotrees."""
+"""PyG transforms: merging equal subtrees, and routing through a trie."""
 
 from tann_pyg.transforms.merge_subtrees import MergeSubtrees
+from tann_pyg.transforms.trie_router import TrieRouter
 
-__all__ = ["MergeSubtrees"]
+__all__ = ["MergeSubtrees", "TrieRouter"]

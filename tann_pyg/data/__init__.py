@@ -6,6 +6,7 @@ from tann_pyg.data.loader import NeuroTreeLoader
 from tann_pyg.data.node import NeuroNode
 from tann_pyg.data.strings import StringTable, label_id
 from tann_pyg.data.tree import NeuroTree
+from tann_pyg.data.trie import Trie
 
 __all__ = [
     "NeuroNode",
@@ -13,6 +14,7 @@ __all__ = [
     "NeuroTreeDataset",
     "NeuroTreeLoader",
     "StringTable",
+    "Trie",
     "find_roots",
     "label_id",
 ]

@@ -1,7 +1,7 @@
-"""scikit-learn estimators for neurotrees."""
+"""scikit-learn estimators for neurotrees and for matrices."""
 
-from tann_pyg.estimators.classifier import NeuroTreeClassifier
 from tann_pyg.estimators.loading import load
-from tann_pyg.estimators.regressor import NeuroTreeRegressor
+from tann_pyg.estimators.tann_estimators import TANNClassifier, TANNRegressor
+from tann_pyg.estimators.tree_estimators import NeuroTreeClassifier, NeuroTreeRegressor
 
-__all__ = ["NeuroTreeClassifier", "NeuroTreeRegressor", "load"]
+__all__ = ["NeuroTreeClassifier", "NeuroTreeRegressor", "TANNClassifier", "TANNRegressor", "load"]

@@ -1,7 +1,6 @@
 """From a tree's embedding to the outputs."""
 
 import math
-from collections.abc import Callable
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -9,24 +8,22 @@ from torch import Tensor, nn
 _DROPOUT = 0.2
 
 
-class Head(nn.Module):
-    norm: nn.Module
-    """What the head does to an embedding first."""
-
-
-class LinearHead(Head):
+class LinearHead(nn.Module):
     """For regression, which the noise of a batch norm would blur."""
 
     def __init__(self, in_channels: int, out_channels: int) -> None:
         super().__init__()
-        self.norm = nn.Identity()
         self.linear = nn.Linear(in_channels, out_channels)
 
-    def forward(self, h: Tensor) -> Tensor:
-        return self.linear(F.dropout(h, _DROPOUT, self.training))
+    def features(self, h: Tensor) -> Tensor:
+        """What ``forward`` takes, from an embedding."""
+        return F.dropout(h, _DROPOUT, self.training)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.linear(features)
 
 
-class CosineHead(Head):
+class CosineHead(nn.Module):
     """For classification: a logit is the cosine between the embedding and a class's direction.
 
     A tree of unusual size cannot then be classified with unusual confidence.
@@ -38,9 +35,11 @@ class CosineHead(Head):
         self.directions = nn.Linear(in_channels, out_channels, bias=False)
         self.scale = 4 + 2 * math.log(out_channels)  # one class must be able to outweigh the rest
 
-    def forward(self, h: Tensor) -> Tensor:
-        h = F.normalize(F.dropout(self.norm(h), _DROPOUT, self.training))
-        return self.scale * F.linear(h, F.normalize(self.directions.weight))
+    def features(self, h: Tensor) -> Tensor:
+        return F.normalize(F.dropout(self.norm(h), _DROPOUT, self.training))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.scale * F.linear(features, F.normalize(self.directions.weight))
 
 
-HEADS: dict[str, Callable[[int, int], Head]] = {"linear": LinearHead, "cosine": CosineHead}
+HEADS: dict[str, type[LinearHead | CosineHead]] = {"linear": LinearHead, "cosine": CosineHead}

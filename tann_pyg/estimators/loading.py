@@ -1,15 +1,16 @@
 """Fitted estimators, back from their files."""
 
+from typing import Any
+
 from tann_pyg.data.archive import FilePath, read_archive
-from tann_pyg.estimators.base import MODEL_FORMAT, NeuroTreeEstimator
-from tann_pyg.estimators.classifier import NeuroTreeClassifier
-from tann_pyg.estimators.network import Network
-from tann_pyg.estimators.regressor import NeuroTreeRegressor
+from tann_pyg.estimators.saving import MODEL_FORMAT
+from tann_pyg.estimators.tann_estimators import TANNClassifier, TANNRegressor
+from tann_pyg.estimators.tree_estimators import NeuroTreeClassifier, NeuroTreeRegressor
 
-_ESTIMATORS = {"classifier": NeuroTreeClassifier, "regressor": NeuroTreeRegressor}
+_LOADABLE = (NeuroTreeClassifier, NeuroTreeRegressor, TANNClassifier, TANNRegressor)
 
 
-def load(path: FilePath) -> NeuroTreeEstimator:
+def load(path: FilePath) -> Any:
     """The estimator that ``save`` wrote to ``path``. Loading cannot run code.
 
     Raises:
@@ -17,11 +18,15 @@ def load(path: FilePath) -> NeuroTreeEstimator:
     """
     saved = read_archive(path, *MODEL_FORMAT)
     try:
-        estimator = _ESTIMATORS[saved["estimator"]](**saved["parameters"])
-        estimator.network_ = Network.rebuild(saved["network"])
-        estimator.history_, estimator.converter_ = saved["history"], saved["converter"]
-        estimator._restore_targets(saved["targets"])
-    except (AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        return from_saved(saved)
+    except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
         reason = f"{type(error).__name__}: {error}".partition("\n")[0]
         raise ValueError(f"{path} is damaged: its parts do not fit together ({reason}).") from error
+
+
+def from_saved(saved: dict[str, Any]) -> Any:
+    """The estimator whose ``to_saved`` gave this."""
+    kind = {kind.__name__: kind for kind in _LOADABLE}[saved["estimator"]]
+    estimator = kind(**saved["parameters"])
+    estimator._restore(saved)
     return estimator

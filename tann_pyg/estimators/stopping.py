@@ -10,15 +10,16 @@ from tann_pyg.data.arrays import Array, ranks
 
 _FEWEST = 10  # validation samples that can tell anything
 _ENOUGH = 20  # which a small data set gets, if that is at most a fifth of it
-_MOST = 2000
 
 
-def hold_out(strata: Array, fraction: float, rng: np.random.Generator) -> tuple[Array, Array]:
+def hold_out(
+    strata: Array, fraction: float, rng: np.random.Generator, most: int = 2000
+) -> tuple[Array, Array]:
     """Training and validation indices. Every stratum keeps a sample for training.
 
     There is no validation part if it would be too small to trust.
     """
-    size = min(max(round(fraction * len(strata)), min(_ENOUGH, len(strata) // 5)), _MOST)
+    size = min(max(round(fraction * len(strata)), min(_ENOUGH, len(strata) // 5)), most)
     order = rng.permutation(len(strata))
     rank, count = ranks(strata[order]), np.bincount(strata)[strata[order]]
     spare = (rank + 1 < count).nonzero()[0]

@@ -120,7 +120,7 @@ def test_a_prediction_does_not_depend_on_the_other_trees(fitted, programs, monke
     assert embedded.shape == (10, (3 + 4) * 16)
     alone = np.vstack([fitted.predict_proba([tree]) for tree in trees])
     np.testing.assert_allclose(alone, together, atol=1e-5)
-    monkeypatch.setattr("tann_pyg.estimators.network._NODES_AT_ONCE", 30)
+    monkeypatch.setattr("tann_pyg.estimators.tree_network._NODES_AT_ONCE", 30)
     np.testing.assert_allclose(fitted.transform(trees), embedded, atol=1e-4)
 
 
@@ -184,7 +184,7 @@ def test_an_interrupted_fit_leaves_the_earlier_model(fitted, programs, monkeypat
     [
         ({}, [0, 1, 0], "4 trees, but y has 3"),
         ({}, ["a"] * 4, "one class"),
-        ({}, [0.5, 1, 2, 3], "NeuroTreeRegressor"),
+        ({}, [0.5, 1, 2, 3], "Use a regressor"),
         ({}, ["a", None, "b", "a"], "needs a label"),
         ({}, None, "needs targets"),
         ({"cell": "gua"}, [0, 1] * 2, "Unknown cell 'gua'"),

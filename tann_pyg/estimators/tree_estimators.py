@@ -1,32 +1,33 @@
-"""What the classifier and the regressor share."""
+"""The classifier and the regressor for whole neurotrees."""
 
 import copy
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import torch
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import check_array, check_random_state
+from sklearn.base import TransformerMixin
+from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
-from tann_pyg.data.archive import FilePath, write_archive
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.schema import SIBLING
-from tann_pyg.estimators.network import Network
+from tann_pyg.estimators.estimator import NetworkEstimator
 from tann_pyg.estimators.objective import Objective
-from tann_pyg.estimators.training import Settings, Trainer
+from tann_pyg.estimators.saving import plain
+from tann_pyg.estimators.stopping import hold_out
+from tann_pyg.estimators.tasks import Classification, Regression
+from tann_pyg.estimators.training import Trainer
+from tann_pyg.estimators.tree_network import Samples, TreeNetwork
 from tann_pyg.nn.cells import Cell, make_cell
 
-MODEL_FORMAT = ("model", 1)
 Trees = NeuroTreeDataset | Iterable[NeuroTree]
+_EPOCHS = 14
 
 
-class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
+class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
     """An ``AAN`` and a linear model on the trees' small patterns, blended on validation data.
 
     Args:
@@ -40,6 +41,8 @@ class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
         direction: ``"up"`` or ``"both"``, as for ``AAN``.
         encoders: Your own modules for some domains. They are copied, and rule out ``save``.
         bag: Whether to use the linear model on patterns.
+        trie_depth: Above 0, a ``TrieRouter`` of this depth sends each tree to a leaf expert, which
+            reads the shared sweep and corrects the shared head.
         epochs: The most epochs. By default 14, or more for small data sets.
         batch_size: By default 16 to 64, growing with the data set.
         learning_rate: AdamW's peak rate.
@@ -53,6 +56,15 @@ class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
         converter_: The name and options of the converter that made the training trees, if one did.
     """
 
+    _counts: ClassVar = {
+        "hidden_channels": 2,
+        "detectors": 0,
+        "trie_depth": 0,
+        "epochs": 1,
+        "batch_size": 2,
+    }
+    converter_: dict[str, Any] | None
+
     def __init__(
         self,
         hidden_channels: int = 128,
@@ -65,6 +77,7 @@ class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
         direction: str = "up",
         encoders: Mapping[str, nn.Module] | None = None,
         bag: bool = True,
+        trie_depth: int = 0,
         epochs: int | None = None,
         batch_size: int | None = None,
         learning_rate: float = 4e-3,
@@ -81,6 +94,7 @@ class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
         self.direction = direction
         self.encoders = encoders
         self.bag = bag
+        self.trie_depth = trie_depth
         self.epochs = epochs
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -106,71 +120,39 @@ class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
                 raise ValueError(
                     f"There are {len(trees)} trees, but {name} has {len(values)} rows."
                 )
-        objective, learned = self._objective(y, weights)
-
         converters = _converters(everything)
         options = self._sweep_options(everything)
         del everything
-        seed = check_random_state(self.random_state).randint(2**31)
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            torch.default_generator.manual_seed(seed)
-            network, samples = Network.for_trees(
-                trees, len(objective.prior), self.bag, objective.head, **options
-            )
-            settings = Settings(*(getattr(self, name) for name in Settings._fields))
-            history = Trainer(
-                network, samples, objective, settings, np.random.default_rng(seed)
-            ).run()
 
-        # Set only now, so that an interrupted fit leaves the earlier model whole.
-        self.network_, self.history_ = network, history
-        self.converter_ = converters[0] if len(converters) == 1 else None
-        for name, value in learned.items():
-            setattr(self, name, value)
-        return self
+        def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
+            network, samples = TreeNetwork.for_trees(
+                trees, objective, self.bag, self.trie_depth, options
+            )
+            batch_size = self.batch_size or min(max(len(trees) // 16, 16), 64)
+            trainer = Trainer(samples, objective, batch_size, self.learning_rate, self.verbose, rng)
+            rest, held = hold_out(objective.strata, self.validation_fraction, rng)
+            trainer.run(network, rest, held, self.epochs or trainer.enough_epochs(rest, _EPOCHS))
+            converter = converters[0] if len(converters) == 1 else None
+            return {"network_": network, "history_": trainer.history, "converter_": converter}
+
+        return self._fit(y, weights, train)
 
     def transform(self, X: Trees) -> Array:
         """An embedding of each tree: the sweep's pooled states."""
         trees = self._new_trees(X)
         return self.network_.embed(trees).numpy()
 
-    def save(self, path: FilePath) -> None:
-        """Write the fitted model as tensors and plain values, for ``tann_pyg.load``."""
-        parameters = _plain(self.get_params(deep=False))
-        check_is_fitted(self)
-        _plain(self.network_.options)  # set_params may have replaced a module since fit
-        content = {
-            "estimator": self._kind(),
-            "parameters": parameters,
-            "network": _plain(self.network_.describe()),
-            "history": self.history_,
-            "converter": self.converter_,
-            "targets": _plain(self._describe_targets()),
-        }
-        write_archive(path, *MODEL_FORMAT, content)
+    def _describe(self) -> dict[str, Any]:
+        plain(self.network_.options)  # set_params may have replaced a module since fit
+        return super()._describe() | {"converter": self.converter_}
 
-    def _objective(self, y: Any, weights: Array) -> tuple[Objective, dict[str, Any]]:
-        """The task, and the fitted attributes that turn outputs back into targets."""
-        raise NotImplementedError
+    def _restore(self, saved: dict[str, Any]) -> None:
+        super()._restore(saved)
+        self.network_, self.converter_ = TreeNetwork.rebuild(saved["network"]), saved["converter"]
 
-    def _describe_targets(self) -> dict[str, Any]:
-        raise NotImplementedError
-
-    def _restore_targets(self, saved: dict[str, Any]) -> None:
-        raise NotImplementedError
-
-    def _kind(self) -> str:
-        return self.__sklearn_tags__().estimator_type
-
-    def _outputs(self, X: Trees) -> Tensor:
+    def _read(self, X: Trees) -> Samples:
         trees = self._new_trees(X)
-        outputs = self.network_.predict(trees).double()
-        if not outputs.isfinite().all():
-            raise ValueError(
-                f"The states of tree {int(outputs.isfinite().all(dim=1).int().argmin())} overflow: "
-                "its numbers, or its count of paths, lie far beyond those seen in training."
-            )
-        return outputs
+        return self.network_.samples(trees)
 
     def _new_trees(self, X: Trees) -> NeuroTreeDataset:
         check_is_fitted(self)
@@ -199,21 +181,7 @@ class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
         return options
 
     def _check_parameters(self) -> None:
-        for name, least in (
-            ("hidden_channels", 2),
-            ("epochs", 1),
-            ("batch_size", 2),
-            ("detectors", 0),
-        ):
-            value = getattr(self, name)
-            is_auto = value is None and name != "hidden_channels"
-            if not is_auto and not (isinstance(value, Integral) and int(value) >= least):
-                raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
-        if not (isinstance(self.learning_rate, Real) and self.learning_rate > 0):
-            raise ValueError(f"learning_rate must be positive, not {self.learning_rate!r}.")
-        fraction = self.validation_fraction
-        if not (isinstance(fraction, Real) and 0 <= fraction <= 0.5):
-            raise ValueError(f"validation_fraction must lie between 0 and 0.5, not {fraction!r}.")
+        super()._check_parameters()
         if self.cell != "auto":
             make_cell(self.cell)
         if not self.pool:
@@ -225,11 +193,43 @@ class NeuroTreeEstimator(TransformerMixin, BaseEstimator):
         return tags
 
 
-def normalized(weights: Array) -> Tensor:
-    """Sample weights with a mean of 1."""
-    if weights.ndim != 1 or (weights < 0).any() or not weights.any():
-        raise ValueError("Weights must be one number per sample, none negative and not all zero.")
-    return torch.tensor(weights / weights.mean(), dtype=torch.get_default_dtype())
+class NeuroTreeClassifier(Classification, NeuroTreeEstimator):
+    """Predicts a label for each neurotree.
+
+    Args:
+        class_weight: ``"balanced"``, or a weight for each label. The other arguments are those
+            of ``NeuroTreeEstimator``.
+    """
+
+    # scikit-learn reads the parameters off this signature, so it names them all.
+    def __init__(
+        self,
+        hidden_channels: int = 128,
+        cell: str | Cell = "auto",
+        *,
+        class_weight: str | Mapping[Any, float] | None = None,
+        aggr: Any = "position",
+        pool: str | Sequence[str] = ("root", "max", "mean"),
+        detectors: int | None = None,
+        num_layers: int = 1,
+        direction: str = "up",
+        encoders: Mapping[str, nn.Module] | None = None,
+        bag: bool = True,
+        trie_depth: int = 0,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float = 4e-3,
+        validation_fraction: float = 0.1,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool = True,
+    ) -> None:
+        given = locals()
+        super().__init__(**{name: given[name] for name in NeuroTreeEstimator._get_param_names()})
+        self.class_weight = class_weight
+
+
+class NeuroTreeRegressor(Regression, NeuroTreeEstimator):
+    """Predicts a number, or a vector, for each neurotree. See ``NeuroTreeEstimator``."""
 
 
 def _converters(batch: NeuroTree) -> list[Any]:
@@ -240,20 +240,3 @@ def _converters(batch: NeuroTree) -> list[Any]:
 def _call(converter: dict[str, Any]) -> str:
     options = ", ".join(f"{name}={value!r}" for name, value in converter["options"].items())
     return f"{converter['name']}({options})"
-
-
-def _plain(value: Any, name: str = "") -> Any:
-    """``value`` without NumPy's types. ``name`` is the parameter that it belongs to."""
-    if isinstance(value, nn.Module):
-        raise TypeError(
-            f"Cannot save this model: its {name} holds your own {type(value).__name__}, which "
-            "could not be loaded without running code. Save network_.state_dict() with "
-            "torch.save instead."
-        )
-    if isinstance(value, Mapping):
-        return {_plain(key): _plain(item, name or key) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(_plain(item, name) for item in value)
-    if isinstance(value, np.random.RandomState):
-        return None  # fit has used it up
-    return value.item() if isinstance(value, np.generic) else value

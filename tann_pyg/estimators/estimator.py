@@ -1,0 +1,96 @@
+"""What all estimators with a network share."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.utils import check_random_state
+from torch import Tensor
+
+from tann_pyg.data.arrays import Array
+from tann_pyg.estimators.objective import Objective
+from tann_pyg.estimators.saving import Savable
+
+
+class NetworkEstimator(Savable):
+    """A subclass reads the samples and builds the network; a mixin from ``tasks`` reads ``y``."""
+
+    _counts: ClassVar[dict[str, int]]
+    """The least value of each parameter that is an integer, or else has its default."""
+
+    learning_rate: Any
+    validation_fraction: float
+    random_state: Any
+    network_: Any
+    history_: list[dict[str, float]]
+
+    def _fit(
+        self,
+        y: Any,
+        weights: Array,
+        train: Callable[[Objective, np.random.Generator], dict[str, Any]],
+    ) -> Self:
+        """Call ``train`` under this estimator's seed, and adopt the attributes that it returns."""
+        objective, learned = self._objective(y, weights)
+        seed = check_random_state(self.random_state).randint(2**31)
+        with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
+            torch.default_generator.manual_seed(seed)
+            learned |= train(objective, np.random.default_rng(seed))
+        # Set only now, so that an interrupted fit leaves the earlier model whole.
+        for name, value in learned.items():
+            setattr(self, name, value)
+        return self
+
+    def _check_parameters(self) -> None:
+        defaults = type(self)().get_params()
+        for name, least in self._counts.items():
+            value = getattr(self, name)
+            if value != defaults[name] and not (
+                isinstance(value, Integral) and int(value) >= least
+            ):
+                raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
+        rate, fraction = self.learning_rate, self.validation_fraction
+        if rate != defaults["learning_rate"] and not (isinstance(rate, Real) and rate > 0):
+            raise ValueError(f"learning_rate must be positive, not {rate!r}.")
+        if not (isinstance(fraction, Real) and 0 <= fraction <= 0.5):
+            raise ValueError(f"validation_fraction must lie between 0 and 0.5, not {fraction!r}.")
+
+    def _outputs(self, X: Any) -> Tensor:
+        samples = self._read(X)
+        outputs = self.network_.predict(samples).double()
+        if not outputs.isfinite().all():
+            raise ValueError(
+                f"The network overflows on sample {outputs.isfinite().all(dim=1).int().argmin()}: "
+                "its numbers, or a DAG's count of paths, lie far beyond those seen in training."
+            )
+        return outputs
+
+    def _describe(self) -> dict[str, Any]:
+        return {
+            "network": self.network_.describe(),
+            "history": self.history_,
+            "targets": self._describe_targets(),
+        }
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        self.history_ = saved["history"]
+        self._restore_targets(saved["targets"])
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "network_")
+
+    def _read(self, X: Any) -> Any:
+        """New samples, checked, as the network takes them."""
+        raise NotImplementedError
+
+    def _objective(self, y: Any, weights: Array) -> tuple[Objective, dict[str, Any]]:
+        """The task, and the fitted attributes that turn outputs back into targets."""
+        raise NotImplementedError
+
+    def _describe_targets(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _restore_targets(self, saved: dict[str, Any]) -> None:
+        raise NotImplementedError

@@ -1,0 +1,134 @@
+"""Why a trie estimator routed and predicted as it did."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+import torch
+
+from tann_pyg.data.arrays import Array
+from tann_pyg.estimators.tann_network import Rows, TANNNetwork
+from tann_pyg.nn.experts import SparseRows
+from tann_pyg.transforms.hyperplanes import Hyperplanes
+
+Evidence = list[tuple[str, float]]
+_TERMS = 3  # of a split that its text shows
+
+
+class Step(NamedTuple):
+    """One split on a sample's route."""
+
+    node: int
+    child: int
+    features: Evidence
+    """Each feature's part in the margin: positive towards ``child``, negative away from it."""
+
+
+class Explanation(NamedTuple):
+    """One sample's way to its prediction."""
+
+    route: list[int]
+    steps: list[Step]
+    prediction: Any
+    features: Evidence
+    """Each feature's part in the prediction: positive for the class, or for a higher value."""
+
+    def __str__(self) -> str:
+        lines = [(f"node {step.node} -> {step.child}", step.features) for step in self.steps]
+        lines.append((f"predicts {self.prediction}", self.features))
+        return "\n".join(
+            f"{title}: {', '.join(f'{name} {part:+.3g}' for name, part in features)}"
+            for title, features in lines
+        )
+
+
+def feature_parts(network: TANNNetwork, rows: Rows, leaf: Array, direction: Array) -> Any:
+    """Gradient times input, for the outputs weighted by each sample's ``direction``.
+
+    A ReLU network is linear around a sample, so these parts and its biases add up to the output.
+    """
+    blocks = []
+    for part in network.parts(rows, np.arange(rows.size)):
+        x = rows.select(part)
+        values = x.values if isinstance(x, SparseRows) else x
+        with torch.enable_grad():
+            values.requires_grad_()
+            out = network.blended(network.eval().output(x, leaf[part])[None])
+            [gradient] = torch.autograd.grad(out, values, torch.from_numpy(direction[part]))
+        parts = (gradient * values.detach()).numpy()
+        layout = (parts, x.columns, x.ptr) if isinstance(x, SparseRows) else parts
+        blocks.append(scipy.sparse.csr_array(layout, shape=tuple(x.shape)))
+    return scipy.sparse.vstack(blocks, format="csr")
+
+
+def explain(
+    network: TANNNetwork,
+    rows: Rows,
+    predictions: list[Any],
+    direction: Array,
+    names: Sequence[str],
+    top: int,
+) -> Iterator[Explanation]:
+    """An explanation for each sample."""
+    rules = network.rules
+    leaf = rules.route(rows.x)
+    parts = feature_parts(network, rows, leaf, direction)
+    # A dense feature counts by its distance from the mean; a sparse one where it is present.
+    shifted = scipy.sparse.csr_array(
+        rows.x - network.center.numpy() if len(network.center) else rows.x
+    )
+
+    def strongest(columns: Array, values: Array) -> Evidence:
+        order = (-np.abs(values)).argsort(kind="stable")[:top]
+        return [(names[columns[at]], float(values[at])) for at in order if values[at]]
+
+    for sample, path in enumerate(rules.trie.paths[leaf]):
+        route = path[path >= 0].tolist()
+        columns, values = _row(shifted, sample)
+        steps = []
+        for node, child in pairwise(route):
+            weights = rules.weights[rules.split_of[node]]
+            towards = -1 if child % 2 else 1
+            found = strongest(columns, towards * weights[columns] * values) if len(weights) else []
+            steps.append(Step(node, child, found))
+        yield Explanation(route, steps, predictions[sample], strongest(*_row(parts, sample)))
+
+
+def trie_text(
+    rules: Hyperplanes, leaves: dict[int, str], names: Sequence[str], max_depth: int, decimals: int
+) -> str:
+    """The trie in the layout of scikit-learn's ``export_text``."""
+    lines = []
+    pending = [(0, 0, "")]
+    while pending:
+        node, depth, condition = pending.pop()
+        if condition:
+            lines.append(f"{'|   ' * (depth - 1)}|--- {condition}")
+        if (split := rules.split_of[node]) < 0:
+            lines.append(f"{'|   ' * depth}|--- {leaves[node]}")
+        elif depth > max_depth:
+            lines.append(f"{'|   ' * depth}|--- truncated branch")
+        else:
+            left, right = _conditions(rules, split, names, decimals)
+            pending += [(2 * split + 2, depth + 1, right), (2 * split + 1, depth + 1, left)]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _conditions(rules: Hyperplanes, split: int, names: Sequence[str], decimals: int) -> list[str]:
+    if callable(rules.split):
+        return ["split is False", "split is True"]
+    weights = rules.weights[split]
+    used = weights.nonzero()[0]
+    used = used[(-np.abs(weights[used] * rules.scales[used])).argsort(kind="stable")]
+    terms = [f"{weights[feature]:+.{decimals}g} {names[feature]}" for feature in used[:_TERMS]]
+    if len(used) > _TERMS:
+        terms.append(f"+ ... ({len(used) - _TERMS} more)")
+    total = names[used[0]] if len(used) == 1 and weights[used[0]] == 1 else " ".join(terms)
+    return [f"{total} {sign} {rules.thresholds[split]:.{decimals}f}" for sign in ("< ", ">=")]
+
+
+def _row(matrix: Any, row: int) -> tuple[Array, Array]:
+    entries = slice(*matrix.indptr[row : row + 2])
+    return matrix.indices[entries], matrix.data[entries]

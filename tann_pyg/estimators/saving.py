@@ -1,0 +1,53 @@
+"""Fitted estimators as tensors and plain values."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from tann_pyg.data.archive import FilePath, write_archive
+
+MODEL_FORMAT = ("model", 1)
+
+
+class Savable(BaseEstimator):
+    """An estimator whose file ``tann_pyg.load`` reads without running code."""
+
+    def save(self, path: FilePath) -> None:
+        """Write the fitted model. An earlier file is replaced only once the new one is whole."""
+        write_archive(path, *MODEL_FORMAT, self.to_saved())
+
+    def to_saved(self) -> dict[str, Any]:
+        """What ``save`` writes."""
+        parameters = plain(self.get_params(deep=False))
+        check_is_fitted(self)
+        # A user's subclass is saved as the estimator that it extends.
+        kind = next(k for k in type(self).__mro__ if k.__module__.startswith("tann_pyg."))
+        return {"estimator": kind.__name__, "parameters": parameters, **plain(self._describe())}
+
+    def _describe(self) -> dict[str, Any]:
+        """The fitted state."""
+        raise NotImplementedError
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        """Take back the state that ``_describe`` gave."""
+        raise NotImplementedError
+
+
+def plain(value: Any, name: str = "") -> Any:
+    """``value`` without NumPy's types. ``name`` is the parameter that it belongs to."""
+    if callable(value):
+        raise TypeError(
+            f"Cannot save this model: its {name} holds your own "
+            f"{getattr(value, '__name__', type(value).__name__)}, which could not be loaded "
+            "without running code. Save network_.state_dict() with torch.save instead."
+        )
+    if isinstance(value, Mapping):
+        return {plain(key): plain(item, name or key) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(plain(item, name) for item in value)
+    if isinstance(value, np.random.RandomState):
+        return None  # fit has used it up
+    return value.item() if isinstance(value, np.generic) else value

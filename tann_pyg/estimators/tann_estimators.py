@@ -1,0 +1,304 @@
+"""The classifier and the regressor that route the rows of a matrix to small experts."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse
+import torch
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from tann_pyg.data import Trie
+from tann_pyg.data.arrays import Array, offsets
+from tann_pyg.data.matrices import Matrix, as_matrix
+from tann_pyg.estimators.estimator import NetworkEstimator
+from tann_pyg.estimators.explanations import Explanation, explain, trie_text
+from tann_pyg.estimators.growth import grow
+from tann_pyg.estimators.objective import Objective
+from tann_pyg.estimators.stopping import hold_out
+from tann_pyg.estimators.tann_network import Design, Rows, TANNNetwork
+from tann_pyg.estimators.tasks import Classification, Regression
+from tann_pyg.estimators.training import Trainer
+from tann_pyg.transforms.hyperplanes import Hyperplanes, Split
+
+_EPOCHS = 12
+_CHECKS = {"accept_sparse": "csr", "dtype": "numeric"}
+
+
+class TANNEstimator(NetworkEstimator):
+    """A trie that sends each sample to a small network (arXiv 2406.10270).
+
+    ``X`` may be dense or sparse, and needs no scaling.
+
+    Args:
+        depth: The most splits on a route, or ``"auto"`` to split only where held-out loss falls.
+        hidden_channels: The width of each expert's hidden layer.
+        combine: ``"leaf"``, ``"sum"`` or ``"chain"``, as for ``TANN``.
+        trunk: Whether all experts share a first layer. A chain always does.
+        split: ``"learned"``, ``"balanced"``, ``"threshold"`` or a function, as for ``TrieRouter``.
+        min_samples_leaf: The fewest training samples that a leaf may have.
+        dropout: After hidden layers. By default it grows with their width.
+        input_dropout: By default it grows with the number of features that a sample has.
+        epochs: The most epochs for the root; each level then gets a third of what the root used.
+        batch_size: By default 16 to 256, growing with the data set.
+        learning_rate: Adam's peak rate.
+        validation_fraction: The share of samples that decides when to stop and where to split.
+        random_state: A seed, which makes ``fit`` repeat on one machine.
+        verbose: Whether to show a progress bar for each level.
+
+    Attributes:
+        trie_: The trie's shape.
+        network_: The torch module; ``network_.tann`` is the ``TANN``.
+        leaf_samples_: How many training samples end in each trie node.
+        history_: Each epoch's ``loss`` and, for the root, its ``validation_loss``.
+    """
+
+    _counts: ClassVar = {
+        "depth": 0,
+        "hidden_channels": 1,
+        "min_samples_leaf": 1,
+        "epochs": 1,
+        "batch_size": 2,
+    }
+    leaf_samples_: Array
+    leaf_outputs_: Array
+
+    def __init__(
+        self,
+        depth: int | str = "auto",
+        hidden_channels: int = 256,
+        combine: str = "leaf",
+        *,
+        trunk: bool = False,
+        split: Split = "learned",
+        min_samples_leaf: int = 10,
+        dropout: float | None = None,
+        input_dropout: float | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float = 3e-3,
+        validation_fraction: float = 0.1,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.depth = depth
+        self.hidden_channels = hidden_channels
+        self.combine = combine
+        self.trunk = trunk
+        self.split = split
+        self.min_samples_leaf = min_samples_leaf
+        self.dropout = dropout
+        self.input_dropout = input_dropout
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @property
+    def trie_(self) -> Trie:
+        return self.network_.rules.trie
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Train a new model."""
+        self._check_parameters()
+        # A stand-in takes the features' count and names, which are not ours until the fit is done.
+        seen = copy.copy(self)
+        many = not is_classifier(self)
+        X, y = validate_data(seen, X, y, multi_output=many, y_numeric=many, **_CHECKS)
+        x = as_matrix(X)
+
+        def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
+            design = self._design(x, len(objective.prior))
+            network = TANNNetwork.for_matrix(x, design, Hyperplanes.root(x, self.split))
+            rows = network.rows(x, network.prior.numpy().dtype)
+            batch_size = self.batch_size or min(max(rows.size // 16, 16), 256)
+            trainer = Trainer(rows, objective, batch_size, self.learning_rate, self.verbose, rng)
+            rest, held = hold_out(objective.strata, self.validation_fraction, rng, most=20_000)
+            epochs = self.epochs or trainer.enough_epochs(rest, _EPOCHS)
+            depth = None if self.depth == "auto" else int(self.depth)
+            network = grow(network, trainer, rest, held, epochs, depth, self.min_samples_leaf)
+            return {"network_": network, "history_": trainer.history} | _leaves(
+                network, x, objective
+            )
+
+        self._fit(y, np.ones(len(y)), train)
+        self._adopt_features(seen.n_features_in_, getattr(seen, "feature_names_in_", None))
+        return self
+
+    def apply(self, X: Any) -> Array:
+        """The number of the trie node in which each sample ends."""
+        x = self._matrix(X)
+        return self.network_.rules.route(x)
+
+    def decision_path(self, X: Any) -> scipy.sparse.csr_matrix:
+        """``[samples, nodes]``, with a 1 for each node on a sample's route."""
+        leaf = self.apply(X)
+        paths = self.trie_.paths[leaf]
+        nodes, starts = paths[paths >= 0], offsets(self.trie_.depths[leaf] + 1)
+        return scipy.sparse.csr_matrix(
+            (np.ones_like(nodes), nodes, starts), (len(leaf), len(self.trie_))
+        )
+
+    def export_text(
+        self, feature_names: Sequence[str] | None = None, max_depth: int = 10, decimals: int = 2
+    ) -> str:
+        """The splits in words, and each leaf's training samples."""
+        check_is_fitted(self)
+        leaves = {
+            leaf: f"{self._leaf_text(self.leaf_outputs_[leaf], decimals)}, "
+            f"samples: {self.leaf_samples_[leaf]}"
+            for leaf in self.trie_.leaves.tolist()
+        }
+        names = self._names(feature_names)
+        return trie_text(self.network_.rules, leaves, names, max_depth, decimals)
+
+    def explain(
+        self, X: Any, feature_names: Sequence[str] | None = None, top: int = 5
+    ) -> list[Explanation]:
+        """Each sample's route, and the ``top`` signed features behind each split and the result."""
+        rows = self._read(X)
+        predictions = self.predict(X)
+        names = self._names(feature_names)
+        direction = self._direction(predictions)
+        return list(explain(self.network_, rows, predictions.tolist(), direction, names, top))
+
+    def _design(self, x: Matrix, out_channels: int) -> Design:
+        is_sparse = scipy.sparse.issparse(x)
+        dropout, input_dropout = self.dropout, self.input_dropout
+        # Dropout pays only where there is redundancy, which a few features or units lack.
+        if dropout is None:
+            dropout = np.clip(0.1 * np.log2(self.hidden_channels / 32), 0, 0.5) * is_classifier(
+                self
+            )
+        if input_dropout is None:
+            features = x.size / x.shape[0]  # a sparse matrix's size counts its entries
+            input_dropout = np.clip(
+                0.1 * np.log2(max(features, 1) / 16), 0, 0.5 if is_sparse else 0.2
+            )
+        for name, rate in (("dropout", dropout), ("input_dropout", input_dropout)):
+            if not 0 <= rate < 1:
+                raise ValueError(f"{name} must be at least 0 and below 1, not {rate!r}.")
+        shape = (x.shape[1], int(self.hidden_channels), out_channels)
+        return Design(
+            *shape, self.combine, self.trunk, is_sparse, float(input_dropout), float(dropout)
+        )
+
+    def _matrix(self, X: Any) -> Matrix:
+        """New samples, as sparse or dense as those of ``fit``."""
+        check_is_fitted(self)
+        x = as_matrix(validate_data(self, X, reset=False, **_CHECKS))
+        if self.network_.design.sparse:
+            return scipy.sparse.csr_array(x)
+        return x.toarray() if scipy.sparse.issparse(x) else x
+
+    def _read(self, X: Any) -> Rows:
+        x = self._matrix(X)
+        # In double precision, so that rounding does not make a result depend on its batch.
+        return self.network_.rows(x, np.float64)
+
+    def _names(self, given: Sequence[str] | None) -> list[str]:
+        names = getattr(self, "feature_names_in_", None) if given is None else given
+        if names is None:
+            return [f"feature_{number}" for number in range(self.n_features_in_)]
+        if len(names) != self.n_features_in_:
+            raise ValueError(f"There are {self.n_features_in_} features, but {len(names)} names.")
+        return list(map(str, names))
+
+    def _adopt_features(self, count: int, names: Sequence[str] | None) -> None:
+        self.n_features_in_ = count
+        self.__dict__.pop("feature_names_in_", None)
+        if names is not None:
+            self.feature_names_in_ = np.array(names, dtype=object)
+
+    def _describe(self) -> dict[str, Any]:
+        names = getattr(self, "feature_names_in_", None)
+        return super()._describe() | {
+            "feature_names": None if names is None else names.tolist(),
+            "leaves": [torch.tensor(self.leaf_samples_), torch.tensor(self.leaf_outputs_)],
+        }
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        super()._restore(saved)
+        self.network_ = TANNNetwork.rebuild(saved["network"])
+        self.leaf_samples_, self.leaf_outputs_ = (values.numpy() for values in saved["leaves"])
+        self._adopt_features(self.network_.design.in_channels, saved["feature_names"])
+
+    def _leaf_text(self, outputs: Array, decimals: int) -> str:
+        raise NotImplementedError
+
+    def _direction(self, predictions: Array) -> Array:
+        """``[samples, outputs]``, the weights of the outputs whose sum is to be explained."""
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class TANNClassifier(Classification, TANNEstimator):
+    """Predicts a label for each row. The arguments are those of ``TANNEstimator``.
+
+    Args:
+        class_weight: ``"balanced"``, or a weight for each label.
+    """
+
+    # scikit-learn reads the parameters off this signature, so it names them all.
+    def __init__(
+        self,
+        depth: int | str = "auto",
+        hidden_channels: int = 256,
+        combine: str = "leaf",
+        *,
+        class_weight: str | Mapping[Any, float] | None = None,
+        trunk: bool = False,
+        split: Split = "learned",
+        min_samples_leaf: int = 10,
+        dropout: float | None = None,
+        input_dropout: float | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float = 3e-3,
+        validation_fraction: float = 0.1,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool = False,
+    ) -> None:
+        given = locals()
+        super().__init__(**{name: given[name] for name in TANNEstimator._get_param_names()})
+        self.class_weight = class_weight
+
+    def _leaf_text(self, outputs: Array, decimals: int) -> str:
+        return f"class: {self.classes_[outputs.argmax()]} ({outputs.max():.0%})"
+
+    def _direction(self, predictions: Array) -> Array:
+        """The predicted class against the mean of the others."""
+        is_predicted = predictions[:, None] == self.classes_
+        return np.where(is_predicted, 1, -1 / (len(self.classes_) - 1))
+
+
+class TANNRegressor(Regression, TANNEstimator):
+    """Predicts a number, or a vector, for each row. See ``TANNEstimator``."""
+
+    def _leaf_text(self, outputs: Array, decimals: int) -> str:
+        means = outputs * self.target_scale_.ravel() + self.target_mean_.ravel()
+        return f"value: [{', '.join(f'{mean:.{decimals}f}' for mean in means)}]"
+
+    def _direction(self, predictions: Array) -> Array:
+        """The target in its own units; the sum of several."""
+        return np.tile(self.target_scale_.ravel(), (len(predictions), 1))
+
+
+def _leaves(network: TANNNetwork, x: Matrix, objective: Objective) -> dict[str, Array]:
+    """Each node's count of samples, and their classes' shares or their mean standardised target."""
+    leaf, targets = network.rules.route(x), objective.targets.numpy()
+    counts = np.bincount(leaf, minlength=len(network.rules.trie))
+    totals = np.zeros((len(counts), len(objective.prior)))
+    if targets.ndim == 1:
+        np.add.at(totals, (leaf, targets), 1)
+    else:
+        np.add.at(totals, leaf, targets)
+    return {"leaf_samples_": counts, "leaf_outputs_": totals / np.maximum(counts, 1)[:, None]}

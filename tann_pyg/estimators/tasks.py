@@ -1,0 +1,118 @@
+"""Classification and regression: from ``y`` to an objective, and from outputs back."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import check_array, column_or_1d, compute_sample_weight
+from torch import Tensor
+
+from tann_pyg.data.arrays import Array
+from tann_pyg.estimators.estimator import NetworkEstimator
+from tann_pyg.estimators.objective import Objective
+
+_LABEL_SMOOTHING = 0.1
+
+
+class Classification(ClassifierMixin, NetworkEstimator):
+    """Predicts a label.
+
+    Attributes:
+        classes_: The labels, sorted, as the columns of ``predict_proba`` are.
+    """
+
+    classes_: Array
+    class_weight: Any
+
+    def predict(self, X: Any) -> Array:
+        """The most probable label of each sample."""
+        best = self._outputs(X).argmax(dim=1).numpy()
+        return self.classes_[best]
+
+    def predict_proba(self, X: Any) -> Array:
+        """``[samples, classes]``, calibrated on the validation samples."""
+        return self._outputs(X).softmax(dim=1).numpy()
+
+    def _objective(self, y: Any, weights: Array) -> tuple[Objective, dict[str, Any]]:
+        y = column_or_1d(y, warn=True)
+        if y.dtype == object and any(label is None or label != label for label in y):
+            raise ValueError("y holds None or NaN. Every sample needs a label.")
+        classes, codes = np.unique(y, return_inverse=True)
+        if y.dtype.kind == "f" and not (np.isfinite(classes) & (classes == classes.round())).all():
+            raise ValueError("y holds continuous values or NaN, not labels. Use a regressor.")
+        if len(classes) < 2:
+            raise ValueError(f"y has one class only, {classes.tolist()[0]!r}; fit needs two.")
+        share = _normalized(weights * compute_sample_weight(self.class_weight, y))
+        targets = torch.from_numpy(codes)
+        frequency = (targets.bincount(share) / len(y)).clamp(min=1e-6)
+
+        def loss(logits: Tensor, targets: Tensor, training: bool) -> Tensor:
+            log_p = logits.log_softmax(dim=1)
+            losses = F.nll_loss(log_p, targets, reduction="none")
+            # Smoothing towards the prior, not towards even odds, leaves rare classes rare.
+            return losses.lerp(-log_p @ frequency, _LABEL_SMOOTHING) if training else losses
+
+        step = min(2 * len(classes), 20)  # the loss curves less where more classes share the odds
+        objective = Objective(targets, share, frequency.log(), loss, codes, step, head="cosine")
+        return objective, {"classes_": classes}
+
+    def _describe_targets(self) -> dict[str, Any]:
+        return {"classes": self.classes_.tolist(), "dtype": self.classes_.dtype.str}
+
+    def _restore_targets(self, saved: dict[str, Any]) -> None:
+        self.classes_ = np.array(saved["classes"], dtype=saved["dtype"])
+
+
+class Regression(RegressorMixin, NetworkEstimator):
+    """Predicts a number or a vector, of any scale.
+
+    Attributes:
+        target_mean_: The targets' mean, in the shape of one target.
+        target_scale_: Their standard deviation.
+    """
+
+    target_mean_: Array
+    target_scale_: Array
+
+    def predict(self, X: Any) -> Array:
+        """A target for each sample, in the shape and scale that ``fit`` was given."""
+        outputs = self._outputs(X).numpy().reshape(-1, *self.target_mean_.shape)
+        return outputs * self.target_scale_ + self.target_mean_
+
+    def _objective(self, y: Any, weights: Array) -> tuple[Objective, dict[str, Any]]:
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        share, columns = _normalized(weights), y.reshape(len(y), -1)
+        scaler = StandardScaler().fit(columns, sample_weight=weights)
+        targets = torch.tensor(scaler.transform(columns), dtype=share.dtype)
+        prior, strata = torch.zeros(targets.size(1)), np.zeros(len(y), dtype=np.int64)
+        return Objective(
+            targets, share, prior, _squared_error, strata, stable_step=0.5, head="linear"
+        ), {
+            "target_mean_": scaler.mean_.reshape(y.shape[1:]),
+            "target_scale_": np.sqrt(scaler.var_).reshape(y.shape[1:]),
+        }
+
+    def _describe_targets(self) -> dict[str, Any]:
+        return {"mean": self.target_mean_.tolist(), "scale": self.target_scale_.tolist()}
+
+    def _restore_targets(self, saved: dict[str, Any]) -> None:
+        self.target_mean_, self.target_scale_ = np.array(saved["mean"]), np.array(saved["scale"])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+def _squared_error(outputs: Tensor, targets: Tensor, training: bool) -> Tensor:
+    return (outputs - targets).square().sum(dim=1)
+
+
+def _normalized(weights: Array) -> Tensor:
+    """Sample weights with a mean of 1."""
+    if weights.ndim != 1 or (weights < 0).any() or not weights.any():
+        raise ValueError("Weights must be one number per sample, none negative and not all zero.")
+    return torch.tensor(weights / weights.mean(), dtype=torch.get_default_dtype())

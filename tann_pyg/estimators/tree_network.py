@@ -1,0 +1,165 @@
+"""The model inside the neurotree estimators: a sweep, and a bag of patterns."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor, nn
+
+from tann_pyg.data import NeuroTreeDataset
+from tann_pyg.data.arrays import Array
+from tann_pyg.estimators.bag import Bag, find_occurrences
+from tann_pyg.estimators.heads import HEADS
+from tann_pyg.estimators.model import Model
+from tann_pyg.estimators.objective import Objective
+from tann_pyg.estimators.patterns import KINDS
+from tann_pyg.nn import AAN, TANN, NumericEncoder, TokenEncoder
+from tann_pyg.transforms import TrieRouter
+
+_ENCODERS = {kind.__name__: kind for kind in (NumericEncoder, TokenEncoder)}
+_TOKEN_DROPOUT = 0.2
+_NODES_AT_ONCE = 50_000
+_TREES_PER_LEAF = 20
+_EMBEDDING_RATE = 3  # times the others', since a row is met in few steps
+_WEIGHT_DECAY = 0.3
+_DECAY_STEPS = 130  # a longer epoch gets the decay of one this long
+
+
+class Samples(NamedTuple):
+    """Trees, their rows for the bag, and their leaves in the trie."""
+
+    trees: NeuroTreeDataset
+    rows: scipy.sparse.csr_array | None
+    leaf: Tensor | None
+
+    @property
+    def size(self) -> int:
+        return len(self.trees)
+
+
+class TreeNetwork(Model):
+    """Its paths are the sweep, with a head and perhaps leaf experts, and those of the bag."""
+
+    def __init__(
+        self,
+        aan: AAN,
+        options: dict[str, Any],
+        out_channels: int,
+        head: str,
+        bag: Bag | None,
+        router: TrieRouter | None,
+    ) -> None:
+        super().__init__(1 if bag is None else 1 + KINDS, out_channels)
+        self.aan, self.options, self.bag, self.router = aan, options, bag, router
+        self.head_name = head
+        self.head = HEADS[head](aan.embedding_channels, out_channels)
+        self.experts = None
+        if router is not None:
+            self.experts = TANN(router.trie, lambda: _silent(aan.embedding_channels, out_channels))
+
+    @classmethod
+    def for_trees(
+        cls,
+        trees: NeuroTreeDataset,
+        objective: Objective,
+        with_bag: bool,
+        trie_depth: int,
+        options: dict[str, Any],
+    ) -> tuple["TreeNetwork", Samples]:
+        """A new network for these training trees. ``options`` are those of ``AAN``."""
+        aan = AAN.from_trees(trees, token_dropout=_TOKEN_DROPOUT, **options)
+        bag, rows, router = None, None, None
+        if with_bag:
+            occurrences = find_occurrences(trees)
+            bag = Bag.from_occurrences(occurrences, len(objective.prior))
+            bag, rows = (bag, bag.vectorize(occurrences)) if len(bag.patterns) else (None, None)
+        if trie_depth:
+            router = TrieRouter(trie_depth, min_samples_leaf=_TREES_PER_LEAF).fit(trees)
+        network = cls(aan, options, len(objective.prior), objective.head, bag, router)
+        return network, Samples(trees, rows, router and router.route(trees))
+
+    def samples(self, trees: NeuroTreeDataset) -> Samples:
+        """New trees, ready for ``forward``."""
+        rows = None if self.bag is None else self.bag.vectorize(find_occurrences(trees))
+        return Samples(trees, rows, self.router and self.router.route(trees))
+
+    def forward(self, samples: Samples, indices: Array) -> Tensor:
+        h = self.head.features(self.aan(samples.trees.batch(indices)))
+        swept = self.head(h)
+        if self.experts is not None and samples.leaf is not None:
+            swept = swept + self.experts(h, samples.leaf[indices])
+        if self.bag is None:
+            return swept[None]
+        return torch.cat([swept[None], self.bag(samples.rows, indices)])
+
+    @torch.no_grad()
+    def embed(self, trees: NeuroTreeDataset) -> Tensor:
+        """The sweep's pooled states, as its head sees them."""
+        self.eval()
+        parts = self.parts(Samples(trees, None, None), np.arange(len(trees)))
+        return torch.cat([self.head.features(self.aan(trees.batch(part))) for part in parts])
+
+    def parts(self, samples: Samples, indices: Array) -> Iterable[Array]:
+        run = samples.trees.node_counts[indices].cumsum() // _NODES_AT_ONCE
+        return np.split(indices, np.diff(run).nonzero()[0] + 1)
+
+    def optimizers(
+        self, samples: Samples, objective: Objective, rate: float, batch_size: int
+    ) -> list[torch.optim.Optimizer]:
+        tables = [m.weight for m in self.aan.modules() if isinstance(m, nn.Embedding)]
+        special = {*tables, *([] if self.bag is None else [self.bag.table])}
+        rest = [parameter for parameter in self.parameters() if parameter not in special]
+        groups = [{"params": rest}, {"params": tables, "lr": rate * _EMBEDDING_RATE}]
+        decay = _WEIGHT_DECAY * min(1, _DECAY_STEPS * batch_size / samples.size)
+        adam = torch.optim.AdamW(groups, rate, weight_decay=decay, fused=True)
+        if self.bag is None:
+            return [adam]
+        # Plain descent touches only a batch's rows, and does not inflate rare patterns.
+        step = objective.stable_step / self.bag.curvature(samples.rows, batch_size)
+        return [adam, torch.optim.SGD([self.bag.table], step)]
+
+    def describe(self) -> dict[str, Any]:
+        """The tensors and plain values from which ``rebuild`` makes this network again."""
+        encoders: dict[str, Any] = {name: self.aan.encoders[name] for name in self.aan.encoders}
+        first: Any = self.aan.convs[0]
+        dimensions = first.cell.dimensions
+        return {
+            "encoders": {
+                domain: [type(encoder).__name__, encoder.arguments()]
+                for domain, encoder in encoders.items()
+            },
+            "options": {name: value for name, value in self.options.items() if name != "encoders"}
+            | {"edge_dim": dimensions.edge_dim, "sibling_dim": dimensions.sibling_dim},
+            "out_channels": len(self.prior),
+            "head": self.head_name,
+            "num_patterns": None if self.bag is None else len(self.bag.patterns),
+            "router": self.router and self.router.describe(),
+            "state": dict(self.state_dict()),
+        }
+
+    @classmethod
+    def rebuild(cls, saved: dict[str, Any]) -> "TreeNetwork":
+        """The network that ``describe`` described."""
+        out_channels, num_patterns = saved["out_channels"], saved["num_patterns"]
+        router = saved["router"] and TrieRouter.rebuild(saved["router"])
+        # No weights are drawn or allocated: the saved tensors take their place.
+        with torch.device("meta"):
+            encoders = {
+                domain: _ENCODERS[kind](**arguments)
+                for domain, (kind, arguments) in saved["encoders"].items()
+            }
+            bag = None if num_patterns is None else Bag(num_patterns, out_channels)
+            aan = AAN(encoders, **saved["options"])
+            network = cls(aan, saved["options"], out_channels, saved["head"], bag, router)
+        network.load_state_dict(saved["state"], assign=True)
+        return network.eval()
+
+
+def _silent(in_channels: int, out_channels: int) -> nn.Linear:
+    """An expert that starts with nothing to add."""
+    expert = nn.Linear(in_channels, out_channels)
+    for parameter in expert.parameters():
+        nn.init.zeros_(parameter)
+    return expert

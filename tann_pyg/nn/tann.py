@@ -1,0 +1,166 @@
+"""A Trie-Augmented Neural Network."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Batch
+from torch_geometric.data.data import BaseData
+from torch_geometric.nn.inits import reset
+
+from tann_pyg.data import Trie
+from tann_pyg.data.arrays import Array, inverse, to_array
+from tann_pyg.nn.experts import ExpertList, MLPBank, SparseRows
+
+COMBINES = ("leaf", "chain", "sum")
+
+
+def expert_nodes(trie: Trie, combine: str) -> Array:
+    """The nodes that hold an expert: those that a sample can make use of."""
+    if combine not in COMBINES:
+        raise ValueError(f"Unknown combine {combine!r}. Choose one of {', '.join(COMBINES)}.")
+    return trie.leaves if combine == "leaf" and not trie.stops_anywhere else np.arange(len(trie))
+
+
+class TANN(nn.Module):
+    r"""A network in each node of a trie ("Trie-Augmented Neural Networks", arXiv 2406.10270).
+
+    For a sample whose route is :math:`n_0, \dots, n_k`, ``combine`` gives
+
+    * ``"leaf"``: :math:`f_{n_k}(x)`, as in the paper's experiments;
+    * ``"chain"``: :math:`f_{n_k}(\dots f_{n_0}(x))`, as in its definition;
+    * ``"sum"``: :math:`\sum_i f_{n_i}(x)`.
+
+    Each expert sees all its samples at once. One that has none gets no gradient.
+
+    Args:
+        trie: A fitted router's ``trie``.
+        make_expert: Makes one module, from tensors or from a PyG ``Batch`` to a row per sample. If
+            it takes an argument, that is the node: an integer with ``depth`` and ``is_leaf``.
+            An ``MLPBank`` may stand in its place.
+        combine: See above. ``"leaf"`` makes no experts where no route can end.
+        trunk: A module that all samples pass first. It may turn graphs into vectors.
+    """
+
+    def __init__(
+        self,
+        trie: Trie,
+        make_expert: Callable[..., nn.Module] | MLPBank,
+        combine: str = "leaf",
+        trunk: nn.Module | None = None,
+    ) -> None:
+        super().__init__()
+        if not isinstance(trie, Trie):
+            raise TypeError(f"TANN takes a Trie, such as router.trie, not a {type(trie).__name__}.")
+        self.trie, self.combine, self.trunk = trie, combine, trunk
+        nodes = expert_nodes(trie, combine)
+        self.expert_of = np.full(len(trie), -1)
+        self.expert_of[nodes] = np.arange(len(nodes))
+        self.experts: MLPBank | ExpertList
+        if isinstance(make_expert, MLPBank):
+            if make_expert.num_experts != len(nodes):
+                make_expert.resize(len(nodes))
+            self.experts = make_expert
+        elif isinstance(make_expert, nn.Module):
+            raise TypeError("make_expert must make a new module on each call: pass lambda: Net().")
+        else:
+            parameters = inspect.signature(make_expert).parameters.values()
+            takes_node = any(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters)
+            self.experts = ExpertList(
+                make_expert(trie[node]) if takes_node else make_expert() for node in nodes
+            )
+
+    def reset_parameters(self) -> None:
+        reset(self.experts)
+        reset(self.trunk)
+
+    def expert(self, node: int) -> nn.Module:
+        """The module in a trie node."""
+        if isinstance(self.experts, MLPBank) or self.expert_of[node] < 0:
+            raise ValueError(f"Node {node} has no module of its own.")
+        return self.experts[self.expert_of[node]]
+
+    # The groups depend on the routes, so a compiled model would recompile for every batch.
+    @torch.compiler.disable
+    def forward(self, x: Any, leaf: Tensor | Array | None = None) -> Tensor:
+        """A row for each sample.
+
+        Args:
+            x: A tensor with a row per sample, a sparse matrix, or a ``Batch`` of graphs.
+            leaf: Each sample's trie node, from the router; by default ``x.leaf``.
+        """
+        if leaf is None and (leaf := getattr(x, "leaf", None)) is None:
+            raise ValueError("TANN needs each sample's leaf: pass it, or route the graphs first.")
+        if isinstance(x, BaseData) and not isinstance(x, Batch):
+            x = Batch.from_data_list([x])
+        x = self._prepare(x if self.trunk is None else self.trunk(x))
+        stops = self._checked(leaf, x.num_graphs if isinstance(x, Batch) else x.shape[0])
+        if self.combine == "leaf":
+            out = self.experts(x, self.expert_of[stops])
+        else:
+            out = self._sum(x, stops) if self.combine == "sum" else self._chain(x, stops)
+        # Experts may return different types under autocast; the routes must not decide.
+        if out.is_floating_point() and torch.is_autocast_enabled(out.device.type):
+            out = out.to(torch.get_autocast_dtype(out.device.type))
+        return self.experts.involve_idle(out) if isinstance(self.experts, ExpertList) else out
+
+    def _sum(self, x: Any, stops: Array) -> Tensor:
+        paths = self.trie.paths[stops]
+        rows, depths = (paths >= 0).nonzero()
+        parts = self.experts(x, paths[rows, depths], rows)
+        total = parts.new_zeros(len(stops), *parts.shape[1:])
+        return total.index_add_(0, torch.as_tensor(rows, device=parts.device), parts)
+
+    def _chain(self, x: Any, stops: Array) -> Tensor:
+        samples, finished, outputs = np.arange(len(stops)), [], []
+        for nodes in self.trie.paths[stops].T:
+            nodes = nodes[samples]
+            # Apart, since a last expert's output need not be as wide as one that is passed on.
+            is_last = nodes == stops[samples]
+            if is_last.any():
+                outputs.append(self.experts(x, nodes[is_last], is_last.nonzero()[0]))
+                finished.append(samples[is_last])
+            if is_last.all():
+                break
+            x = self.experts(x, nodes[~is_last], (~is_last).nonzero()[0])
+            samples = samples[~is_last]
+        if len({output.shape[1:] for output in outputs}) > 1:
+            shapes = sorted({tuple(output.shape[1:]) for output in outputs})
+            raise ValueError(f"The last experts of all routes must return one shape, not {shapes}.")
+        out = torch.cat(outputs)
+        place = torch.as_tensor(inverse(np.concatenate(finished)), device=out.device)
+        return out.index_select(0, place)
+
+    def _prepare(self, x: Any) -> Any:
+        if not scipy.sparse.issparse(x) and getattr(x, "layout", torch.strided) == torch.strided:
+            return x
+        if isinstance(self.experts, MLPBank):
+            rows = SparseRows.from_matrix(x)
+            return rows._replace(values=rows.values.to(next(self.experts.parameters())))
+        if isinstance(x, Tensor):
+            return x
+        x, dtype = x.tocoo(), torch.get_default_dtype()
+        index = np.array([x.row, x.col])
+        return torch.sparse_coo_tensor(index, x.data, x.shape, dtype=dtype, check_invariants=False)
+
+    def _checked(self, leaf: Tensor | Array, size: int) -> Array:
+        stops = to_array(leaf) if isinstance(leaf, Tensor) else np.asarray(leaf)
+        if stops.shape != (size,) or stops.dtype.kind not in "iu" or not size:
+            raise ValueError(
+                f"leaf must hold one integer for each of the {size} samples, of which there must "
+                f"be some, but is {stops.dtype} of shape {list(stops.shape)}."
+            )
+        valid = (stops >= 0) & (stops < len(self.trie))
+        if not valid.all() or not (valid := self.expert_of[stops] >= 0).all():
+            raise ValueError(
+                f"leaf holds {stops[~valid][0]}, where no route of {self.trie} ends. It must hold "
+                "node numbers, as the router gives them."
+            )
+        return stops.astype(np.int64, copy=False)
+
+    def __repr__(self) -> str:
+        return f"TANN({self.trie}, combine={self.combine})"
