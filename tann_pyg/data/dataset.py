@@ -84,7 +84,9 @@ class NeuroTreeDataset(Dataset):
 
         With ``hints`` it carries heights and labels of equal subtrees, which ``AAN`` reuses.
         """
-        chosen = np.arange(len(self)) if indices is None else np.asarray(indices, dtype=np.int64)
+        chosen = np.arange(len(self)) if indices is None else np.asarray(indices)
+        if chosen.dtype == bool:
+            chosen = np.arange(len(self))[chosen]
         if not len(chosen):
             raise ValueError("A batch needs at least one tree.")
         if self.transform is not None:

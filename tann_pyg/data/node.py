@@ -36,6 +36,11 @@ class NeuroNode:
         edge_attr: Any = None,
         ordered: bool = True,
     ) -> None:
+        if not isinstance(domain, str):
+            raise TypeError(
+                f"A node's second argument is its domain's name, not {domain!r:.80}. "
+                "Pass children as children=[...]."
+            )
         self.x = x
         self.domain = domain
         self.children = list(children)
@@ -56,7 +61,7 @@ class NeuroNode:
                 owners[domain].append(index)
             if node.edge_attr is not None:
                 edge_attrs[len(links)] = node._per_child("edge_attr", node.edge_attr, 1)
-            if node.adjacency is not None:
+            if node.adjacency is not None and (node.children or len(node.adjacency)):
                 matrix = node._per_child("adjacency", node.adjacency, 2)
                 pairs = (matrix if matrix.dim() == 2 else matrix.any(dim=2)).nonzero().t()
                 pairs = pairs[:, pairs[0] != pairs[1]]

@@ -1,6 +1,6 @@
 """Users' values as payload tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -9,23 +9,40 @@ from torch import Tensor
 
 from tann_pyg.data.strings import label_id
 
+_LARGE = 2**20  # from here on, single precision cannot tell tenths apart
+_UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)  # which torch can hardly compute with
+
 
 def as_numbers(value: Any, name: str) -> Tensor:
-    """``value`` as a tensor. Floats that are not in a tensor already take torch's default type."""
+    """``value`` as a tensor. Floats that are not in a tensor already take torch's default type.
+
+    Large ones that it would round, such as time stamps, stay in double precision.
+    """
     if isinstance(value, Tensor):
-        return value
+        return value.long() if value.dtype in _UNSIGNED else value
+    if np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries. Fill them, or leave the value out.")
     try:
         tensor = torch.as_tensor(np.array(value))
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{name} must be a number, or numbers of one shape, not {value!r:.80}."
         ) from error
-    return tensor.to(torch.get_default_dtype()) if tensor.is_floating_point() else tensor
+    if not tensor.is_floating_point():
+        return as_numbers(tensor, name)
+    return tensor.to(_keeping(tensor, torch.get_default_dtype()))
 
 
 def stack_payloads(values: Any, domain: str, texts: set[str]) -> Tensor:
     """One row for each value. Strings become their ids, and are added to ``texts``."""
     name = f"A payload of domain {domain!r}"
+    if isinstance(values, str | Mapping | Set) or not isinstance(values, Iterable):
+        raise TypeError(
+            f"The domain {domain!r} needs a list or an array with a row for each node, in the "
+            f"nodes' order, not {values!r:.80}."
+        )
+    if hasattr(values, "__array__") and not isinstance(values, Tensor):
+        values = np.asanyarray(values)  # iterating over a data frame would give its header
     if isinstance(values, Tensor) or (
         isinstance(values, np.ndarray) and values.dtype.kind in "biufc"
     ):
@@ -36,9 +53,15 @@ def stack_payloads(values: Any, domain: str, texts: set[str]) -> Tensor:
         texts.update(map(str, values))
         return torch.tensor([label_id(value) for value in values], dtype=torch.long)
     if any(is_text):
+        other = values[is_text.index(False)]
+        if other is None or (isinstance(other, float) and np.isnan(other)):
+            raise ValueError(
+                f"The domain {domain!r} lacks a value in row {is_text.index(False)}: it holds "
+                f"{other!r}. Fill it in, for example with an empty string."
+            )
         raise ValueError(
             f"The domain {domain!r} holds both text ({values[is_text.index(True)]!r:.40}) and "
-            f"numbers ({values[is_text.index(False)]!r:.40}). Give each a domain of its own."
+            f"numbers ({other!r:.40}). Give each a domain of its own."
         )
     if all(isinstance(value, int | float) for value in values):
         return as_numbers(values, name)
@@ -51,4 +74,17 @@ def concatenate(parts: Sequence[Tensor], name: str) -> Tensor:
     if len(shapes) > 1:
         first, second = sorted(map(list, shapes))[:2]
         raise ValueError(f"The rows of {name} must have one shape, but have {first} and {second}.")
-    return torch.cat(list(parts))
+    joined = torch.cat(list(parts))
+    if joined.is_floating_point() and any(
+        not part.is_floating_point() and _keeping(part, joined.dtype) != joined.dtype
+        for part in parts
+    ):
+        return torch.cat([part.double() for part in parts])
+    return joined
+
+
+def _keeping(values: Tensor, dtype: torch.dtype) -> torch.dtype:
+    """``dtype``, or double precision if it would round large ``values``."""
+    if float(np.abs(values.numpy(force=True)).max(initial=0)) < _LARGE:
+        return dtype
+    return dtype if torch.equal(values.to(dtype).double(), values.double()) else torch.double

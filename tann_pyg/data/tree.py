@@ -64,8 +64,13 @@ class NeuroTree(HeteroData):
             ordered: Whether the order of a parent's columns means something.
             y: The tree's target.
         """
+        domains = {} if domains is None else domains
+        if not hasattr(domains, "items"):
+            raise TypeError(
+                f"domains must be a dictionary, as in {{'x': x}}, not a {type(domains).__name__}."
+            )
         texts: set[str] = set()
-        rows = {name: stack_payloads(value, name, texts) for name, value in (domains or {}).items()}
+        rows = {name: stack_payloads(value, name, texts) for name, value in domains.items()}
         edge_index = as_numbers(edge_index, "edge_index")
         if num_nodes is None:
             last = int(edge_index.max()) if edge_index.numel() else 0

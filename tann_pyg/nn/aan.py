@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.nn.inits import reset
 
-from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
+from tann_pyg.data import NeuroTree, NeuroTreeDataset, StringTable, find_roots
 from tann_pyg.data.arrays import Array, distinct, to_array
 from tann_pyg.data.checks import check_domain_name, check_stores
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING
@@ -21,7 +21,7 @@ from tann_pyg.nn.cells.readout import reduce
 from tann_pyg.nn.dfc_conv import DFCConv
 from tann_pyg.nn.dfd_conv import DFDConv
 from tann_pyg.nn.domain_dict import DomainDict
-from tann_pyg.nn.encoders import Standardize, make_encoder
+from tann_pyg.nn.encoders import Standardize, make_encoder, reads_amounts
 from tann_pyg.nn.merging import (
     are_row_wise,
     merged_graph,
@@ -77,6 +77,8 @@ class AAN(nn.Module):
         self.pools = [pool] if isinstance(pool, str) else list(pool or ())
         if not set(self.pools) <= set(_POOLS):
             raise ValueError(f"Unknown pool {pool!r}. Choose from {', '.join(_POOLS)}, or None.")
+        if detectors < 0:
+            raise ValueError(f"detectors must be at least 0, not {detectors}.")
         if detectors and not self.pools:
             raise ValueError("detectors report on whole trees, so they need a pool.")
         if direction not in _SWEEPS:
@@ -171,9 +173,29 @@ class AAN(nn.Module):
         size = 1 if tree is None else batch.num_graphs
         tree = edge_index.new_zeros(num_nodes) if tree is None else tree
         roots = find_roots(edge_index, num_nodes) if "root" in self.pools else None
+        if not _is_grouped(to_array(tree), size):
+            return self._embed_cut(batch, roots, tree, size)
         if roots is not None and self.pools == ["root"] and self.detectors is None:
             return reduce(self._sweep(batch, roots)[0], tree[roots], size, "mean")
+        return self._pool(*self._sweep(batch, None), roots, tree, size)
+
+    def _embed_cut(self, batch: NeuroTree, roots: Tensor | None, tree: Tensor, size: int) -> Tensor:
+        """``subgraph`` may shuffle a batch's nodes, or leave a tree none, which gives zeros."""
         h, merged = self._sweep(batch, None)
+        zeros = h.new_zeros(size, self.embedding_channels)
+        if not len(tree):
+            return zeros
+        tree, order = tree.sort(stable=True)
+        present, tree = tree.unique_consecutive(return_inverse=True)
+        roots = None if roots is None else order.argsort()[roots].sort().values
+        pooled = self._pool(
+            h, order if merged is None else merged[order], roots, tree, len(present)
+        )
+        return zeros.index_copy(0, present, pooled.to(zeros.dtype))
+
+    def _pool(
+        self, h: Tensor, merged: Tensor | None, roots: Tensor | None, tree: Tensor, size: int
+    ) -> Tensor:
         everywhere = h if merged is None else h.index_select(0, merged)
         pooled = [
             reduce(everywhere, tree, size, pool)
@@ -239,6 +261,8 @@ class AAN(nn.Module):
             x, owners = batch.payload(domain)
             if not x.size(0):
                 continue
+            if domain in self.encoders and reads_amounts(self.encoders[domain]):
+                _refuse_text(batch, domain, x)
             if nodes is not None:
                 rows = row_of[to_array(owners)]
                 used = (rows >= 0).nonzero()[0]
@@ -252,8 +276,15 @@ class AAN(nn.Module):
             raise ValueError(
                 f"Unknown domain {domain!r}: the model has encoders for {list(self.encoders)}."
             )
+        encoder, bias = self.encoders[domain], self.biases[DomainDict.key(domain)]
+        # Large numbers come in double precision, which is for encoders that can use it.
+        if x.dtype == torch.double and not any(
+            tensor.dtype == torch.double
+            for tensor in chain(encoder.buffers(), encoder.parameters())
+        ):
+            x = x.to(bias.dtype)
         try:
-            h = self.encoders[domain](x)
+            h = encoder(x)
         except (IndexError, ValueError) as error:
             raise ValueError(f"The encoder of domain {domain!r} failed: {error}") from error
         if h.shape != (x.size(0), self.hidden_channels):
@@ -261,7 +292,7 @@ class AAN(nn.Module):
                 f"The encoder of domain {domain!r} must return shape "
                 f"{[x.size(0), self.hidden_channels]}, but returned {list(h.shape)}."
             )
-        return h + self.biases[DomainDict.key(domain)]
+        return h + bias
 
     @staticmethod
     def _check(batch: NeuroTree) -> None:
@@ -279,6 +310,25 @@ class AAN(nn.Module):
                 "NeuroTreeDataset."
             )
         check_stores(batch)
+
+
+def _is_grouped(tree: Array, size: int) -> bool:
+    """Whether each of ``size`` trees has nodes, and they stand together in the trees' order."""
+    steps = np.diff(tree, prepend=-1, append=size)
+    return bool(steps[0] == steps[-1] == 1 and steps.view(np.uint64).max() <= 1)
+
+
+def _refuse_text(batch: NeuroTree, domain: str, x: Tensor) -> None:
+    if x.dtype != torch.long or x.dim() != 1 or x.max() <= 2**32:  # an id has 63 random bits
+        return
+    tables = batch._global_store.get("strings", [])
+    strings = StringTable.union(tables if isinstance(tables, list) else [tables])
+    for label in x.unique().tolist() if len(strings) else ():
+        if label in strings:
+            raise ValueError(
+                f"The domain {domain!r} held numbers when the model was made, but now holds the "
+                f"text {strings[label]!r:.40}. Convert it to a number."
+            )
 
 
 def _strongest(rows: Tensor, merged: Tensor | None, tree: Tensor, size: int) -> Tensor:

@@ -169,3 +169,8 @@ def test_a_file_whose_parts_disagree_is_refused(key, name, values, ptr, tmp_path
     torch.save(content, path)
     with pytest.raises(ValueError, match=r"trees\.pt is damaged"):
         NeuroTreeDataset.load(path)
+
+
+def test_a_batch_can_be_chosen_with_a_mask():
+    dataset = NeuroTreeDataset([NeuroNode(value).to_tree() for value in (5, 6, 7)])
+    assert dataset.batch([False, True, True])["x"].x.tolist() == [6, 7]

@@ -196,3 +196,51 @@ def test_bad_input_is_named():
     batch[CHILD_OF].edge_index[0, 0] = 999
     with pytest.raises(ValueError, match=r"999.*out of range"):
         model(batch)
+
+
+def leaves(*values):
+    return NeuroTreeDataset([NeuroNode(value).to_tree() for value in values])
+
+
+@pytest.mark.parametrize(
+    "values", [(True, False), ([True, False], [True, True]), (1.7e9 + 1, 1.7e9 + 2)]
+)
+def test_flags_and_time_stamps_are_told_apart(values):
+    trees = leaves(*values)
+    first, second = AAN.from_trees(trees, 8)(trees.batch())
+    assert (first - second).abs().max() > 0.01
+
+
+def test_an_encoder_in_single_precision_takes_large_numbers():
+    model = AAN({"x": nn.Linear(1, 4)}, 4)
+    assert_close(model(leaves([1.7e9 + 1]).batch()), model(leaves(torch.tensor([1.7e9])).batch()))
+
+
+@pytest.mark.parametrize("values", [(1, 2), (1.0, 2.0)])
+def test_text_in_a_domain_of_numbers_is_refused(values):
+    model = AAN.from_trees(leaves(*values), 4)
+    for given_text in (NeuroNode("2").to_tree(), leaves(1, "2").batch()):
+        with pytest.raises(ValueError, match="now holds the text '2'"):
+            model(given_text)
+    assert model(leaves(2**60).batch()).shape == (1, 4)
+
+
+@pytest.mark.parametrize("value", [1j, []])
+def test_a_payload_with_no_real_numbers_needs_its_own_encoder(value):
+    with pytest.raises(ValueError, match="an encoder of your own"):
+        AAN.from_trees(leaves(value), 4)
+
+
+@pytest.mark.parametrize("merge", [True, False])
+@pytest.mark.parametrize(("pool", "detectors"), [("root", 0), (["root", "max", "mean", "sum"], 6)])
+@pytest.mark.parametrize("emptied", [None, 0, 1, 3])
+def test_a_subgraph_may_shuffle_a_batch_and_empty_a_tree(merge, pool, detectors, emptied):
+    trees = NeuroTreeDataset(["f(a + b, a + b)", "a + b", "", "x = 1"], from_python)
+    model = AAN.from_trees(trees, 4, pool=pool, detectors=detectors, merge=merge).double()
+    batch = trees.batch()
+    nodes, expected = torch.arange(batch["node"].num_nodes).flip(0), model(batch)
+    if emptied is not None:
+        nodes = nodes[batch["node"].batch[nodes] != emptied]
+        expected = expected * (torch.arange(4) != emptied)[:, None]
+    result = model(batch.subgraph({"node": nodes}))
+    assert_same_function(result, expected, list(model.parameters()))
