@@ -2,6 +2,7 @@
 
 from tann_pyg.data import find_roots
 from tann_pyg.nn.aan import AAN
+from tann_pyg.nn.ancestor_net import AncestorNet
 from tann_pyg.nn.cells import Cell, Links
 from tann_pyg.nn.dfc_conv import DFCConv
 from tann_pyg.nn.dfd_conv import DFDConv
@@ -13,6 +14,7 @@ from tann_pyg.nn.tann import TANN
 __all__ = [
     "AAN",
     "TANN",
+    "AncestorNet",
     "Cell",
     "DFCConv",
     "DFDConv",

@@ -1,0 +1,67 @@
+"""The parent step, repeated until it finds nothing new."""
+
+import torch
+from torch import Tensor
+
+from tann_pyg.nn.ancestor_step import BLOCK, FLOOR, ParentStep
+
+
+def best_paths(step: ParentStep, index: Tensor) -> Tensor:
+    """For each item of ``index``, the chance of its likeliest path to each item: sparse ``[B, N]``.
+
+    The path to the item itself is empty, and so has the chance 1.
+    """
+    num_items, num_parents = len(step.child), len(step.parent)
+    links = _links_above(step, index)
+    chance = step(links).sigmoid()
+    counts = links[0].bincount(minlength=num_items)
+    ends = counts.cumsum(0)
+    # Starting from the links' scores keeps even a root's result in the autograd graph.
+    keys, scores = [index[:0]], [chance[:0]]
+    size = max(1, BLOCK // max(1, num_parents))
+    for first in range(0, len(index), size):
+        item = index[first : first + size]
+        row, score = torch.arange(len(item), device=item.device), chance.new_ones(len(item))
+        best = chance.new_full((len(item), num_parents), FLOOR)
+        while len(item):
+            keys.append((first + row) * num_items + item)
+            scores.append(score)
+            count = counts[item]
+            source = torch.repeat_interleave(count)
+            link = (ends[item] - count.cumsum(0))[source] + torch.arange(
+                len(source), device=item.device
+            )
+            key = row[source] * num_items + links[1, link]
+            key, score = _maxima(key, score[source] * chance[link])
+            row, item = key // num_items, key % num_items
+            # Only a better path goes on. None gains by a cycle, so this ends for any weights.
+            better = score > best[row, item]
+            row, item, score = row[better], item[better], score[better]
+            best[row, item] = score.detach()
+    key, score = _maxima(torch.cat(keys), torch.cat(scores))
+    return torch.sparse_coo_tensor(
+        torch.stack([key // num_items, key % num_items]),
+        score,
+        (len(index), num_items),
+        is_coalesced=True,
+        check_invariants=False,
+    )
+
+
+def _links_above(step: ParentStep, index: Tensor) -> Tensor:
+    """The links of all that ``index`` leads to, by child. Each item is searched once."""
+    seen = torch.zeros(len(step.child), dtype=torch.bool, device=index.device)
+    found, frontier = [index.new_empty(2, 0)], index.unique()
+    while len(frontier):
+        seen[frontier] = True
+        found.append(step.links(frontier))
+        reached = found[-1][1].unique()
+        frontier = reached[~seen[reached]]
+    links = torch.cat(found, dim=1)
+    return links[:, links[0].argsort(stable=True)]
+
+
+def _maxima(key: Tensor, score: Tensor) -> tuple[Tensor, Tensor]:
+    """The distinct keys, ascending, and the highest score of each."""
+    key, group = key.unique(return_inverse=True)
+    return key, score.new_zeros(len(key)).scatter_reduce(0, group, score, "amax")
