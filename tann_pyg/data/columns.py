@@ -77,7 +77,9 @@ class Columns:
                 like = next(iter(given.values()))
                 for number, edges in found[edge_key][edge_name].items():
                     if number not in given:
-                        given[number] = neutral_rows(like, edges.size(-1))
+                        rows = neutral_rows(like, edges.size(-1))
+                        # E_c's channels are weights: with zeros, the tree would lose its A_c.
+                        given[number] = rows.fill_(1) if key == SIBLING else rows
         columns = cls(
             {
                 key: {name: _join(key, name, store, len(trees)) for name in store}

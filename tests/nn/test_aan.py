@@ -244,3 +244,14 @@ def test_a_subgraph_may_shuffle_a_batch_and_empty_a_tree(merge, pool, detectors,
         expected = expected * (torch.arange(4) != emptied)[:, None]
     result = model(batch.subgraph({"node": nodes}))
     assert_same_function(result, expected, list(model.parameters()))
+
+
+@pytest.mark.parametrize("cell", ["egnn_c", "egnn_a"])
+def test_a_plain_a_c_keeps_its_result_beside_trees_with_e_c(cell):
+    rich, plain = (
+        NeuroNode(children=[NeuroNode(1.0), NeuroNode(2.0)], adjacency=adjacency).to_tree()
+        for adjacency in (torch.rand(2, 2, 3), [[0, 1], [1, 0]])
+    )
+    trees = NeuroTreeDataset([rich, plain])
+    model = AAN.from_trees(trees, 4, cell=cell)
+    assert_close(model(trees.batch())[1:], model(plain))
