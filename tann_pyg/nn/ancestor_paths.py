@@ -19,10 +19,12 @@ def best_paths(step: ParentStep, index: Tensor) -> Tensor:
     # Starting from the links' scores keeps even a root's result in the autograd graph.
     keys, scores = [index[:0]], [chance[:0]]
     size = max(1, BLOCK // max(1, num_parents))
+    # One table for all blocks: new ones, amid the small results, would fragment the heap.
+    best = chance.new_empty(min(size, len(index)), num_parents)
     for first in range(0, len(index), size):
         item = index[first : first + size]
         row, score = torch.arange(len(item), device=item.device), chance.new_ones(len(item))
-        best = chance.new_full((len(item), num_parents), FLOOR)
+        best.fill_(FLOOR)
         while len(item):
             keys.append((first + row) * num_items + item)
             scores.append(score)

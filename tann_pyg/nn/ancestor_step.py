@@ -53,9 +53,12 @@ class ParentStep(nn.Module):
         # Few pairs pass, and the maximum of a stretch is far cheaper than a test of each entry.
         stretch = 128
         parent = F.pad(self.parent, (0, 0, 0, -count % stretch))
-        for block in items.split(max(1, BLOCK // max(1, len(parent)))) if count else ():
-            with torch.autocast(items.device.type, enabled=False):
-                table = (self.child[block] @ parent.T).unflatten(1, (-1, stretch))
+        size = max(1, BLOCK // max(1, len(parent)))
+        # Writing to one buffer also keeps autocast away, whose rounding would lose links.
+        buffer = parent.new_empty(min(size, len(items)), len(parent))
+        for block in items.split(size) if count else ():
+            table = torch.mm(self.child[block], parent.T, out=buffer[: len(block)])
+            table = table.unflatten(1, (-1, stretch))
             best = table.amax(2)
             if not best.isfinite().all():
                 raise ValueError("The embeddings hold NaN or infinity. Lower the learning rate.")
