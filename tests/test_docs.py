@@ -18,6 +18,9 @@ def users_files(tmp_path, monkeypatch):
         files[f"programs/sort/{number}.py"] = f"a{number} = sorted(b)"
         files[f"programs/search/{number}.py"] = f"a{number} = b.index(c)"
     files["timings.jsonl"] = '{"source": "a = 1", "label": 0.5}'
+    fruit = ["140,red,crisp and sweet,apple", ",green,soft and juicy,pear"]
+    files["fruit.csv"] = "\n".join(["weight,colour,note,kind", *fruit * 6, "90,red,small,apple"])
+    files["basket.csv"] = "note,colour,weight\nvery juicy,green,170"
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)

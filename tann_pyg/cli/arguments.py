@@ -1,17 +1,21 @@
 """The command line. It imports nothing heavy, so that ``--help`` answers at once."""
 
 import argparse
-from collections.abc import Callable, Sequence
-from typing import NoReturn
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NoReturn
 
 from tann_pyg import __version__
 from tann_pyg.cli.output import tell
 
 _DATA = (
-    "a folder of <label>/<file>, a folder with a CSV or TSV table of paths and labels, "
-    "or a JSON Lines file with 'source' and 'label'"
+    "with --label, a CSV, TSV or JSON Lines table; otherwise programs: a folder of <label>/<file>, "
+    "a folder with a table of paths and labels, or a JSON Lines file with 'source' and 'label'"
 )
-_TRAINING = ("seed", "epochs", "cell", "hidden_channels", "no_names", "regression")
+_FLAG: dict[str, Any] = {"action": "store_true", "default": None}
+_FOR_PROGRAMS = ("cell", "no_names")
+_TABLE_TRAINING = ("ignore", "text", "depth", "combine")
+_TRAINING = ("seed", "epochs", "hidden_channels", "regression", *_FOR_PROGRAMS, *_TABLE_TRAINING)
+FOR_TABLES = ("label", "no_header", *_TABLE_TRAINING)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -21,7 +25,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = _Parser(prog="tann-pyg", description="Learn from programs as neurotrees.")
+    parser = _Parser(prog="tann-pyg", description="Learn from programs and from tables.")
     parser.add_argument("--version", action="version", version=f"tann-pyg {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
@@ -30,14 +34,14 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         command.add_argument("-q", "--quiet", action="store_true", help="show no progress")
         return command
 
-    fit = add_command("fit", "train a model on labelled programs and save it")
+    fit = add_command("fit", "train a model on labelled programs or a table, and save it")
     fit.add_argument("data", metavar="DATA", help=_DATA)
     fit.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
 
-    predict = add_command("predict", "print each program's path, label and probability")
+    predict = add_command("predict", "print the label and its probability for each program or row")
     predict.add_argument("model", metavar="MODEL", help="a file that 'fit' wrote")
     predict.add_argument(
-        "paths", metavar="PATH", nargs="+", help="source files, folders or JSON Lines files"
+        "paths", metavar="PATH", nargs="+", help="source files, folders, tables or JSON Lines files"
     )
 
     evaluate = add_command("evaluate", "train on four fifths of the data and score the rest")
@@ -52,15 +56,28 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         )
     for command in (fit, evaluate, demo):
         _add_training(command, reads_data=command is not demo)
+    for command in (fit, predict, evaluate):
+        _add_tables(command, trains=command is not predict)
 
     args = parser.parse_args(argv)
-    if args.command == "evaluate" and args.model is not None:
-        for name in _TRAINING:
-            if getattr(args, name) is not None:
-                evaluate.error(f"--{name.replace('_', '-')} is for training, which --model skips")
+    if args.command in ("fit", "evaluate"):
+        refused: Sequence[str]
+        if given(args, ["model"]):
+            refused, reason = _TRAINING, "is for training, which --model skips"
+        elif args.label is None:
+            refused, reason = FOR_TABLES, "is for a table of text or numbers, which needs --label"
+        else:
+            refused, reason = _FOR_PROGRAMS, "is for programs, but --label makes DATA a table"
+        for name in given(args, refused):
+            commands.choices[args.command].error(f"--{name.replace('_', '-')} {reason}")
     if getattr(args, "seed", None) is None:
         args.seed = 0
     return args
+
+
+def given(args: argparse.Namespace, names: Iterable[str]) -> list[str]:
+    """Those of these options that the command line holds."""
+    return [name for name in names if getattr(args, name, None) is not None]
 
 
 def _add_training(command: argparse.ArgumentParser, reads_data: bool) -> None:
@@ -68,14 +85,38 @@ def _add_training(command: argparse.ArgumentParser, reads_data: bool) -> None:
     add = command.add_argument_group("training").add_argument
     add("--seed", type=_whole(0), metavar="N", help="for splits and weights (default: 0)")
     add("--epochs", type=_whole(1), metavar="N", help="the most passes to train (default: auto)")
-    add("--cell", metavar="NAME", help="such as ran, treelstm or dagnn (default: gau)")
-    add("--hidden-channels", type=_whole(2), metavar="N", help="a node's width (default: 128)")
+    width = "a node's width (default: 128)" + ", or for a table an expert's (256)" * reads_data
+    add("--hidden-channels", type=_whole(2), metavar="N", help=width)
     if reads_data:
-        for flag, summary in (
-            ("--no-names", "leave out identifiers and the text of strings"),
-            ("--regression", "the labels are numbers to predict, not classes"),
-        ):
-            add(flag, action="store_true", default=None, help=summary)
+        add("--regression", **_FLAG, help="the labels are numbers to predict, not classes")
+        add = command.add_argument_group("programs").add_argument
+        add("--no-names", **_FLAG, help="leave out identifiers and the text of strings")
+    add("--cell", metavar="NAME", help="such as ran, treelstm or dagnn (default: gau)")
+
+
+def _add_tables(command: argparse.ArgumentParser, trains: bool) -> None:
+    add = command.add_argument_group("tables").add_argument
+    add("--no-header", **_FLAG, help="the first row is data, and the columns are 1, 2, ...")
+    if trains:
+        column: dict[str, Any] = {"type": _column, "metavar": "COLUMN"}
+        add("--label", **column, help="the column to predict")
+        add("--ignore", **column, action="append", help="a column that is no input (repeatable)")
+        add("--text", **column, action="append", help="a column that is not numbers (repeatable)")
+        add("--depth", type=_depth, metavar="N", help="the most splits on a route (default: auto)")
+        add("--combine", choices=("leaf", "sum", "chain"), help="a route's experts (default: leaf)")
+
+
+def _column(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("needs a column's name or number")
+    # Under an ASCII locale, other letters arrive as undecoded bytes.
+    return text.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def _depth(text: str) -> int | str:
+    if text != "auto" and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"needs 'auto' or a whole number from 0, not {text!r}")
+    return text if text == "auto" else int(text)
 
 
 def _whole(least: int) -> Callable[[str], int]:

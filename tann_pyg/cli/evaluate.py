@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.base import is_regressor
 from sklearn.metrics import f1_score, mean_absolute_error, r2_score, root_mean_squared_error
 
-from tann_pyg.cli.holdout import count_repeats, hold_out
-from tann_pyg.cli.models import load_estimator, new_estimator, read_data, read_training_data
+from tann_pyg.cli.holdout import count_repeated_rows, count_repeats, hold_out
+from tann_pyg.cli.inputs import read_test_data, read_training_data
+from tann_pyg.cli.models import load_estimator, new_estimator, takes_tables
 from tann_pyg.cli.output import print_figures, tell
 from tann_pyg.data import NeuroTreeDataset
 from tann_pyg.io.entries import count
@@ -25,42 +26,50 @@ def run(args: Namespace) -> None:
 
 def _train_and_test(args: Namespace) -> dict[str, str]:
     estimator = new_estimator(args, args.regression)
-    trees, labels = read_training_data(args)
+    samples, labels, noun, _ = read_training_data(args)
     train, test = hold_out([None] * len(labels) if args.regression else labels, args.seed)
     if not test:
         raise ValueError(
-            f"Nothing in {args.data} can be held out for testing: no label has two programs."
+            f"Nothing in {args.data} can be held out for testing: no label has two {noun}s."
         )
     known, truth = [labels[index] for index in train], [labels[index] for index in test]
     if not args.regression and (untested := len(set(known) - set(truth))):
-        tell(f"Not tested, having one program only: {count(untested, 'label')}.")
-    dataset = NeuroTreeDataset(trees)
-    del trees
-    estimator.fit(dataset[train], known)
+        tell(f"Not tested, having one {noun} only: {count(untested, 'label')}.")
+    seen: Any
+    unseen: Any
+    if takes_tables(estimator):
+        seen, unseen = [samples[index] for index in train], [samples[index] for index in test]
+        repeats = count_repeated_rows(unseen, seen)
+    else:
+        dataset = NeuroTreeDataset(samples)
+        del samples
+        seen, unseen = dataset[train], dataset[test]
+        repeats = count_repeats(unseen, seen)
+    estimator.fit(seen, known)
     return {
-        "training programs": f"{len(train):,}",
-        "test programs": f"{len(test):,}",
-        "also in training": f"{count_repeats(dataset[test], dataset[train]):,}",
-        **_scores(estimator, dataset[test], truth, known),
+        f"training {noun}s": f"{len(train):,}",
+        f"test {noun}s": f"{len(test):,}",
+        "also in training": f"{repeats:,}",
+        **_scores(estimator, unseen, truth, known),
     }
 
 
 def _test_saved(args: Namespace) -> dict[str, str]:
-    estimator, options = load_estimator(args.model)
-    trees, truth = read_data(args, is_regressor(estimator), options)
+    estimator = load_estimator(args)
+    samples, truth, noun, _ = read_test_data(args, estimator)
     if not is_regressor(estimator):
         classes = set(map(label_text, estimator.classes_.tolist()))
         if unknown := [label for label in truth if label not in classes]:
             tell(
-                f"Counted as wrong: {count(len(unknown), 'program')} with a label that the model "
+                f"Counted as wrong: {count(len(unknown), noun)} with a label that the model "
                 f"does not know, such as {unknown[0]!r}."
             )
-    return {"test programs": f"{len(trees):,}", **_scores(estimator, trees, truth, truth)}
+    return {f"test {noun}s": f"{len(samples):,}", **_scores(estimator, samples, truth, truth)}
 
 
-def _scores(estimator: Any, trees: Any, truth: list[Any], known: list[Any]) -> dict[str, str]:
+def _scores(estimator: Any, samples: Any, truth: list[Any], known: list[Any]) -> dict[str, str]:
     """The estimator's scores, beside that of the best constant guess for the ``known`` labels."""
-    predicted = estimator.predict(trees).tolist()
+    predicted = estimator.predict(samples).tolist()
     if is_regressor(estimator):
         guessed = root_mean_squared_error(truth, np.full(len(truth), np.mean(known)))
         return {

@@ -5,7 +5,8 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from tann_pyg.cli.models import new_estimator, read_training_data
+from tann_pyg.cli.inputs import read_training_data
+from tann_pyg.cli.models import new_estimator
 from tann_pyg.cli.output import tell
 from tann_pyg.io.files import CONVERTERS, JSON_LINES, TABLES, extension
 
@@ -13,7 +14,8 @@ from tann_pyg.io.files import CONVERTERS, JSON_LINES, TABLES, extension
 def run(args: Namespace) -> None:
     _check_output(args.output, args.data)
     estimator = new_estimator(args, args.regression)
-    estimator.fit(*read_training_data(args))
+    data = read_training_data(args)
+    estimator.fit(data.samples, data.labels, **data.for_fit)
     estimator.save(args.output)
     if not args.quiet:
         tell(f"Saved the model to {args.output}.")

@@ -1,7 +1,7 @@
 """The test set, and what it shares with the training set."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -30,6 +30,14 @@ def count_repeats(test: NeuroTreeDataset, train: NeuroTreeDataset) -> int:
     """How many test trees equal a training tree, as the model sees them."""
     seen = set(_root_hashes(train))
     return sum(root in seen for root in _root_hashes(test))
+
+
+def count_repeated_rows(
+    test: Sequence[Mapping[str, Hashable]], train: Sequence[Mapping[str, Hashable]]
+) -> int:
+    """How many test rows have the inputs of a training row."""
+    seen = {tuple(row.values()) for row in train}
+    return sum(tuple(row.values()) in seen for row in test)
 
 
 def _root_hashes(trees: NeuroTreeDataset) -> list[int]:

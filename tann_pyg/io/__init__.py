@@ -1,5 +1,14 @@
 """Readers of users' folders and tables."""
 
 from tann_pyg.io.programs import Program, read_folder, read_jsonl, read_programs
+from tann_pyg.io.samples import Table, read_table, read_table_for
 
-__all__ = ["Program", "read_folder", "read_jsonl", "read_programs"]
+__all__ = [
+    "Program",
+    "Table",
+    "read_folder",
+    "read_jsonl",
+    "read_programs",
+    "read_table",
+    "read_table_for",
+]

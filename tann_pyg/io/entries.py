@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 Label = str | int | float | bool
+Report = Callable[[str], None]
 
 
 class Entry(NamedTuple):
@@ -21,7 +22,8 @@ class Entry(NamedTuple):
 class Omissions:
     """Keeps count of what a reader leaves out, and tells ``report``, or else warns at the end."""
 
-    def __init__(self, report: Callable[[str], None] | None) -> None:
+    def __init__(self, report: Report | None, noun: str = "program") -> None:
+        self._noun = noun
         self._unreported: list[str] = []
         self._other_types = Counter[str]()
         self.report = self._unreported.append if report is None else report
@@ -36,7 +38,7 @@ class Omissions:
 
     def summarize(self, read: int, stacklevel: int) -> None:
         if left_out := len(self.causes):
-            self.report(f"Left out {left_out:,} of {count(left_out + read, 'program')}.")
+            self.report(f"Left out {left_out:,} of {count(left_out + read, self._noun)}.")
         if self._other_types:
             kinds = [f"{kind}: {number:,}" for kind, number in self._other_types.most_common(5)]
             kinds += ["..."] * (len(self._other_types) > len(kinds))

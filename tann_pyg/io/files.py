@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tann_pyg.convert import from_python
 from tann_pyg.data import NeuroTree
+from tann_pyg.data.archive import FilePath
 from tann_pyg.io.entries import Omissions
 
 CONVERTERS: dict[str, Callable[..., NeuroTree]] = {".py": from_python, ".pyw": from_python}
@@ -19,6 +20,17 @@ def extension(path: Path) -> str:
     return path.suffix.lower()
 
 
+def is_program(name: str) -> bool:
+    return name.lower().endswith(tuple(CONVERTERS))
+
+
+def existing(path: FilePath) -> Path:
+    # Path("") would be the working folder, which an unset shell variable does not mean.
+    if path == "" or not Path(path).exists():
+        raise FileNotFoundError(f"There is no file or folder {str(path)!r}.")
+    return Path(path)
+
+
 def read_text(path: Path, encoding: str) -> str:
     """The file's text, with its line ends as they are and without a byte-order mark."""
     try:
@@ -27,7 +39,7 @@ def read_text(path: Path, encoding: str) -> str:
         line = len(error.object[: error.end].splitlines())
         raise ValueError(
             f"{path}:{line}: this is not {encoding} text. Save the file as UTF-8, or name its "
-            "encoding, such as cp1252 or utf-16, with --encoding (encoding= in Python)."
+            "encoding, such as cp1252, latin-1 or utf-16, with --encoding (encoding= in Python)."
         ) from None
     except LookupError:
         raise ValueError(f"There is no text encoding named {encoding!r}.") from None

@@ -1,9 +1,10 @@
-"""JSON Lines, with a program's ``source`` and ``label`` on each line."""
+"""JSON Lines: its records, and those with a program's ``source`` and ``label``."""
 
 import io
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from tann_pyg.io.entries import Entry
 from tann_pyg.io.files import read_text
@@ -11,9 +12,12 @@ from tann_pyg.io.files import read_text
 _FORM = 'Each line must be one object, such as {"source": "x = 1", "label": "a"}.'
 
 
-def jsonl_entries(path: Path, encoding: str, labelled: bool) -> Iterator[Entry]:
+def jsonl_records(path: Path, text: str, form: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each line's number and object. ``form`` tells the user what a line should be."""
+    if text.lstrip().startswith("["):
+        raise ValueError(f"{path} starts with a JSON array, but JSON Lines is needed. {form}")
     # str.splitlines would also cut at U+2028, which JSON allows inside a string.
-    for number, line in enumerate(io.StringIO(read_text(path, encoding), newline=None), 1):
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if not line.strip():
             continue
         place = f"{path}:{number}"
@@ -21,13 +25,22 @@ def jsonl_entries(path: Path, encoding: str, labelled: bool) -> Iterator[Entry]:
             record = json.loads(line)
         except (ValueError, RecursionError) as error:
             cause = getattr(error, "msg", error)
-            raise ValueError(f"{place}: this is not JSON ({cause}). {_FORM}") from None
+            raise ValueError(f"{place}: this is not JSON ({cause}). {form}") from None
         if not isinstance(record, dict):
-            raise ValueError(f"{place}: this is not a JSON object. {_FORM}")
+            raise ValueError(f"{place}: this is not a JSON object. {form}")
+        yield number, record
+
+
+def jsonl_entries(path: Path, encoding: str, labelled: bool) -> Iterator[Entry]:
+    for number, record in jsonl_records(path, read_text(path, encoding), _FORM):
+        place = f"{path}:{number}"
         fields = {key.strip().lower(): value for key, value in record.items()} | record
         for key in ("source", "label") if labelled else ("source",):
             if key not in fields:
-                raise ValueError(f"{place}: there is no {key!r}, only {list(record)}. {_FORM}")
+                table = " For a table, name the column to predict with --label." * labelled
+                raise ValueError(
+                    f"{place}: there is no {key!r}, only {list(record)}. {_FORM}{table}"
+                )
         source, label = fields["source"], fields["label"] if labelled else None
         if not isinstance(source, str):
             raise ValueError(f"{place}: 'source' must be a string, not {json.dumps(source):.40}.")

@@ -1,16 +1,12 @@
 """Labels of one type, as an estimator needs them."""
 
 import json
-import math
-import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 from tann_pyg.io.entries import Entry, Omissions
-
-_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+from tann_pyg.io.numerals import HOW_TO_WRITE, parse_numeral, read_numerals
 
 
 def label_text(label: Any) -> str:
@@ -41,22 +37,14 @@ def as_classes(entries: Sequence[Entry], omissions: Omissions) -> list[Any]:
 
 def as_numbers(entries: Sequence[Entry]) -> list[float]:
     """The labels as floats. A comma is a decimal mark only where the column proves it one."""
-    texts = [str(entry.label) for entry in entries]
-    decimal_comma = any(
-        _DECIMAL_COMMA.fullmatch(text) and not _THOUSANDS.fullmatch(text) for text in texts
-    )
-    # Beside decimal commas a point may group thousands, so it must not pass for a decimal mark.
-    marks = str.maketrans(",.", ".,") if decimal_comma else {}
+    texts = [str(entry.label).strip() for entry in entries]
     numbers = []
-    for entry, text in zip(entries, texts, strict=True):
-        try:
-            number = float(text.translate(marks))
-        except ValueError:
-            number = math.nan
-        if not math.isfinite(number):
+    read = read_numerals([parse_numeral(text) for text in texts])
+    for entry, text, number in zip(entries, texts, read, strict=True):
+        if number is None:
             raise ValueError(
                 f"{entry.place}: regression needs a number as the label, not {text!r}. "
-                "Write every label like 1234.5, with no unit and no thousands separator."
+                f"{HOW_TO_WRITE}."
             )
         numbers.append(number)
     return numbers

@@ -11,7 +11,8 @@ from tann_pyg.io.table import table_entries
 
 LAYOUTS = (
     "Labelled data is a folder of <label>/<file>, a folder with a CSV or TSV table of 'path' and "
-    "'label', or a .jsonl file with 'source' and 'label'."
+    "'label', or a .jsonl file with 'source' and 'label'. For a table of text or numbers, name "
+    "the column to predict with --label."
 )
 
 

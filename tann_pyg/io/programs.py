@@ -1,19 +1,16 @@
 """Programs on disk as neurotrees."""
 
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tann_pyg.convert import from_python
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.archive import FilePath
-from tann_pyg.io.entries import Entry, Omissions
-from tann_pyg.io.files import CONVERTERS, extension
+from tann_pyg.io.entries import Entry, Omissions, Report
+from tann_pyg.io.files import CONVERTERS, existing, extension
 from tann_pyg.io.jsonl import jsonl_entries
 from tann_pyg.io.labels import as_classes, as_numbers
 from tann_pyg.io.layouts import LAYOUTS, find_entries, usable
-
-Report = Callable[[str], None]
 
 
 class Program(NamedTuple):
@@ -45,7 +42,7 @@ def read_folder(
         ValueError: If a table or a record is malformed, or no program can be read.
     """
     omissions = Omissions(report)
-    entries = find_entries(_existing(path), True, encoding, omissions)
+    entries = find_entries(existing(path), True, encoding, omissions)
     return _read_labelled(path, entries, numeric, omissions, options)
 
 
@@ -59,7 +56,7 @@ def read_jsonl(
 ) -> tuple[list[NeuroTree], list[Any]]:
     """``read_folder`` for a JSON Lines file, whatever its extension."""
     omissions = Omissions(report)
-    entries = usable(jsonl_entries(_existing(path), encoding, True), True, omissions)
+    entries = usable(jsonl_entries(existing(path), encoding, True), True, omissions)
     return _read_labelled(path, entries, numeric, omissions, options)
 
 
@@ -74,7 +71,7 @@ def read_programs(
     entries = [
         entry
         for path in paths
-        for entry in find_entries(_existing(path), False, encoding, omissions)
+        for entry in find_entries(existing(path), False, encoding, omissions)
     ]
     read = 0
     for entry in entries:
@@ -122,13 +119,6 @@ def _convert(entry: Entry, omissions: Omissions, options: dict[str, Any]) -> Neu
     except OSError as error:
         omissions.leave_out(f"{entry.name}: {error.strerror}")
     return None
-
-
-def _existing(path: FilePath) -> Path:
-    # Path("") would be the working folder, which an unset shell variable does not mean.
-    if path == "" or not Path(path).exists():
-        raise FileNotFoundError(f"There is no file or folder {str(path)!r}.")
-    return Path(path)
 
 
 def _nothing_read(path: FilePath, omissions: Omissions) -> str:

@@ -1,7 +1,5 @@
 """A CSV or TSV table of paths and labels."""
 
-import csv
-import io
 import os
 import re
 import unicodedata
@@ -11,14 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tann_pyg.io.entries import Entry
-from tann_pyg.io.files import CONVERTERS, read_text
+from tann_pyg.io.files import is_program, read_text
+from tann_pyg.io.rows import SEPARATORS, Row, read_rows, too_many_cells
 
 # In order of preference, where a header has several.
 _PATH_NAMES = ("path", "filepath", "file", "filename")
 _LABEL_NAMES = ("label", "labels", "class", "category", "target")
-_SEPARATORS = "\t;,|"
-
-_Row = tuple[int, list[str]]
 
 
 class _Columns(NamedTuple):
@@ -33,16 +29,15 @@ def table_entries(table: Path, encoding: str) -> list[Entry] | None:
     text = read_text(table, encoding)
     if not text.strip():
         raise ValueError(f"{table} is empty. Fill it with paths and labels, or remove it.")
-    readings = {separator: list(_rows(table, text, separator)) for separator in _SEPARATORS}
+    readings = {separator: read_rows(table, text, separator) for separator in SEPARATORS}
     for find in (_named_columns, _two_columns):
         for separator, rows in readings.items():
             if columns := find(table, rows):
-                # A quote that is never closed would swallow the rows below it.
-                rows = list(_rows(table, text, separator, strict=True))
+                rows = read_rows(table, text, separator, strict=True)
                 if len(rows) == columns.first_row:
                     raise ValueError(f"{table} has a header, but no rows below it.")
                 return list(_entries(table, rows[columns.first_row :], columns))
-    if any(_is_program(cell) for rows in readings.values() for _, row in rows for cell in row):
+    if any(is_program(cell) for rows in readings.values() for _, row in rows for cell in row):
         raise ValueError(
             f"{table} lists programs, but it is not clear which column holds their labels. "
             "Give it a header with the columns 'path' and 'label'."
@@ -50,25 +45,10 @@ def table_entries(table: Path, encoding: str) -> list[Entry] | None:
     return None
 
 
-def _rows(table: Path, text: str, separator: str, strict: bool = False) -> Iterator[_Row]:
-    """The rows that are not empty, each with the line on which it starts."""
-    lines = io.StringIO(text, newline="")
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    line = 1
-    try:
-        for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        if strict:
-            raise ValueError(f"{table}:{line}: {error}. Check the quotes in this row.") from None
-
-
-def _named_columns(table: Path, rows: list[_Row]) -> _Columns | None:
+def _named_columns(table: Path, rows: list[Row]) -> _Columns | None:
     """The columns by their header, which may stand below a title."""
     for number, (line, row) in enumerate(rows):
-        if any(map(_is_program, row)):
+        if any(map(is_program, row)):
             break
         names = [re.sub(r"[\W_]", "", cell.lower()) for cell in row]
         path = next((name for name in _PATH_NAMES if name in names), None)
@@ -81,19 +61,19 @@ def _named_columns(table: Path, rows: list[_Row]) -> _Columns | None:
     return None
 
 
-def _two_columns(table: Path, rows: list[_Row]) -> _Columns | None:
+def _two_columns(table: Path, rows: list[Row]) -> _Columns | None:
     """Paths and one other column need no names."""
-    listing = [number for number, (_, row) in enumerate(rows) if any(map(_is_program, row))]
+    listing = [number for number, (_, row) in enumerate(rows) if any(map(is_program, row))]
     cells = [(at, cell) for number in listing for at, cell in enumerate(rows[number][1]) if cell]
     filled = {at for at, _ in cells}
     if len(filled) != 2:
         return None
-    [(path, _)] = Counter(at for at, cell in cells if _is_program(cell)).most_common(1)
+    [(path, _)] = Counter(at for at, cell in cells if is_program(cell)).most_common(1)
     [label] = filled - {path}
     return _Columns(path, label, max(filled) + 1, listing[0])
 
 
-def _entries(table: Path, rows: list[_Row], columns: _Columns) -> Iterator[Entry]:
+def _entries(table: Path, rows: list[Row], columns: _Columns) -> Iterator[Entry]:
     home = os.path.realpath(table.parent)
     seen: dict[Path, tuple[int, str]] = {}
     for line, row in rows:
@@ -101,10 +81,7 @@ def _entries(table: Path, rows: list[_Row], columns: _Columns) -> Iterator[Entry
         row = row + [""] * (columns.width - len(row))
         name, label = row[columns.path], row[columns.label]
         if any(row[columns.width :]):
-            raise ValueError(
-                f"{place}: this row has more cells than the header. "
-                "Put quotes round a cell that holds the separator."
-            )
+            raise too_many_cells(place)
         if not name or not set(name).isdisjoint("\0\r\n"):
             raise ValueError(f"{place}: {name!r:.60} is not a path. Correct or remove this row.")
         file = _locate(table.parent, name.replace("\\", "/"))
@@ -126,9 +103,8 @@ def _entries(table: Path, rows: list[_Row], columns: _Columns) -> Iterator[Entry
 
 def _locate(folder: Path, name: str) -> Path:
     """macOS writes an accent in a file's name as a character of its own; spreadsheets do not."""
-    spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
-    return folder / next((each for each in spellings if os.path.exists(folder / each)), name)
-
-
-def _is_program(cell: str) -> bool:
-    return cell.lower().endswith(tuple(CONVERTERS))
+    spellings = [name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)]
+    # Names on disk are mostly UTF-8, even under a locale that cannot spell them.
+    on_disk = [os.fsdecode(each.encode(errors="surrogatepass")) for each in spellings]
+    found = (each for each in spellings + on_disk if os.path.exists(folder / each))
+    return folder / next(found, on_disk[0])

@@ -1,5 +1,8 @@
 import csv
 import io
+import os
+import subprocess
+import sys
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -109,3 +112,15 @@ def test_two_tables_are_a_question(write, read):
     with pytest.raises(ValueError, match=r"several tables of labels: test\.csv, train\.csv"):
         read(folder)
     assert read(folder / "train.csv") == ([("b", "y")], [])
+
+
+def test_a_path_that_the_locale_cannot_spell(write):
+    folder = write({"é.py": "a", "t.csv": "path,label\né.py,x\nü.py,y"})
+    script = (
+        "import sys; from tann_pyg.io import read_folder\n"
+        "print(read_folder(sys.argv[1], report=lambda line: print(ascii(line)))[1])"
+    )
+    ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-c", script, folder]
+    out = subprocess.check_output(command, env=os.environ | ascii_locale, text=True).splitlines()
+    assert "there is no such file" in out[0] and out[-1] == "['x']"

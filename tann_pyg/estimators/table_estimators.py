@@ -1,0 +1,111 @@
+"""The classifier and the regressor for rows of numbers, categories and free text."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from tann_pyg.data.arrays import Array
+from tann_pyg.estimators.explanations import Explanation
+from tann_pyg.estimators.saving import Savable
+from tann_pyg.estimators.table_vectorizer import Rows, TableVectorizer
+from tann_pyg.estimators.tann_estimators import TANNClassifier, TANNRegressor
+from tann_pyg.io.samples import Layout
+
+
+class TableEstimator(Savable):
+    """A ``TableVectorizer`` and a trie estimator, saved as one file of data.
+
+    ``X`` is a list of rows, each a mapping from column names to values. The arguments are those of
+    ``TANNEstimator``.
+
+    Attributes:
+        vectorizer_: The fitted ``TableVectorizer``.
+        estimator_: The fitted ``TANNClassifier`` or ``TANNRegressor``.
+        layout_: The training file's layout, if ``fit`` was given it.
+    """
+
+    _kind: ClassVar[type[TANNClassifier | TANNRegressor]]
+
+    def __init__(
+        self,
+        depth: int | str = "auto",
+        hidden_channels: int = 256,
+        combine: str = "leaf",
+        *,
+        epochs: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.depth = depth
+        self.hidden_channels = hidden_channels
+        self.combine = combine
+        self.epochs = epochs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @property
+    def columns_(self) -> dict[str, type]:
+        """The type of each input column, ``float`` or ``str``."""
+        return self.vectorizer_.columns_
+
+    def fit(self, X: Rows, y: Any, layout: Layout | None = None) -> Self:
+        """Train a new model. ``layout``, from ``read_table``, tells the command about its files."""
+        vectorizer = TableVectorizer()
+        estimator = self._kind(**self.get_params()).fit(vectorizer.fit_transform(X), y)
+        self.vectorizer_, self.estimator_, self.layout_ = vectorizer, estimator, layout
+        return self
+
+    def predict(self, X: Rows) -> Array:
+        """A label or a value for each row."""
+        x = self._matrix(X)
+        return self.estimator_.predict(x)
+
+    def explain(self, X: Rows, top: int = 5) -> list[Explanation]:
+        """Each row's route, and the columns, categories and words behind its prediction."""
+        x = self._matrix(X)
+        return self.estimator_.explain(x, self.vectorizer_.get_feature_names_out().tolist(), top)
+
+    def _matrix(self, X: Rows) -> Any:
+        check_is_fitted(self)
+        return self.vectorizer_.transform(X)
+
+    def _describe(self) -> dict[str, Any]:
+        return {
+            "vectorizer": self.vectorizer_.describe(),
+            "model": self.estimator_.to_saved(),
+            "layout": self.layout_ and self.layout_._asdict(),
+        }
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        self.vectorizer_ = TableVectorizer.rebuild(saved["vectorizer"])
+        self.estimator_ = self._kind(**saved["model"]["parameters"])
+        self.estimator_._restore(saved["model"])
+        self.layout_ = saved["layout"] and Layout(**saved["layout"])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.dict = False, True
+        return tags
+
+
+class TableClassifier(ClassifierMixin, TableEstimator):
+    """Predicts a label for each row of a table. See ``TableEstimator``."""
+
+    _kind = TANNClassifier
+
+    @property
+    def classes_(self) -> Array:
+        return self.estimator_.classes_
+
+    def predict_proba(self, X: Rows) -> Array:
+        """``[rows, classes]``, in the order of ``classes_``."""
+        x = self._matrix(X)
+        return self.estimator_.predict_proba(x)
+
+
+class TableRegressor(RegressorMixin, TableEstimator):
+    """Predicts a number for each row of a table. See ``TableEstimator``."""
+
+    _kind = TANNRegressor

@@ -1,0 +1,227 @@
+"""A file of separated text or JSON Lines as named columns of text."""
+
+import json
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tann_pyg.io.entries import Report, count
+from tann_pyg.io.files import extension
+from tann_pyg.io.jsonl import jsonl_records
+from tann_pyg.io.labels import label_text
+from tann_pyg.io.numerals import parse_numeral
+from tann_pyg.io.rows import SEPARATORS, Row, read_rows, too_many_cells
+
+_ONE_COLUMN = "\x1f"  # a separator that text does not hold
+_SAMPLE = 100  # rows in which the separator and the header are looked for
+_NO_HEADER = (
+    "If the table has no header, pass --no-header (header=False in Python); "
+    "its columns are then 1, 2, ..."
+)
+
+
+class Grid(NamedTuple):
+    path: Path
+    names: list[str]
+    rows: list[Row]
+    """Each has a cell for every name."""
+    separator: str | None = None
+    advice: str = ""
+    """What to try if a column is not found."""
+    nested: dict[int, int] | None = None
+    """For a column that holds a JSON list or object, the first line where it does."""
+
+    def find(self, name: str) -> int:
+        """The column of this name. Letter case counts only where two names differ in it alone."""
+        found = [at for at, each in enumerate(self.names) if each == name]
+        found = found or [at for at, each in enumerate(self.names) if _fold(each) == _fold(name)]
+        if len(found) > 1:
+            raise ValueError(f"{self.path}: two columns are named {name!r}. Rename one.")
+        if not found:
+            problem = f"{self.path} has no column {name!r}."
+            raise ValueError(f"{problem} {_listing(self.names)} {self.advice}".strip())
+        return found[0]
+
+
+def json_grid(path: Path, text: str) -> Grid:
+    """A column for each key. A record that lacks the key has an empty cell there."""
+    form = 'Each line must be one object, such as {"text": "Hello", "size": 2, "label": "a"}.'
+    records = list(jsonl_records(path, text, form))
+    folded = {key: _fold(key) for key in dict.fromkeys(key for _, each in records for key in each)}
+    distinct = {
+        name
+        for keys in {tuple(record) for _, record in records}
+        for name, times in Counter(folded[key] for key in keys).items()
+        if times > 1
+    }
+    identity = {key: (name, key if name in distinct else "") for key, name in folded.items()}
+    names: dict[tuple[str, str], str] = {}
+    for key, same in identity.items():
+        names.setdefault(same, key.strip())
+    places = {same: at for at, same in enumerate(names)}
+    rows, nested = [], dict[int, int]()
+    for line, record in records:
+        cells = [""] * len(names)
+        for key, value in record.items():
+            cells[places[identity[key]]] = _json_cell(value)
+            if isinstance(value, list | dict):
+                nested.setdefault(places[identity[key]], line)
+        rows.append((line, cells))
+    return Grid(path, list(names.values()), rows, nested=nested)
+
+
+def headed_grid(
+    path: Path, text: str, wanted: Sequence[str], label: str | None, report: Report
+) -> Grid:
+    """The rows below the header, which is the one that holds most of the ``wanted`` names."""
+    samples = _samples(path, text)
+    names = set(map(_fold, wanted))
+    least = 1 if label is None else 2  # a title that is the label's name is no header
+    candidates = [
+        (len(names.intersection(map(_fold, cells))), separator, line, cells)
+        for separator, rows in samples.items()
+        for line, cells in rows
+        if sum(map(bool, cells)) >= least
+    ]
+    matches, separator, start, header = max(
+        candidates, key=lambda each: (each[0], -each[2], len(each[3])), default=(0, "", 0, [])
+    )
+    if not matches:
+        return Grid(path, _likely_header(samples), [], advice=_NO_HEADER)
+    if len(header) == 1:
+        separator = _ONE_COLUMN
+
+    rows = _all_rows(path, text, separator, start, report)
+    above = sum(line < start for line, _ in rows)
+    header = rows[above][1]
+    least = max(at + 1 for at, name in enumerate(header) if name)
+    # Files that were joined end to end repeat their header.
+    below = [row for row in rows[above + 1 :] if row[1] != header or len(header) == 1]
+    grid = Grid(path, header, below, separator, _NO_HEADER)
+    if label is not None and _is_data(grid, label, is_first=not above):
+        raise ValueError(
+            f"{path} has no column {label!r}: on line {start} that is a value. "
+            f"{_listing(_likely_header(samples))} {_NO_HEADER}"
+        )
+    if above:
+        report(f"{path}: passed over {count(above, 'row')} above the header on line {start}.")
+    return grid._replace(rows=_even(path, below, least, len(header), "the header"))
+
+
+def numbered_grid(path: Path, text: str, separator: str | None, report: Report) -> Grid:
+    """A table with no header. With ``separator``, it has that one or else a single column."""
+    samples = _samples(path, text)
+    if separator is None:
+        separator = _likely_separator(samples)
+    elif _regularity(samples.get(separator, [])) <= 0.5:
+        separator = "\t" if _regularity(samples["\t"]) == 1 else _ONE_COLUMN
+    rows = _all_rows(path, text, separator, 1, report)
+    if not rows:
+        return Grid(path, [], [])
+    width = _usual_width(rows)
+    rows = _even(path, rows, width, width, "the others")
+    return Grid(path, [str(at + 1) for at in range(width)], rows, separator)
+
+
+def _samples(path: Path, text: str) -> dict[str, list[Row]]:
+    return {each: read_rows(path, text, each, limit=_SAMPLE) for each in SEPARATORS}
+
+
+def _usual_width(rows: list[Row]) -> int:
+    return Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+
+
+def _regularity(rows: list[Row]) -> float:
+    """The share of rows that have the usual number of cells, if that is more than one."""
+    if not rows or (width := _usual_width(rows)) == 1:
+        return 0
+    return sum(len(cells) == width for _, cells in rows) / len(rows)
+
+
+def _likely_separator(samples: dict[str, list[Row]]) -> str:
+    separator = max(samples, key=lambda each: _regularity(samples[each]))
+    return separator if _regularity(samples[separator]) else _ONE_COLUMN
+
+
+def _likely_header(samples: dict[str, list[Row]]) -> list[str]:
+    rows = [cells for _, cells in samples.get(_likely_separator(samples), samples["\t"])]
+    filled = [sum(map(bool, cells)) for cells in rows]
+    usual = Counter(filled).most_common(1)[0][0] if rows else 0
+    return next((cells for cells, n in zip(rows, filled, strict=True) if n >= usual), [])
+
+
+def _all_rows(path: Path, text: str, separator: str, start: int, report: Report) -> list[Row]:
+    """Tab-separated text often has no quoting: a quote there must not join or break its rows."""
+    if separator not in ("\t", _ONE_COLUMN):
+        return read_rows(path, text, separator, strict=True)
+    lines = read_rows(path, text, separator, quotes=False)
+    is_regular = len({len(cells) for line, cells in lines if line >= start}) == 1
+    try:
+        rows = read_rows(path, text, separator, strict=True)
+    except ValueError:
+        if is_regular:
+            return lines
+        raise
+    if separator == _ONE_COLUMN and extension(path) == ".csv":
+        return rows
+    if is_regular:
+        for (line, cells), (_, quoted) in zip(lines, rows, strict=False):
+            if len(cells) != len(quoted) or any("\n" in cell or "\r" in cell for cell in quoted):
+                report(f"{path}:{line}: quotes are read as text here, so that each line is a row.")
+                return lines
+        return rows if len(rows) == len(lines) else lines
+    return rows
+
+
+def _even(path: Path, rows: list[Row], least: int, width: int, than: str) -> list[Row]:
+    for line, cells in rows:
+        if any(cells[width:]):
+            raise too_many_cells(f"{path}:{line}", than)
+        if len(cells) < least:
+            raise ValueError(
+                f"{path}:{line}: this row, {_shorten(cells[0])!r}, has fewer cells than {than}: "
+                f"{len(cells)}, not {least}. Complete it or remove it."
+            )
+        cells[width:] = [""] * (width - len(cells))
+    return rows
+
+
+def _is_data(grid: Grid, label: str, is_first: bool) -> bool:
+    """Whether the row taken for the header only happens to hold the label's name as a value."""
+    counting = [str(number) for number in range(len(grid.names) + 1)]
+    if is_first and grid.names in (counting[:-1], counting[1:]):
+        return False
+    folded = [_fold(name) for name in grid.names]
+    if _fold(label) not in folded:
+        return False
+    at = folded.index(_fold(label))
+    recurs = any(cells[at : at + 1] == [grid.names[at]] for _, cells in grid.rows)
+    others = grid.names[:at] + grid.names[at + 1 :]
+    if parse_numeral(label).readings:
+        return recurs or not is_first or any(parse_numeral(name).readings for name in others)
+    has_values = any(parse_numeral(name).readings or len(name.split()) > 5 for name in others)
+    return recurs and (has_values or not is_first)
+
+
+def _json_cell(value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    return json.dumps(value) if isinstance(value, list | dict) else label_text(value)
+
+
+def _fold(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _listing(names: list[str]) -> str:
+    shown = [repr(_shorten(name)) for name in names if name]
+    if len(shown) > 40:
+        shown[30:-10] = [f"... ({len(shown) - 40:,} more)"]
+    return f"Its columns are {', '.join(shown)}." if shown else "It has none."
+
+
+def _shorten(text: str) -> str:
+    return text if len(text) <= 40 else f"{text[:37]}..."

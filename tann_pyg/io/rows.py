@@ -1,0 +1,53 @@
+"""Separated text as rows of cells."""
+
+import csv
+import io
+from itertools import islice
+from pathlib import Path
+
+SEPARATORS = "\t;,|"
+
+Row = tuple[int, list[str]]
+"""The line on which a row starts, and its cells."""
+
+
+def read_rows(
+    table: Path,
+    text: str,
+    separator: str,
+    *,
+    strict: bool = False,
+    quotes: bool = True,
+    limit: int | None = None,
+) -> list[Row]:
+    """The rows that are not empty, among the first ``limit``.
+
+    ``strict`` refuses a quote that is never closed, which would swallow the rows below it.
+    Without ``quotes``, a quote is a character like any other.
+    """
+    reader = csv.reader(
+        io.StringIO(text, newline=""),
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=strict,
+    )
+    rows, line = [], 1
+    longest = csv.field_size_limit(2**31 - 1)
+    try:
+        for row in islice(reader, limit):
+            if any(cells := [cell.strip() for cell in row]):
+                rows.append((line, cells))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"{table}:{line}: {error}. Check the quotes in this row.") from None
+    finally:
+        csv.field_size_limit(longest)
+    return rows
+
+
+def too_many_cells(place: str, than: str = "the header") -> ValueError:
+    return ValueError(
+        f"{place}: this row has more cells than {than}. "
+        "Put quotes round a cell that holds the separator."
+    )

@@ -1,0 +1,40 @@
+import pytest
+import torch
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import cross_val_score
+
+from tann_pyg import load
+from tann_pyg.estimators import TableClassifier
+
+LABELS = [7, 3] * 20
+ROWS = [
+    {"size": number % 5 or None, "note": f"this one is {'sweet' if label == 7 else 'sour'} too"}
+    for number, label in enumerate(LABELS)
+]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return TableClassifier(0, 16, epochs=30, random_state=0).fit(ROWS, LABELS)
+
+
+def test_the_file_is_data_and_gives_the_same_model(model, tmp_path):
+    model.save(tmp_path / "m.pt")
+    assert torch.load(tmp_path / "m.pt", weights_only=True)["estimator"] == "TableClassifier"
+    loaded = load(tmp_path / "m.pt")
+    assert loaded.predict(ROWS).tolist() == LABELS
+    assert (loaded.predict_proba(ROWS) == model.predict_proba(ROWS)).all()
+    assert loaded.columns_ == {"size": float, "note": str}
+
+
+def test_it_follows_scikit_learn(model):
+    with pytest.raises(NotFittedError):
+        clone(model).predict(ROWS)
+    assert cross_val_score(model, ROWS, LABELS, cv=2).tolist() == [1, 1]
+
+
+def test_an_explanation_names_the_column_and_the_term(model):
+    [explanation] = model.explain([{"size": None, "note": "sweet"}], top=100)
+    assert explanation.prediction == 7
+    assert dict(explanation.features)["note: word 'sweet'"] > 0
