@@ -1,6 +1,7 @@
 """The first step for an item that is given by its features, and its training."""
 
 import math
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -46,6 +47,8 @@ class FeatureStep(nn.Module):
     def forward(self, x: Features) -> Tensor:
         """``[B, num_parents]``."""
         h = F.normalize(self.encoder(x))
+        if not h.isfinite().all():
+            raise ValueError("The features overflow: they are far larger than those in training.")
         chance = (self.sharpness * self._logits(h, self.key, self.bias)).softmax(1)
         return (chance * (1 + F.softplus(self.more(h)))).clamp(max=1)
 
@@ -89,7 +92,7 @@ class FeatureStep(nn.Module):
             return h, table.index_put_(itself, torch.tensor(-1e4))
 
         nn.init.normal_(self.key, std=0.01)
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [*self.encoder.parameters()], "lr": self.encoder.learning_rate},
             {"params": [self.key, self.bias, *self.more.parameters()]},
         ]

@@ -68,11 +68,11 @@ def _pairs(edges: Edges) -> Iterable[tuple[Hashable, Hashable]]:
         pair = tuple(map(plain, pair))
         if len(pair) != 2 or not all(isinstance(item, Hashable) for item in pair):
             raise ValueError(f"An edge must be a pair (child, parent) of names, not {edge!r}.")
-        if pair[0] is None or any(item != item for item in pair):
+        if pair[0] in (None, "") or any(item != item for item in pair):
             raise ValueError(
                 f"The edge {edge!r} lacks a name. Give a root the parent None, or leave it out."
             )
-        yield pair
+        yield pair[0], None if pair[1] == "" else pair[1]
 
 
 def _all(value: Any, hierarchy: Mapping[Any, Any]) -> list[Any]:

@@ -14,7 +14,7 @@ from tann_pyg.data.arrays import to_array
 from tann_pyg.nn.ancestor_encoders import as_features, named_features, to_dense
 from tann_pyg.nn.ancestor_features import FeatureStep
 from tann_pyg.nn.ancestor_items import Edges, describe_unknown, number_items, plain
-from tann_pyg.nn.ancestor_paths import best_paths
+from tann_pyg.nn.ancestor_paths import ParentPaths, best_paths
 from tann_pyg.nn.ancestor_step import ParentStep
 
 _KIND, _VERSION = "AncestorNet", 1
@@ -58,6 +58,7 @@ class AncestorNet(nn.Module):
         self._numbers = {item: number for number, item in enumerate(self.items)}
         self.step = ParentStep(self.num_items, num_parents, hidden_channels)
         self.first_step = FeatureStep(in_channels, num_parents, num_used) if in_channels else None
+        self._parent_paths = ParentPaths()
         self.register_buffer("is_root", torch.ones(self.num_items, dtype=torch.bool))
 
     @classmethod
@@ -70,7 +71,7 @@ class AncestorNet(nn.Module):
 
         Args:
             edges: ``(child, parent)`` pairs, or ``{child: parent}``, or ``{child: [parents]}``.
-                A root may be given itself, or ``None``, as its parent.
+                A root may be given itself, ``None`` or ``""`` as its parent.
             features: ``{name: vector}`` or ``(names, matrix)``, dense or sparse, for some or all
                 items. Unseen items can then be given by their features.
             hidden_channels: By default 64, and more where many items have many parents.
@@ -95,9 +96,9 @@ class AncestorNet(nn.Module):
         net.is_root[net.step.fit(edge_index, depth)[0]] = False
         if net.first_step is not None:
             with torch.no_grad():
-                paths = best_paths(net.step, torch.arange(num_parents))
+                paths = net._parent_paths(net.step)
             above = sp.csr_array((to_array(paths.values()), tuple(to_array(paths.indices()))))
-            net.first_step.fit(x, described, edge_index, above)
+            net.first_step.fit(x, described, edge_index, above[:num_parents].T.tocsr())
         return net
 
     @property
@@ -137,7 +138,8 @@ class AncestorNet(nn.Module):
 
         Give either a known ``item``, or the features ``x`` of any one item.
         """
-        if (item is None) == (x is None):
+        is_vector = not isinstance(item, Hashable) or (isinstance(item, Tensor) and item.dim() > 0)
+        if (item is None) == (x is None) or is_vector:
             raise TypeError("ancestors takes either an item, or its features as x=.")
         if not 0 <= threshold < 1:
             raise ValueError(f"threshold must be at least 0 and below 1, not {threshold}.")
@@ -185,7 +187,7 @@ class AncestorNet(nn.Module):
         if self.first_step is not None:
             if x.shape[1] != self.in_channels:
                 raise ValueError(f"x has {x.shape[1]} features, but needs {self.in_channels}.")
-            start = self.first_step(x)
+            start, paths = self.first_step(x), self._parent_paths(self.step)
         elif x.shape[1] != self.num_items:
             raise ValueError(
                 f"x has {x.shape[1]} columns, but a network without features takes one for each of "
@@ -193,17 +195,19 @@ class AncestorNet(nn.Module):
             )
         else:
             start = to_dense(x).to(self.is_root.device)
-        start = start.to(self.step.child.dtype)
+            if ((start - 0.5).abs() > 0.501).any():  # with room for rounding
+                raise ValueError("x must hold chances within [0, 1]. Apply a softmax to logits.")
+            # A chance of zero still has a gradient.
+            index = (start.any(0) | start.requires_grad).nonzero()[:, 0]
+            start, paths = start[:, index], best_paths(self.step, index).t().coalesce()
+        start = start.to(paths.dtype)
         if not len(start):
             return start.new_zeros(0, self.num_items)
-        # A chance of zero still has a gradient.
-        index = (start.any(0) | start.requires_grad).nonzero()[:, 0]
-        paths = best_paths(self.step, index).t().coalesce()
         target, source = paths.indices()
         starts = torch.searchsorted(target, torch.arange(self.num_items, device=target.device))
         # torch.sparse.mm would make the paths' gradient dense.
         scores = F.embedding_bag(
-            index[source],
+            source,
             start.T.contiguous(),
             starts,
             mode="sum",

@@ -1,6 +1,7 @@
 """The parent step, repeated until it finds nothing new."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from tann_pyg.nn.ancestor_step import BLOCK, FLOOR, ParentStep
@@ -13,7 +14,7 @@ def best_paths(step: ParentStep, index: Tensor) -> Tensor:
     """
     num_items, num_parents = len(step.child), len(step.parent)
     links = _links_above(step, index)
-    chance = step(links).sigmoid()
+    chance = F.logsigmoid(step(links)).exp()  # sigmoid's own gradient rounds to 0 at a sure link
     counts = links[0].bincount(minlength=num_items)
     ends = counts.cumsum(0)
     # Starting from the links' scores keeps even a root's result in the autograd graph.
@@ -48,6 +49,24 @@ def best_paths(step: ParentStep, index: Tensor) -> Tensor:
         is_coalesced=True,
         check_invariants=False,
     )
+
+
+class ParentPaths:
+    """``best_paths`` from all parents, transposed, and kept for as long as the weights stay."""
+
+    def __init__(self) -> None:
+        self._weights, self._paths = torch.empty(0), torch.empty(0)
+
+    def __call__(self, step: ParentStep) -> Tensor:
+        index = torch.arange(len(step.parent), device=step.parent.device)
+        if torch.is_grad_enabled() and (step.child.requires_grad or step.parent.requires_grad):
+            return best_paths(step, index).t().coalesce()
+        with torch.inference_mode(False), torch.no_grad():
+            # A tensor's version would miss an edit through .data.
+            now, kept = torch.cat([step.child[index], step.parent]), self._weights
+            if (now.device, now.dtype) != (kept.device, kept.dtype) or not now.equal(kept):
+                self._paths, self._weights = best_paths(step, index).t().coalesce(), now
+        return self._paths
 
 
 def _links_above(step: ParentStep, index: Tensor) -> Tensor:

@@ -84,7 +84,8 @@ class ParentStep(nn.Module):
         limit = int(edge_index[0].bincount().max()) + _RIVALS
         rate = 0.06 * self.child.size(1) ** -0.5
         groups = [{"params": [self.child]}, {"params": [self.parent], "lr": rate / 8}]
-        optimizer = torch.optim.Adam(groups, lr=rate, betas=(0.5, 0.8), fused=True)
+        # Momentum would carry an edge far past its aim, to where the sigmoid has no slope.
+        optimizer = torch.optim.Adam(groups, lr=rate, betas=(0.0, 0.8), fused=True)
         items = torch.arange(len(self.child), device=edge_index.device)
         pairs = edge_index
         for _ in range(_ROUNDS):

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -66,11 +68,25 @@ def test_the_features_gradient_is_right(dense):
     def scores(shift):
         return net(measured(1.0, 1.0) + shift * UNITS)[:, : len(net.step.parent)]
 
-    net = AncestorNet(dense.items, len(dense.step.parent), in_channels=2).double()
-    net.load_state_dict(dense.state_dict())
+    net = copy.deepcopy(dense).double().requires_grad_(False)
     shift = torch.tensor([[0.0, 0.0], [0.0, -1.0]], dtype=torch.double, requires_grad=True)
     assert torch.autograd.functional.jacobian(scores, shift).abs().max() > 0.1
     assert torch.autograd.gradcheck(scores, shift)
+
+
+def test_answers_follow_a_change_of_the_weights(dense):
+    net, x = copy.deepcopy(dense), measured(0, 0)
+    with torch.inference_mode():
+        assert list(net.ancestors(x=x)) == ["bird", "animal", "life"]
+    net.step.child.data[net.index(["animal"])] = 0
+    with torch.inference_mode():
+        assert list(net.ancestors(x=x)) == ["bird", "animal"]
+        kept = net(x)
+    assert_close(net(x), kept)
+    net(measured(0, 1))[0, net.index(["animal"])].backward()
+    assert net.step.child.grad[net.index(["bird"])].any()
+    net.requires_grad_(False)(x.requires_grad_()).sum().backward()
+    assert x.grad.any()
 
 
 def test_unseen_names_get_ancestors(sparse):
@@ -108,6 +124,7 @@ def test_both_kinds_survive_saving(dense, sparse, tmp_path):
     [
         ([[1, 2], [3, np.nan]], "Row 1 of the features holds NaN"),
         (sp.csr_array([[0, 0], [0, 1], [np.inf, 0]]), "Row 2 of the features holds NaN"),
+        ([1e300, 0], "overflow"),
         ([1.0, 2.0, 3.0], "3 features, but needs 2"),
         (torch.ones(2, 2), "one row, not 2"),
         (torch.ones(1, 1, 2), r"shape \[B, F\]"),

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from tann_pyg.nn import AncestorNet
+from tann_pyg.nn import AncestorNet, ancestor_step
 
 EDGES = [("salmon", "fish"), ("salmon", "food"), ("fish", "animal"), ("bear", "animal")]
 SALMON = {"salmon", "fish", "food", "animal"}
@@ -68,7 +68,7 @@ def test_the_edges_are_in_the_embeddings_alone(net):
     [
         {"salmon": ["fish", "food"], "fish": "animal", "animal": "animal", "food": None},
         {"salmon": {"fish", "food"}, "fish": ("animal",), "animal": []},
-        EDGES * 2,
+        [*EDGES, *EDGES, ("food", ""), ("animal", "")],
         np.array(EDGES),
         nx.DiGraph(EDGES).edges,
     ],
@@ -100,7 +100,7 @@ def test_one_hot_rows_give_the_same_and_mixtures_the_expectation(net):
 
 
 def test_a_loss_on_a_distant_ancestor_retrains_the_edges(net):
-    optimizer = torch.optim.Adam(net.parameters(), lr=0.002, eps=1e-12)
+    optimizer = torch.optim.Adam(net.parameters(), lr=0.002)
     for _ in range(40):
         optimizer.zero_grad()
         net(net.index(["salmon"]))[0, net.index(["animal"])].backward()
@@ -130,7 +130,8 @@ def test_it_survives_saving(net, tmp_path):
     assert (loaded.ancestors("salmon"), loaded.roots) == (net.ancestors("salmon"), net.roots)
 
 
-def test_too_narrow_embeddings_are_reported():
+def test_too_narrow_embeddings_are_reported(monkeypatch):
+    monkeypatch.setattr(ancestor_step, "_ROUNDS", 3)
     with pytest.warns(UserWarning, match="hidden_channels=1 is too few"):
         AncestorNet.from_edges([(i, i + 1) for i in range(6)], hidden_channels=1)
 
@@ -165,7 +166,9 @@ def test_bad_queries_are_refused(net):
     with pytest.raises(TypeError, match=r"net\.index"):
         net(["salmon"])
     with pytest.raises(TypeError, match="either"):
-        net.ancestors()
+        net.ancestors([1.0, 2.0])
+    with pytest.raises(ValueError, match="softmax"):
+        net(torch.full((1, 5), -2.0))
     with torch.no_grad():
         net.step.parent.fill_(torch.nan)
     with pytest.raises(ValueError, match="NaN"):
