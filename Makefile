@@ -15,10 +15,11 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# DGL's own requirements would replace torch.
+# The peers' own requirements could replace torch.
 benchmark: .venv/installed
-	$(INSTALL) --no-deps dgl==1.1.3 packaging pytorch-tree-lstm==0.1.3
+	$(INSTALL) --no-deps dgl==1.1.3 packaging pytorch-tree-lstm==0.1.3 fastfeedforward==0.2.1
 	$(BIN)/python examples/benchmarks/peers.py
+	$(BIN)/python examples/benchmarks/experts_speed.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

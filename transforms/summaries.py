@@ -7,6 +7,7 @@ import torch
 
 from tann_pyg.data import NeuroTree, label_id
 from tann_pyg.data.arrays import Array, scramble, to_array
+from tann_pyg.data.payloads import whole_rows
 from tann_pyg.data.schema import NODE
 
 _BUCKETS = 256
@@ -40,12 +41,13 @@ def summarize_trees(batch: NeuroTree) -> Array:
         owner = tree[to_array(nodes)]
         if not len(owner):
             continue
-        if x.dim() == 1 and not x.is_floating_point():
-            bucket = scramble(to_array(x.long()) + label_id(domain)) % _BUCKETS
-            np.add.at(tokens, (owner, bucket), 1 / sizes[owner])
-        else:
-            values = to_array(x.reshape(len(owner), -1).double())
-            values = values[:, :: -(-values.shape[1] // _CHANNELS)]
-            bucket = (label_id(domain) % _BUCKETS + np.arange(values.shape[1])) % _BUCKETS
-            np.add.at(numbers, (owner[:, None], bucket), values / np.bincount(owner)[owner, None])
+        rows, ids = whole_rows(x)
+        bucket = scramble(ids + label_id(domain)) % _BUCKETS
+        np.add.at(tokens, (owner[rows], bucket), 1 / sizes[owner[rows]])
+        if len(ids) and ids.max() > 2**53:
+            continue  # the ids of texts, which are no amounts
+        values = to_array(x.reshape(len(owner), -1).double())
+        values = values[:, :: -(-values.shape[1] // _CHANNELS)]
+        bucket = (label_id(domain) % _BUCKETS + np.arange(values.shape[1])) % _BUCKETS
+        np.add.at(numbers, (owner[:, None], bucket), values / np.bincount(owner)[owner, None])
     return np.hstack([np.sqrt(tokens), numbers, np.log(sizes)[:, None]]).astype(np.float32)

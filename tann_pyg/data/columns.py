@@ -11,7 +11,7 @@ from torch import Tensor
 from torch_geometric.data import Batch
 
 from tann_pyg.data.arrays import Array, offsets, ranges
-from tann_pyg.data.payloads import concatenate
+from tann_pyg.data.payloads import as_numbers, concatenate
 from tann_pyg.data.schema import CHILD_OF, FEEDS, LINK, NODE, SIBLING
 from tann_pyg.data.strings import StringTable
 from tann_pyg.data.subtrees import Subtrees, label_subtrees
@@ -223,7 +223,7 @@ def _join(key: Any, name: str, store: dict[str, dict[int, Any]], num_trees: int)
             "Give it to every tree or to none."
         )
     parts = [
-        value if type(value) is Tensor and value.dim() else torch.atleast_1d(torch.as_tensor(value))
+        value if type(value) is Tensor and value.dim() else torch.atleast_1d(_as_tensor(value))
         for value in values
     ]
     dim = _dim(key, name)
@@ -255,6 +255,11 @@ def _is_numeric(value: Any) -> bool:
     if isinstance(value, np.ndarray | np.generic):
         return value.dtype.kind in "biufc"
     return isinstance(value, Tensor | int | float)
+
+
+def _as_tensor(value: Any) -> Tensor:
+    """An array keeps its type, and a Python float its digits."""
+    return as_numbers(value, "") if type(value) is float else torch.as_tensor(value)
 
 
 def _has_ids(part: Tensor) -> bool:

@@ -31,7 +31,7 @@ def as_matrix(value: Any) -> Matrix:
             f"{list(x.shape)}. For discrete keys, choose split='prefix'."
         )
     x = x.astype(np.result_type(x.dtype, np.float32), copy=False)
-    values = x.data if scipy.sparse.issparse(x) else x
+    values: Any = x.data if scipy.sparse.issparse(x) else x
     # A sum is finite only if its terms are, and is much faster to test.
     with np.errstate(over="ignore", invalid="ignore"):
         if not np.isfinite(values.sum()) and not np.isfinite(values).all():

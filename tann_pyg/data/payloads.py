@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tann_pyg.data.arrays import to_array
 from tann_pyg.data.strings import label_id
 
 _LARGE = 2**20  # from here on, single precision cannot tell tenths apart
@@ -88,3 +89,17 @@ def _keeping(values: Tensor, dtype: torch.dtype) -> torch.dtype:
     if float(np.abs(values.numpy(force=True)).max(initial=0)) < _LARGE:
         return dtype
     return dtype if torch.equal(values.to(dtype).double(), values.double()) else torch.double
+
+
+def whole_rows(x: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """The payload rows that are single whole numbers, and those numbers.
+
+    It goes by value, since a batch turns one tree's integers into floats if another has floats.
+    """
+    if x.dim() != 1 or x.is_complex():
+        return np.arange(0), np.arange(0)
+    if not x.is_floating_point():
+        return np.arange(len(x)), to_array(x.long())
+    values = to_array(x.double())
+    rows = ((values == values.round()) & (np.abs(values) < 2**53)).nonzero()[0]
+    return rows, values[rows].astype(np.int64)

@@ -33,9 +33,14 @@ class NetworkEstimator(Savable):
         train: Callable[[Objective, np.random.Generator], dict[str, Any]],
     ) -> Self:
         """Call ``train`` under this estimator's seed, and adopt the attributes that it returns."""
-        objective, learned = self._objective(y, weights)
         seed = check_random_state(self.random_state).randint(2**31)
-        with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
+        with (
+            torch.random.fork_rng(devices=[]),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            torch.autocast("cpu", enabled=False),
+        ):
+            objective, learned = self._objective(y, weights)
             torch.default_generator.manual_seed(seed)
             learned |= train(objective, np.random.default_rng(seed))
         # Set only now, so that an interrupted fit leaves the earlier model whole.
@@ -52,7 +57,7 @@ class NetworkEstimator(Savable):
             ):
                 raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
         rate, fraction = self.learning_rate, self.validation_fraction
-        if rate != defaults["learning_rate"] and not (isinstance(rate, Real) and rate > 0):
+        if not (isinstance(rate, Real) and float(rate) > 0):
             raise ValueError(f"learning_rate must be positive, not {rate!r}.")
         if not (isinstance(fraction, Real) and 0 <= fraction <= 0.5):
             raise ValueError(f"validation_fraction must lie between 0 and 0.5, not {fraction!r}.")

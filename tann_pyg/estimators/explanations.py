@@ -72,13 +72,9 @@ def explain(
     top: int,
 ) -> Iterator[Explanation]:
     """An explanation for each sample."""
-    rules = network.rules
+    rules, center = network.rules, network.center.numpy()
     leaf = rules.route(rows.x)
     parts = feature_parts(network, rows, leaf, direction)
-    # A dense feature counts by its distance from the mean; a sparse one where it is present.
-    shifted = scipy.sparse.csr_array(
-        rows.x - network.center.numpy() if len(network.center) else rows.x
-    )
 
     def strongest(columns: Array, values: Array) -> Evidence:
         order = (-np.abs(values)).argsort(kind="stable")[:top]
@@ -86,7 +82,11 @@ def explain(
 
     for sample, path in enumerate(rules.trie.paths[leaf]):
         route = path[path >= 0].tolist()
-        columns, values = _row(shifted, sample)
+        # A dense feature counts by its distance from the mean; a sparse one where it is present.
+        x = rows.x[[sample]]
+        columns, values = _row(
+            scipy.sparse.csr_array(x if network.design.sparse else x - center), 0
+        )
         steps = []
         for node, child in pairwise(route):
             weights = rules.weights[rules.split_of[node]]

@@ -11,7 +11,8 @@ from tann_pyg.estimators.training import Trainer
 from tann_pyg.nn.tann import expert_nodes
 from tann_pyg.transforms.hyperplanes import Hyperplanes
 
-G = dict(share=0.35, rate=1.0, last=0.25, lastrate=0.3, fewest=100, z=1.0, log=False)
+_LEVEL_EPOCHS = 0.35  # as a share of the root's
+_FEWEST_ON_TRIAL = 100  # training samples in a leaf; fewer have too few held-out ones to judge by
 _MOST_WEIGHTS = 2**28
 _MOST_WEIGHTS_ON_TRIAL = 2**25  # a level that is only being tried must be cheap
 
@@ -32,7 +33,7 @@ def grow(
     epochs = trainer.run(network, train, held, epochs, join=False)
     x = trainer.samples.x[train] if depth != 0 else None
     if depth is None:
-        min_samples_leaf = max(min_samples_leaf, G["fewest"])
+        min_samples_leaf = max(min_samples_leaf, _FEWEST_ON_TRIAL)
     most = _MOST_WEIGHTS_ON_TRIAL if depth is None else _MOST_WEIGHTS
     while len(held) if depth is None else network.rules.trie.depth < depth:
         rules, trie = network.rules, network.rules.trie
@@ -48,19 +49,17 @@ def grow(
         if grown is rules:
             break
         candidate = _split(network, grown)
-        trainer.cool(candidate, train, math.ceil(G["share"] * epochs), G["rate"])
+        trainer.cool(candidate, train, math.ceil(_LEVEL_EPOCHS * epochs))
         if depth is None:
             candidate = _prune(network, candidate, trainer, held)
             if candidate is network:
                 break
         network = candidate
+    trainer.calibrate(network, held if len(held) else train)
     if len(held):
-        trainer.calibrate(network, held)
-        trainer.cool(
-            network, np.concatenate([train, held]), math.ceil(G["last"] * epochs), G["lastrate"]
-        )
-    else:
-        trainer.calibrate(network, train)
+        # Leaves have had fewer steps on fewer samples than the root, and gain more from these.
+        epochs = epochs if network.rules.trie.depth else math.ceil(epochs / 2)
+        trainer.cool(network, np.concatenate([train, held]), epochs)
     return network
 
 
@@ -77,16 +76,10 @@ def _prune(before: TANNNetwork, after: TANNNetwork, trainer: Trainer, held: Arra
     """``after`` without the new splits that did not help, or ``before`` if none did."""
     gain = (trainer.calibrate(before, held) - trainer.calibrate(after, held)).double().numpy()
     leaf, num_old = before.rules.route(trainer.samples.x[held]), len(before.rules.nodes)
-    # Some splits gain by luck. Each is trusted only if all together show a real gain.
-    needed = 0 if _significance(gain) > G["z"] else 3
+    # A split has few samples to judge it by. If all together show a gain, only those that clearly
+    # lose are dropped; if not, only those that very clearly gain are kept. Leaving depth 0 takes more.
+    needed = -1 if _significance(gain) > (1 if num_old else 2) else 3
     scores = np.array([_significance(gain[leaf == node]) for node in after.rules.nodes[num_old:]])
-    if G["log"]:
-        print(
-            after.rules.trie,
-            round(gain.mean(), 4),
-            round(_significance(gain), 1),
-            (scores > needed).mean(),
-        )
     if not (scores > needed).any():
         return before
     kept = np.concatenate([np.arange(num_old), num_old + (scores > needed).nonzero()[0]])

@@ -21,19 +21,21 @@ class Objective(NamedTuple):
     """``[B]``, with a mean of 1."""
     prior: Tensor
     """``[out_channels]``, the best output for a tree of which nothing is known."""
-    loss: Callable[[Tensor, Tensor, bool], Tensor]
-    """From outputs, targets and whether this is training, to a loss for each sample."""
+    loss: Callable[[Tensor, Tensor, float], Tensor]
+    """From outputs, targets and the label smoothing, to a loss for each sample."""
     strata: Array
     """Groups that a validation split keeps in proportion."""
     stable_step: float
     """A step size for gradient descent on a linear model whose inputs have a curvature of 1."""
     head: str
     """The name of the sweep's head."""
+    smoothing: float = 0.1
+    """In training; only labels have any."""
 
     def losses(self, outputs: Tensor, indices: Array, training: bool = False) -> Tensor:
         """The weighted loss of each sample, given what is added to the prior."""
         return self.weights[indices] * self.loss(
-            self.prior + outputs, self.targets[indices], training
+            self.prior + outputs, self.targets[indices], self.smoothing * training
         )
 
     def best_blend(self, paths: Tensor, indices: Array) -> Tensor:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tann_pyg.data import NeuroTree, StringTable, label_id
 from tann_pyg.data.arrays import Array, offsets, ranges, scramble, to_array
+from tann_pyg.data.payloads import whole_rows
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE
 
 _PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
@@ -46,9 +47,10 @@ def _occurrences(batch: NeuroTree) -> Iterator[tuple[int, Array, Array]]:
     views = []
     for domain in batch.domain_names:
         x, nodes = batch.payload(domain)
-        if x.dim() != 1 or x.is_floating_point() or not len(x):
+        rows, tokens = whole_rows(x)
+        if not len(rows):
             continue
-        tokens, owners = to_array(x.long()), to_array(nodes)
+        owners = to_array(nodes)[rows]
         labels = scramble(tokens + label_id(domain))
         yield 0, labels, tree[owners]
         yield 0, *_spellings(tokens, tree[owners], batch._global_store["strings"][0])

@@ -113,8 +113,10 @@ class TANNEstimator(NetworkEstimator):
 
         def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
             design = self._design(x, len(objective.prior))
+            # Smoothing too would spend a narrow expert's capacity.
+            objective = objective._replace(smoothing=max(0.02, design.dropout / 5))
             network = TANNNetwork.for_matrix(x, design, Hyperplanes.root(x, self.split))
-            rows = network.rows(x, network.prior.numpy().dtype)
+            rows = network.rows(x, training=True)
             batch_size = self.batch_size or min(max(rows.size // 16, 16), 256)
             trainer = Trainer(rows, objective, batch_size, self.learning_rate, self.verbose, rng)
             rest, held = hold_out(objective.strata, self.validation_fraction, rng, most=20_000)
@@ -171,14 +173,12 @@ class TANNEstimator(NetworkEstimator):
         dropout, input_dropout = self.dropout, self.input_dropout
         # Dropout pays only where there is redundancy, which a few features or units lack.
         if dropout is None:
-            dropout = np.clip(0.1 * np.log2(self.hidden_channels / 32), 0, 0.5) * is_classifier(
-                self
-            )
+            share = np.clip(np.log2(self.hidden_channels / 32) / 3, 0, 1)
+            dropout = share * (0.5 if is_sparse else 0.3 * is_classifier(self))
         if input_dropout is None:
             features = x.size / x.shape[0]  # a sparse matrix's size counts its entries
-            input_dropout = np.clip(
-                0.1 * np.log2(max(features, 1) / 16), 0, 0.5 if is_sparse else 0.2
-            )
+            share = np.clip(np.log2(max(features, 1) / 16) / 2, 0, 1)
+            input_dropout = share * (0.45 if is_sparse else 0.2)
         for name, rate in (("dropout", dropout), ("input_dropout", input_dropout)):
             if not 0 <= rate < 1:
                 raise ValueError(f"{name} must be at least 0 and below 1, not {rate!r}.")
@@ -188,17 +188,14 @@ class TANNEstimator(NetworkEstimator):
         )
 
     def _matrix(self, X: Any) -> Matrix:
-        """New samples, as sparse or dense as those of ``fit``."""
+        """New samples, sparse if those of ``fit`` were."""
         check_is_fitted(self)
         x = as_matrix(validate_data(self, X, reset=False, **_CHECKS))
-        if self.network_.design.sparse:
-            return scipy.sparse.csr_array(x)
-        return x.toarray() if scipy.sparse.issparse(x) else x
+        return scipy.sparse.csr_array(x) if self.network_.design.sparse else x
 
     def _read(self, X: Any) -> Rows:
         x = self._matrix(X)
-        # In double precision, so that rounding does not make a result depend on its batch.
-        return self.network_.rows(x, np.float64)
+        return self.network_.rows(x)
 
     def _names(self, given: Sequence[str] | None) -> list[str]:
         names = getattr(self, "feature_names_in_", None) if given is None else given

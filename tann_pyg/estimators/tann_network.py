@@ -1,26 +1,29 @@
 """The model inside the trie estimators: splits, and a bank of experts."""
 
 import copy
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.matrices import Matrix, rescale
+from tann_pyg.estimators.descent import SteadyDescent
 from tann_pyg.estimators.model import Model
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.nn import TANN, MLPBank, RowAdam
 from tann_pyg.nn.experts import SparseRows
+from tann_pyg.nn.experts.dropout import dropout
 from tann_pyg.nn.tann import expert_nodes
 from tann_pyg.transforms.hyperplanes import Hyperplanes
 
-K = dict(blur=0.2, wd=0.01, init=0.05, srate=1.0)
+_BLUR = 0.2  # of a border in training, in standard deviations of the margin
+_WEIGHT_DECAY = 0.1
+_SPARSE_START = 0.05  # the largest first weight for rows of unit length
+_SPARSE_RATE = 1000  # from Adam's step for one weight to the length of a whole table's step
 _VALUES_AT_ONCE = 2**21
 
 
@@ -37,23 +40,24 @@ class Design(NamedTuple):
     dropout: float
 
 
-@dataclass
 class Rows:
     """Samples: as given, which the splits read, and rescaled, which the experts read."""
 
-    x: Matrix
-    scaled: Tensor | SparseRows
-    blurred: Array | None = None
-    """This epoch's training routes."""
-
-    @property
-    def size(self) -> int:
-        return self.x.shape[0]
+    def __init__(
+        self, x: Matrix, scale: Callable[[Matrix], Tensor | SparseRows], keep: bool
+    ) -> None:
+        self.x, self.size = x, x.shape[0]
+        self.blurred: Array | None = None
+        """This epoch's training routes."""
+        self._scale = scale
+        self._scaled = scale(x) if keep else None
 
     def select(self, indices: Array) -> Tensor | SparseRows:
-        if isinstance(self.scaled, SparseRows):
-            return self.scaled.select(indices)
-        return self.scaled.index_select(0, torch.from_numpy(indices))
+        if self._scaled is None:
+            return self._scale(self.x[indices])
+        if isinstance(self._scaled, SparseRows):
+            return self._scaled.select(indices)
+        return self._scaled.index_select(0, torch.from_numpy(indices))
 
 
 class TANNNetwork(Model):
@@ -90,7 +94,8 @@ class TANNNetwork(Model):
             # Scaled to the rows' length, which says more than their width.
             length = np.linalg.norm(rescale(x, None, rules.scales).data) / x.shape[0] ** 0.5
             first = next((network.trunk or network.bank).parameters())
-            nn.init.uniform_(first, *(sign * K["init"] / (length or 1) for sign in (-1, 1)))
+            bound = _SPARSE_START / float(length or 1)
+            nn.init.uniform_(first, -bound, bound)
         else:
             network.center.copy_(torch.from_numpy(x.mean(axis=0, dtype=float)))
         return network
@@ -100,11 +105,22 @@ class TANNNetwork(Model):
         assert isinstance(self.tann.experts, MLPBank)
         return self.tann.experts
 
-    def rows(self, x: Matrix, dtype: Any) -> Rows:
-        """Samples, ready for ``forward``."""
-        scaled = rescale(x, self.center.numpy(), self.rules.scales, dtype)
-        is_sparse = scipy.sparse.issparse(scaled)
-        return Rows(x, SparseRows.from_matrix(scaled) if is_sparse else torch.from_numpy(scaled))
+    def rows(self, x: Matrix, training: bool = False) -> Rows:
+        """Samples, ready for ``forward``.
+
+        New ones are rescaled a part at a time and in double precision, so that rounding does not
+        make a result depend on its batch.
+        """
+        dtype = self.prior.numpy().dtype if training else np.float64
+
+        def scale(part: Matrix) -> Tensor | SparseRows:
+            if self.design.sparse:
+                return SparseRows.from_matrix(rescale(part, None, self.rules.scales, dtype))
+            # A network that was fitted on dense samples centres them.
+            part = part.toarray() if scipy.sparse.issparse(part) else part
+            return torch.from_numpy(rescale(part, self.center.numpy(), self.rules.scales, dtype))
+
+        return Rows(x, scale, keep=training)
 
     def with_trie(self, rules: Hyperplanes, bank: MLPBank) -> "TANNNetwork":
         """A copy with other splits and experts."""
@@ -116,27 +132,28 @@ class TANNNetwork(Model):
 
     def start_epoch(self, samples: Rows, rng: np.random.Generator) -> None:
         # An expert also learns from samples just across its borders, which small leaves need.
-        samples.blurred = self.rules.route(samples.x, K["blur"], rng)
+        samples.blurred = self.rules.route(samples.x, _BLUR, rng)
 
     def forward(self, samples: Rows, indices: Array) -> Tensor:
         x, rate = samples.select(indices), self.design.input_dropout
         if not self.training or samples.blurred is None:
             return self.output(x, self.rules.route(samples.x[indices]))[None]
         if rate:
-            x = x.drop(rate) if isinstance(x, SparseRows) else _dropout(x, rate)
+            x = x.drop(rate) if isinstance(x, SparseRows) else dropout(x, rate, True)
         return self.output(x, samples.blurred[indices])[None]
 
     def output(self, x: Tensor | SparseRows, leaf: Array) -> Tensor:
         """``[B, out_channels]`` for rescaled samples."""
         shared = np.zeros_like(leaf)
         if self.trunk is not None:
-            x = F.dropout(self.trunk(x, shared).relu(), self.design.dropout, self.training)
+            x = dropout(self.trunk(x, shared).relu(), self.design.dropout, self.training)
         h = self.tann(x, leaf)
         return h if self.head is None else self.head(h, shared)
 
     def parts(self, samples: Rows, indices: Array) -> Iterable[Array]:
-        width = samples.x.size / samples.size  # a sparse matrix's size counts its entries
-        values = width * self.design.hidden_channels / 8 if self.design.sparse else width
+        values: float = self.design.in_channels
+        if self.design.sparse:
+            values = samples.x.nnz / samples.size * self.design.hidden_channels / 8
         each = max(values, self.design.hidden_channels) * (self.rules.trie.depth + 1)
         return np.array_split(
             indices, min(int(len(indices) * each / _VALUES_AT_ONCE) + 1, len(indices))
@@ -146,11 +163,12 @@ class TANNNetwork(Model):
         self, samples: Rows, objective: Objective, rate: float, batch_size: int
     ) -> list[torch.optim.Optimizer]:
         first, *rest = self.parameters()
-        groups = [
-            {"params": [first], "lr": rate * (K["srate"] if self.design.sparse else 1)},
-            {"params": rest},
+        if not self.design.sparse:
+            return [RowAdam([first, *rest], rate, weight_decay=_WEIGHT_DECAY)]
+        return [
+            SteadyDescent([first], rate * _SPARSE_RATE),
+            RowAdam(rest, rate, weight_decay=_WEIGHT_DECAY),
         ]
-        return [RowAdam(groups, rate, weight_decay=K["wd"])]
 
     def describe(self) -> dict[str, Any]:
         """The tensors and plain values from which ``rebuild`` makes this network again."""
@@ -167,7 +185,3 @@ class TANNNetwork(Model):
             network = cls(Design(**saved["design"]), rules)
         network.load_state_dict(saved["state"], assign=True)
         return network.eval()
-
-
-def _dropout(x: Tensor, rate: float) -> Tensor:
-    return F.dropout(x, rate)

@@ -1,5 +1,6 @@
 """Classification and regression: from ``y`` to an objective, and from outputs back."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,6 @@ from torch import Tensor
 from tann_pyg.data.arrays import Array
 from tann_pyg.estimators.estimator import NetworkEstimator
 from tann_pyg.estimators.objective import Objective
-
-_LABEL_SMOOTHING = 0.1
 
 
 class Classification(ClassifierMixin, NetworkEstimator):
@@ -38,8 +37,17 @@ class Classification(ClassifierMixin, NetworkEstimator):
 
     def _objective(self, y: Any, weights: Array) -> tuple[Objective, dict[str, Any]]:
         y = column_or_1d(y, warn=True)
-        if y.dtype == object and any(label is None or label != label for label in y):
-            raise ValueError("y holds None or NaN. Every sample needs a label.")
+        if y.dtype.kind not in "biufOTU":
+            raise ValueError(f"Labels must be strings or integers, not {y.dtype}.")
+        if y.dtype == object and not (
+            all(isinstance(label, str) for label in y)
+            or all(isinstance(label, Integral | np.bool_) for label in y)
+        ):
+            kinds = ", ".join(sorted({type(label).__name__ for label in y}))
+            raise ValueError(
+                f"Unknown label type: y holds {kinds}. Every sample needs a label, and they must "
+                "be all strings or all integers."
+            )
         classes, codes = np.unique(y, return_inverse=True)
         if y.dtype.kind == "f" and not (np.isfinite(classes) & (classes == classes.round())).all():
             raise ValueError("y holds continuous values or NaN, not labels. Use a regressor.")
@@ -49,18 +57,19 @@ class Classification(ClassifierMixin, NetworkEstimator):
         targets = torch.from_numpy(codes)
         frequency = (targets.bincount(share) / len(y)).clamp(min=1e-6)
 
-        def loss(logits: Tensor, targets: Tensor, training: bool) -> Tensor:
+        def loss(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
             log_p = logits.log_softmax(dim=1)
             losses = F.nll_loss(log_p, targets, reduction="none")
             # Smoothing towards the prior, not towards even odds, leaves rare classes rare.
-            return losses.lerp(-log_p @ frequency, _LABEL_SMOOTHING) if training else losses
+            return losses.lerp(-log_p @ frequency, smoothing) if smoothing else losses
 
         step = min(2 * len(classes), 20)  # the loss curves less where more classes share the odds
         objective = Objective(targets, share, frequency.log(), loss, codes, step, head="cosine")
         return objective, {"classes_": classes}
 
     def _describe_targets(self) -> dict[str, Any]:
-        return {"classes": self.classes_.tolist(), "dtype": self.classes_.dtype.str}
+        dtype = self.classes_.dtype
+        return {"classes": self.classes_.tolist(), "dtype": dtype.str if dtype.kind != "T" else "O"}
 
     def _restore_targets(self, saved: dict[str, Any]) -> None:
         self.classes_ = np.array(saved["classes"], dtype=saved["dtype"])
@@ -107,7 +116,7 @@ class Regression(RegressorMixin, NetworkEstimator):
         return tags
 
 
-def _squared_error(outputs: Tensor, targets: Tensor, training: bool) -> Tensor:
+def _squared_error(outputs: Tensor, targets: Tensor, smoothing: float) -> Tensor:
     return (outputs - targets).square().sum(dim=1)
 
 

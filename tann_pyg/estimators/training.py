@@ -50,7 +50,7 @@ class Trainer:
         everything = np.sort(np.concatenate([train, held]))
         constant = math.floor(epochs * (1 - _COOLING))
         stopping = EarlyStopping(max(_PATIENCE, _PATIENCE_STEPS // self._num_batches(train)))
-        with self._start(model, epochs, 1.0) as bar:
+        with self._start(model, epochs) as bar:
             for epoch in range(1, constant + 1):
                 self._train(model, train, 1.0, 1.0, bar)
                 if len(held) and stopping.should_stop(
@@ -73,9 +73,9 @@ class Trainer:
             self.calibrate(model, everything)
         return (stopping.epoch or constant) + cooling
 
-    def cool(self, model: Model, indices: Array, epochs: int, rate: float) -> None:
-        """Train on, from a share ``rate`` of the peak rate down to zero."""
-        with self._start(model, epochs, rate) as bar:
+    def cool(self, model: Model, indices: Array, epochs: int) -> None:
+        """Train on, from the peak rate down to zero."""
+        with self._start(model, epochs) as bar:
             for left in range(epochs, 0, -1):
                 self._train(model, indices, left / epochs, (left - 1) / epochs, bar)
             bar.n = bar.total
@@ -86,10 +86,11 @@ class Trainer:
         model.blend.copy_(self.objective.best_blend(paths, indices))
         return self.objective.losses(model.blended(paths), indices)
 
-    def _start(self, model: Model, epochs: int, rate: float) -> tqdm:
+    def _start(self, model: Model, epochs: int) -> tqdm:
         model.prior.copy_(self.objective.prior)
-        peak = self.learning_rate * rate
-        self._optimizers = model.optimizers(self.samples, self.objective, peak, self.batch_size)
+        self._optimizers = model.optimizers(
+            self.samples, self.objective, self.learning_rate, self.batch_size
+        )
         self._groups = [(g, g["lr"]) for each in self._optimizers for g in each.param_groups]
         self._steps = 0
         return tqdm(

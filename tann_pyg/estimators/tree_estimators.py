@@ -3,6 +3,7 @@
 import copy
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -109,8 +110,11 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         if len(trees) < 2:
             raise ValueError("fit needs at least two trees, but got 1 sample.")
         everything = trees.batch(hints=False)
-        if y is None and (y := everything._global_store.get("y")) is None:
-            raise ValueError("fit needs targets: pass y, or give each tree a y.")
+        if y is None:
+            if (y := everything._global_store.get("y")) is None:
+                raise ValueError("fit needs targets: pass y, or give each tree a y.")
+            if isinstance(y, Tensor) and len(y) > len(trees) and not len(y) % len(trees):
+                y = y.reshape(len(trees), -1)  # batching joins the trees' vectors end to end
         y = y.numpy(force=True) if isinstance(y, Tensor) else y
         weights = np.ones(len(trees))
         if sample_weight is not None:
@@ -121,6 +125,12 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
                     f"There are {len(trees)} trees, but {name} has {len(values)} rows."
                 )
         converters = _converters(everything)
+        for first, second in pairwise(filter(None, converters)):
+            if first["name"] == second["name"]:
+                raise ValueError(
+                    f"Some trees come from {_call(first)} and some from {_call(second)}. "
+                    "Convert them in the same way."
+                )
         options = self._sweep_options(everything)
         del everything
 

@@ -111,7 +111,10 @@ class TreeNetwork(Model):
         tables = [m.weight for m in self.aan.modules() if isinstance(m, nn.Embedding)]
         special = {*tables, *([] if self.bag is None else [self.bag.table])}
         rest = [parameter for parameter in self.parameters() if parameter not in special]
-        groups = [{"params": rest}, {"params": tables, "lr": rate * _EMBEDDING_RATE}]
+        groups: list[dict[str, Any]] = [
+            {"params": rest},
+            {"params": tables, "lr": rate * _EMBEDDING_RATE},
+        ]
         decay = _WEIGHT_DECAY * min(1, _DECAY_STEPS * batch_size / samples.size)
         adam = torch.optim.AdamW(groups, rate, weight_decay=decay, fused=True)
         if self.bag is None:

@@ -144,7 +144,7 @@ class TANN(nn.Module):
         if isinstance(x, Tensor):
             return x
         x, dtype = x.tocoo(), torch.get_default_dtype()
-        index = np.array([x.row, x.col])
+        index = torch.from_numpy(np.array([x.row, x.col]))
         return torch.sparse_coo_tensor(index, x.data, x.shape, dtype=dtype, check_invariants=False)
 
     def _checked(self, leaf: Tensor | Array, size: int) -> Array:

@@ -16,6 +16,7 @@ from tann_pyg import (
     NeuroTreeDataset,
     NeuroTreeRegressor,
     from_python,
+    load,
 )
 from tann_pyg.estimators import training
 from tann_pyg.nn.cells import CELLS
@@ -201,3 +202,34 @@ def test_bad_input_is_named(quick, programs, options, y, message):
 def test_source_code_in_place_of_trees_points_to_the_converter(quick):
     with pytest.raises(TypeError, match="from_python"):
         quick().fit(["x", "y"], [0, 1])
+
+
+def test_a_float_in_another_tree_does_not_change_a_prediction(quick):
+    trees = [NeuroNode(number % 4).to_tree() for number in range(40)]
+    model = quick(trie_depth=1).fit(trees, [0, 1] * 20)
+    beside = model.predict_proba([trees[1], NeuroNode(2.5).to_tree()])
+    np.testing.assert_allclose(beside[:1], model.predict_proba(trees[1:2]), atol=1e-6)
+
+
+def test_fit_refuses_a_mix_of_converter_options(quick, programs):
+    with pytest.raises(ValueError, match=r"names=False.*names=True"):
+        quick().fit(programs(2)[0] + programs(2, names=False)[0], [0, 1] * 2)
+
+
+def test_fit_is_the_same_under_inference_mode_and_autocast(quick, programs):
+    trees, labels = programs(4)
+    with torch.inference_mode(), torch.autocast("cpu"):
+        inside = quick(epochs=2).fit(trees, labels)
+    assert np.array_equal(
+        inside.transform(trees), quick(epochs=2).fit(trees, labels).transform(trees)
+    )
+
+
+def test_trees_are_routed_to_leaf_experts_that_learn(quick, programs, tmp_path):
+    model = quick(trie_depth=2).fit(*programs(200))
+    experts, (trees, labels) = model.network_.experts, programs(60, seed=1)
+    assert len(experts.trie.leaves) > 2
+    assert all(experts.expert(leaf).weight.any() for leaf in experts.trie.leaves)
+    assert model.score(trees, labels) == 1
+    model.save(tmp_path / "model")
+    assert np.array_equal(load(tmp_path / "model").predict_proba(trees), model.predict_proba(trees))

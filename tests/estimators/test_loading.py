@@ -85,3 +85,10 @@ def test_damaged_and_foreign_files_are_named(fitted, programs, tmp_path):
         spoil()
         with pytest.raises(ValueError, match="model is damaged"):
             load(path)
+
+
+@pytest.mark.parametrize("dtype", [str, object, np.dtypes.StringDType()], ids=str)
+def test_labels_of_every_kind_of_string_come_back(quick, programs, tmp_path, dtype):
+    trees, labels = programs(4)
+    quick(epochs=1).fit(trees, np.array(labels, dtype=dtype)).save(tmp_path / "model")
+    assert load(tmp_path / "model").classes_.tolist() == ["for", "if"]

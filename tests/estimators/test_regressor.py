@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.base import is_regressor
 
-from tann_pyg import NeuroTreeRegressor
+from tann_pyg import NeuroNode, NeuroTreeRegressor
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-9, 0), (1e3, 1e12)])
@@ -27,3 +27,10 @@ def test_predictions_have_the_shape_of_the_targets(quick, programs):
 def test_a_missing_target_is_refused(quick, programs):
     with pytest.raises(ValueError, match="NaN"):
         quick(NeuroTreeRegressor).fit(programs(2)[0], [1, np.nan])
+
+
+def test_a_trees_own_target_may_be_a_vector_or_a_time_stamp(quick):
+    for y in (lambda n: np.array([n, -n]), lambda n: 1.7e9 + n):
+        trees = [NeuroNode(n / 2).to_tree(y=y(n)) for n in range(8)]
+        model = quick(NeuroTreeRegressor, epochs=1).fit(trees)
+        np.testing.assert_allclose(model.target_mean_, y(3.5), rtol=1e-12)

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tann_pyg.data.arrays import Array, distinct
+from tann_pyg.nn.experts.dropout import dropout
 from tann_pyg.nn.experts.sparse_rows import SparseRows
 from tann_pyg.nn.experts.tiles import Tiles
 
@@ -99,7 +100,7 @@ class MLPBank(nn.Module):
         first = h
         for layer, width in enumerate(self.channels[1:]):
             if layer:
-                h = F.dropout(h.relu(), self.dropout, self.training)
+                h = dropout(h.relu(), self.dropout, self.training)
             # The weights follow the input's type, so that prediction can run in double precision.
             bias = self.biases[layer](active).to(h.dtype)
             if self.sparse_input and not layer:

@@ -105,8 +105,8 @@ def _shared_layers(experts: list[nn.Module]) -> list[tuple[Any, ...]] | None:
 def _settings(layer: Any) -> Any:
     if type(layer) is not nn.Linear:
         return layer.extra_repr(), layer.training
-    weight, bias = layer._parameters["weight"], layer._parameters["bias"]
-    return weight.shape, weight.dtype, bias is None
+    own: Any = layer._parameters
+    return own["weight"].shape, own["weight"].dtype, own["bias"] is None
 
 
 def _has_hooks(module: nn.Module) -> bool:

@@ -79,7 +79,7 @@ def _rows(parameter: Tensor) -> tuple[Tensor | None, Tensor]:
     if not grad.is_sparse:
         return None, grad
     rows = to_array(grad._indices()[0])
-    if np.array_equal(rows, np.arange(len(parameter)) if len(rows) == len(parameter) else None):
+    if len(rows) == len(parameter) and np.array_equal(rows, np.arange(len(rows))):
         return None, grad._values()
     # Coalescing copies the values, which is needless where no row repeats.
     if not np.diff(np.sort(rows)).all():

@@ -1,0 +1,14 @@
+"""Dropout that costs less than a small expert does."""
+
+import torch
+from torch import Tensor
+
+
+def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
+    """``F.dropout`` with its rate in 256ths, so that one random draw serves eight values."""
+    level = min(round(rate * 256), 255)
+    if not (training and level):
+        return x
+    words = x.new_empty(-(-x.numel() // 8), dtype=torch.long).random_(-(2**63), None)
+    kept = words.view(torch.uint8)[: x.numel()].view(x.shape) >= level
+    return x * kept.view(torch.uint8).to(x.dtype).mul_(256 / (256 - level))

@@ -1,0 +1,162 @@
+import numpy as np
+import pytest
+import scipy.sparse
+from sklearn.datasets import load_diabetes, load_wine
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from tann_pyg import TANNClassifier, TANNRegressor, load
+from tann_pyg.estimators import growth
+
+WAVE = np.random.default_rng(0).uniform(0, 1, (2400, 1))
+HEIGHT = np.sin(25 * WAVE[:, 0])
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@parametrize_with_checks(
+    [TANNClassifier(1, 32, epochs=15, learning_rate=0.02), TANNRegressor(epochs=8)]
+)
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_the_defaults_do_well_on_small_unscaled_tables():
+    wine = cross_val_score(TANNClassifier(random_state=0), *load_wine(return_X_y=True), cv=3)
+    x, y = load_diabetes(return_X_y=True, scaled=False)
+    assert wine.mean() > 0.94
+    assert cross_val_score(TANNRegressor(random_state=0), x, y, cv=3).mean() > 0.43
+
+
+@pytest.mark.parametrize(
+    ("combine", "trunk"), [("leaf", False), ("leaf", True), ("sum", False), ("chain", True)]
+)
+def test_auto_grows_where_a_small_expert_is_not_enough(combine, trunk, tmp_path):
+    options = {"trunk": trunk, "epochs": 20, "learning_rate": 0.03, "random_state": 0}
+    flat, grown = (
+        TANNRegressor(depth, 4, combine, **options).fit(WAVE[:2000], HEIGHT[:2000])
+        for depth in (0, "auto")
+    )
+    assert grown.trie_.depth >= 2
+    assert grown.score(WAVE[2000:], HEIGHT[2000:]) > flat.score(WAVE[2000:], HEIGHT[2000:]) + 0.1
+    grown.save(tmp_path / "model")
+    again = load(tmp_path / "model")
+    assert np.array_equal(again.predict(WAVE), grown.predict(WAVE))
+    assert again.export_text() == grown.export_text()
+
+
+def test_auto_does_not_grow_on_noise_and_scores_chance(rng):
+    x, y = rng.normal(size=(3000, 8)), rng.integers(2, size=3000)
+    model = TANNClassifier(hidden_channels=16, random_state=0).fit(x[:2000], y[:2000])
+    assert model.trie_.depth == 0
+    assert 0.45 < model.score(x[2000:], y[2000:]) < 0.55
+
+
+@pytest.mark.parametrize("combine", ["leaf", "sum", "chain"])
+@pytest.mark.parametrize("container", [np.array, scipy.sparse.csr_array])
+def test_children_start_where_their_parent_left_off(combine, container, rng):
+    x = container(rng.normal(size=(80, 3)))
+    network = TANNRegressor(1, 4, combine, epochs=2).fit(x, rng.normal(size=80)).network_
+    rules, rows = network.rules, network.rows(x)
+    grown = rules.grow(x, rules.route(x), rules.trie.leaves, 1, rng)
+    assert len(grown.trie) == 7
+    np.testing.assert_allclose(growth._split(network, grown).predict(rows), network.predict(rows))
+
+
+def test_constant_features_duplicates_and_a_huge_depth_give_a_smaller_trie():
+    x, y = np.repeat([[0, 7], [1, 7], [2, 7]], 30, axis=0), np.repeat(["a", "b", "a"], 30)
+    model = TANNClassifier(40, 16, epochs=30, learning_rate=0.02, random_state=0).fit(x, y)
+    assert len(model.trie_.leaves) == 3
+    assert model.score(x, y) == 1
+    assert TANNClassifier(40, epochs=1).fit(x[:, 1:], y).trie_.depth == 0
+
+
+def test_sparse_input_is_never_made_dense():
+    x = scipy.sparse.random_array((50_000, 400_000), density=5e-6, format="csr", rng=0)  # 160 GB
+    model = TANNClassifier(1, 2, epochs=1, batch_size=10_000).fit(x, np.arange(50_000) % 2)
+    assert model.predict(x).shape == (50_000,)
+    assert len(model.explain(x[:3])) == 3
+
+
+@pytest.mark.parametrize("depth", [0, 1])
+def test_after_tfidf_the_words_behind_a_prediction_are_named(depth, rng):
+    filler = [" ".join(rng.choice(list("abcdefgh"), 3)) for _ in range(120)]
+    texts = [f"{words} {('prize', 'lunch')[n % 2]}" for n, words in enumerate(filler)]
+    model = TANNClassifier(depth, 16, epochs=20, random_state=0)
+    pipeline = make_pipeline(TfidfVectorizer(token_pattern=r"\w+"), model)
+    pipeline.fit(texts, ["spam", "ham"] * 60)
+    x, names = pipeline[0].transform(["a b prize", "c lunch"]), pipeline[0].get_feature_names_out()
+    spam, ham = model.explain(x, feature_names=names, top=2)
+    assert (spam.prediction, ham.prediction) == ("spam", "ham")
+    assert [each.features[0][0] for each in (spam, ham)] == ["prize", "lunch"]
+    assert spam.features[0][1] > 0 < ham.features[0][1]
+    assert len(spam.route) == len(spam.steps) + 1 == depth + 1
+    assert "predicts spam: prize +" in str(spam)
+
+
+def test_a_regressors_parts_are_signed_and_in_the_targets_units(rng):
+    x = rng.normal(size=(600, 3)) * [1, 10, 1]
+    model = TANNRegressor(0, 64, random_state=0).fit(x, 100 * x[:, 0] - 5 * x[:, 1])
+    [explained] = model.explain([[1, 10, 1]], feature_names=["a", "b", "c"], top=2)
+    assert dict(explained.features) == pytest.approx({"a": 100, "b": -50}, abs=15)
+
+
+def test_the_trie_is_shown_as_scikit_learn_shows_trees():
+    corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    x, y = np.tile(corners, (10, 1)), [0, 1, 1, 0] * 10
+    model = TANNClassifier(2, 4, split="threshold", epochs=2).fit(x, y)
+    assert model.apply(corners).tolist() == [3, 4, 5, 6]
+    assert model.decision_path(corners[1:3]).toarray().tolist() == [
+        [1, 1, 0, 0, 1, 0, 0],
+        [1, 0, 1, 0, 0, 1, 0],
+    ]
+    assert model.export_text(["p", "q"]).splitlines()[:6] == [
+        "|--- p <  0.50",
+        "|   |--- q <  0.50",
+        "|   |   |--- class: 0 (100%), samples: 10",
+        "|   |--- q >= 0.50",
+        "|   |   |--- class: 1 (100%), samples: 10",
+        "|--- p >= 0.50",
+    ]
+    [explained] = model.explain(corners[1:2], ["p", "q"])
+    assert explained.steps == [(0, 1, [("p", 0.5)]), (1, 4, [("q", 0.5)])]
+
+
+def test_a_seed_repeats():
+    first, again = (TANNRegressor(2, 4, epochs=2, random_state=1).fit(WAVE, HEIGHT) for _ in "ab")
+    assert np.array_equal(first.predict(WAVE), again.predict(WAVE))
+
+
+def test_a_users_split_trains_but_is_not_saved(tmp_path):
+    model = TANNRegressor(1, 4, split=lambda x, depth: x[:, 0] > 0.9, epochs=1).fit(WAVE, HEIGHT)
+    assert model.apply([[0.5], [0.95]]).tolist() == [1, 2]
+    with pytest.raises(TypeError, match="split holds your own"):
+        model.save(tmp_path / "model")
+
+
+def test_a_failed_fit_leaves_the_earlier_model():
+    model = TANNClassifier(0, 4, epochs=1).fit(WAVE, HEIGHT > 0)
+    with pytest.raises(ValueError, match="one class"):
+        model.fit(np.ones((4, 3)), [1] * 4)
+    assert model.predict(WAVE).shape == (2400,)
+
+
+@pytest.mark.parametrize(
+    ("options", "x", "message"),
+    [
+        ({}, [[0.0], [np.nan]], "NaN"),
+        ({"depth": "deep"}, [[0], [1]], "depth"),
+        ({"combine": "mean"}, [[0], [1]], "Unknown combine"),
+        ({"split": "prefix"}, [[0], [1]], "Unknown split"),
+        ({"dropout": 1}, [[0], [1]], "dropout"),
+    ],
+)
+def test_bad_input_is_named(options, x, message):
+    with pytest.raises(ValueError, match=message):
+        TANNClassifier(**options).fit(x, [0, 1])
