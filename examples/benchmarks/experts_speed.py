@@ -26,7 +26,7 @@ def make_models(trie):
 
 
 def epoch(x, y, depth, batch_size):
-    """Routing, forward, backward and Adam. The paper walks the trie for each sample in turn."""
+    """Forward, backward and Adam. Our routes are stored; the paper walks each sample down."""
     router = TrieRouter(depth, "threshold").fit(x)
     models, own = make_models(router.trie), TANN(router.trie, make_expert)
     features, split_of = (
@@ -35,7 +35,7 @@ def epoch(x, y, depth, batch_size):
     )
     experts = {leaf: own.expert(leaf) for leaf in router.trie.leaves.tolist()}
 
-    def sample_by_sample(batch):
+    def sample_by_sample(batch, _):
         out = torch.zeros(len(batch), CHANNELS[-1])
         for number, sample in enumerate(batch):
             node = 0
@@ -44,21 +44,21 @@ def epoch(x, y, depth, batch_size):
             out[number] = experts[node](sample)
         return out
 
+    batches = list(zip(*(each.split(batch_size) for each in (x, router(x), y)), strict=True))
+
     def trainer(forward, optimizer):
         def run():
-            for batch, target in zip(x.split(batch_size), y.split(batch_size), strict=True):
+            for batch, leaf, target in batches:
                 optimizer.zero_grad()
-                F.cross_entropy(forward(batch), target).backward()
+                F.cross_entropy(forward(batch, leaf), target).backward()
                 optimizer.step()
 
         return run
 
     modules, bank = models.values()
     return {
-        "modules": trainer(
-            lambda b: modules(b, router(b)), torch.optim.Adam(modules.parameters(), fused=True)
-        ),
-        "bank": trainer(lambda b: bank(b, router(b)), RowAdam(bank.parameters())),
+        "modules": trainer(modules, torch.optim.Adam(modules.parameters(), fused=True)),
+        "bank": trainer(bank, RowAdam(bank.parameters())),
         "peer": trainer(sample_by_sample, torch.optim.Adam(own.parameters(), fused=True)),
     }
 

@@ -21,6 +21,7 @@ from tann_pyg.estimators.stopping import hold_out
 from tann_pyg.estimators.tann_network import Design, Rows, TANNNetwork
 from tann_pyg.estimators.tasks import Classification, Regression
 from tann_pyg.estimators.training import Trainer
+from tann_pyg.estimators.weighting import relevance
 from tann_pyg.transforms.hyperplanes import Hyperplanes, Split
 
 _EPOCHS = 12
@@ -116,10 +117,13 @@ class TANNEstimator(NetworkEstimator):
             # Smoothing too would spend a narrow expert's capacity.
             objective = objective._replace(smoothing=max(0.02, design.dropout / 5))
             network = TANNNetwork.for_matrix(x, design, Hyperplanes.root(x, self.split))
+            rest, held = hold_out(objective.strata, self.validation_fraction, rng, most=20_000)
+            if design.weighted:  # it reads the labels, so it must not see the held-out ones
+                found = relevance(x[rest], objective.strata[rest], design.out_channels)
+                network.relevance.copy_(torch.from_numpy(found))
             rows = network.rows(x, training=True)
             batch_size = self.batch_size or min(max(rows.size // 16, 16), 256)
             trainer = Trainer(rows, objective, batch_size, self.learning_rate, self.verbose, rng)
-            rest, held = hold_out(objective.strata, self.validation_fraction, rng, most=20_000)
             epochs = self.epochs or trainer.enough_epochs(rest, _EPOCHS)
             depth = None if self.depth == "auto" else int(self.depth)
             network = grow(network, trainer, rest, held, epochs, depth, self.min_samples_leaf)
@@ -184,7 +188,13 @@ class TANNEstimator(NetworkEstimator):
                 raise ValueError(f"{name} must be at least 0 and below 1, not {rate!r}.")
         shape = (x.shape[1], int(self.hidden_channels), out_channels)
         return Design(
-            *shape, self.combine, self.trunk, is_sparse, float(input_dropout), float(dropout)
+            *shape,
+            self.combine,
+            self.trunk,
+            is_sparse,
+            is_sparse and is_classifier(self),
+            float(input_dropout),
+            float(dropout),
         )
 
     def _matrix(self, X: Any) -> Matrix:

@@ -14,6 +14,7 @@ from tann_pyg.data.matrices import Matrix, rescale
 from tann_pyg.estimators.descent import SteadyDescent
 from tann_pyg.estimators.model import Model
 from tann_pyg.estimators.objective import Objective
+from tann_pyg.estimators.weighting import reweight
 from tann_pyg.nn import TANN, MLPBank, RowAdam
 from tann_pyg.nn.experts import SparseRows
 from tann_pyg.nn.experts.dropout import dropout
@@ -36,6 +37,8 @@ class Design(NamedTuple):
     combine: str
     trunk: bool
     sparse: bool
+    weighted: bool
+    """Whether sparse features are weighted by their relevance to the classes."""
     input_dropout: float
     dropout: float
 
@@ -67,6 +70,7 @@ class TANNNetwork(Model):
     """
 
     center: Tensor
+    relevance: Tensor
 
     def __init__(self, design: Design, rules: Hyperplanes) -> None:
         super().__init__(1, design.out_channels)
@@ -76,6 +80,7 @@ class TANNNetwork(Model):
         self.register_buffer(
             "center", torch.zeros(0 if design.sparse else width, dtype=torch.double)
         )
+        self.register_buffer("relevance", torch.ones(width * design.weighted))
         self.trunk = self.head = None
         if design.trunk or is_chain:
             self.trunk, width = MLPBank([width, hidden], sparse_input=design.sparse), hidden
@@ -115,7 +120,10 @@ class TANNNetwork(Model):
 
         def scale(part: Matrix) -> Tensor | SparseRows:
             if self.design.sparse:
-                return SparseRows.from_matrix(rescale(part, None, self.rules.scales, dtype))
+                part = rescale(part, None, self.rules.scales, dtype)
+                if self.design.weighted:
+                    part = reweight(part, self.relevance.numpy())
+                return SparseRows.from_matrix(part)
             # A network that was fitted on dense samples centres them.
             part = part.toarray() if scipy.sparse.issparse(part) else part
             return torch.from_numpy(rescale(part, self.center.numpy(), self.rules.scales, dtype))

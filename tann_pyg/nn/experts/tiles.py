@@ -48,8 +48,9 @@ class Tiles:
 
     def linear(self, h: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """Apply ``[active, out, in]`` weights and ``[active, out]`` biases."""
-        weight = self.each(weight).transpose(1, 2)
-        return h.bmm(weight) if bias is None else torch.baddbmm(self.each(bias)[:, None], h, weight)
+        # With the weights on the left, their gradient comes out in their own layout.
+        weight, h = self.each(weight), h.mT
+        return (weight.bmm(h) if bias is None else self.each(bias)[..., None].baddbmm(weight, h)).mT
 
     def scatter(self, h: Tensor) -> Tensor:
         """Back to a row per sample, in their order."""

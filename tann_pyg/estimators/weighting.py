@@ -1,0 +1,38 @@
+"""The weighting of sparse features, such as words, for classification."""
+
+import numpy as np
+import scipy.sparse
+from scipy.special import entr
+
+from tann_pyg.data.arrays import Array
+from tann_pyg.data.matrices import Matrix
+
+_FLOOR = 0.1  # so that a feature that matters only together with others is not lost
+
+
+def relevance(x: Matrix, codes: Array, num_classes: int) -> Array:
+    """For each feature, the root of how unevenly its presence is spread over the classes."""
+    sizes = np.bincount(codes, minlength=num_classes)
+    weights = len(codes) / num_classes / sizes[codes]  # all classes count alike
+    members = scipy.sparse.csr_array(
+        (weights, (np.arange(len(codes)), codes)), (len(codes), num_classes)
+    )
+    counts = scipy.sparse.csr_array((x != 0).T @ members)
+    # One imagined sample, shared by all classes, keeps a rare feature from looking decisive.
+    imagined, totals, seen = 1 / num_classes, counts.sum(axis=1) + 1, np.diff(counts.indptr)
+    feature = np.arange(x.shape[1]).repeat(seen)
+    entropy = np.bincount(feature, entr((counts.data + imagined) / totals[feature]), x.shape[1])
+    entropy = entropy + (num_classes - seen) * entr(imagined / totals)
+    return np.sqrt(1 + _FLOOR - entropy / np.log(num_classes))
+
+
+def reweight(x: Matrix, weights: Array) -> Matrix:
+    """The roots of the values, since repeats say less each time, times their features' weights.
+
+    Each row keeps its length.
+    """
+    row = np.arange(x.shape[0]).repeat(np.diff(x.indptr))
+    values = np.sign(x.data) * np.sqrt(np.abs(x.data)) * weights[x.indices]
+    before, after = (np.bincount(row, np.square(each)) for each in (x.data, values))
+    values *= np.sqrt(before / np.where(after > 0, after, 1))[row]
+    return scipy.sparse.csr_array((values.astype(x.dtype), x.indices, x.indptr), x.shape)
