@@ -7,11 +7,12 @@ from scipy.special import entr
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.matrices import Matrix
 
+_POWER = 0.8
 _FLOOR = 0.1  # so that a feature that matters only together with others is not lost
 
 
 def relevance(x: Matrix, codes: Array, num_classes: int) -> Array:
-    """For each feature, the root of how unevenly its presence is spread over the classes."""
+    """For each feature, how unevenly its presence is spread over the classes."""
     sizes = np.bincount(codes, minlength=num_classes)
     weights = len(codes) / num_classes / sizes[codes]  # all classes count alike
     members = scipy.sparse.csr_array(
@@ -23,7 +24,7 @@ def relevance(x: Matrix, codes: Array, num_classes: int) -> Array:
     feature = np.arange(x.shape[1]).repeat(seen)
     entropy = np.bincount(feature, entr((counts.data + imagined) / totals[feature]), x.shape[1])
     entropy = entropy + (num_classes - seen) * entr(imagined / totals)
-    return np.sqrt(1 + _FLOOR - entropy / np.log(num_classes))
+    return (1 + _FLOOR - entropy / np.log(num_classes)) ** _POWER
 
 
 def reweight(x: Matrix, weights: Array) -> Matrix:

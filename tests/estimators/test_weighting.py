@@ -9,7 +9,7 @@ def test_relevance_is_one_less_the_entropy_of_the_classes_that_have_a_feature():
     x = scipy.sparse.csr_array([[1, 1, 0], [1, 0, 0], [1, 0, 0], [2, 0, 0]])
     # The one sample of class 0 counts as 2, and each of class 1 as 2/3.
     counts = np.array([[2, 2], [2, 0], [0, 0]]) + 0.5
-    expected = np.sqrt(1.1 - scipy.stats.entropy(counts, base=2, axis=1))
+    expected = (1.1 - scipy.stats.entropy(counts, base=2, axis=1)) ** 0.8
     np.testing.assert_allclose(relevance(x, np.array([0, 1, 1, 1]), 2), expected)
 
 
