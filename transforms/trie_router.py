@@ -1,12 +1,15 @@
 """Routing samples through a trie."""
 
+import math
 from collections.abc import Callable
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 import torch
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_array
 from torch import Tensor
 from torch_geometric.data import Batch
 from torch_geometric.data.data import BaseData
@@ -14,7 +17,7 @@ from torch_geometric.transforms import BaseTransform
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, NeuroTreeLoader, Trie
 from tann_pyg.data.archive import FilePath, read_archive, write_archive
-from tann_pyg.data.matrices import as_matrix, is_matrix
+from tann_pyg.data.matrices import Matrix, as_matrix, is_matrix
 from tann_pyg.data.schema import NODE
 from tann_pyg.transforms.hyperplanes import Hyperplanes, Split
 from tann_pyg.transforms.prefixes import Prefixes
@@ -62,12 +65,16 @@ class TrieRouter(BaseTransform):
         self.min_samples_leaf = int(min_samples_leaf)
         self.random_state = random_state
         self._rules: Hyperplanes | Prefixes | None = None
+        self._columns: list[str] | None = None
 
     @property
     def rules(self) -> Hyperplanes | Prefixes:
         """The fitted splits."""
         if self._rules is None:
-            raise NotFittedError("This TrieRouter is not fitted. Call fit on the training data.")
+            raise NotFittedError(
+                "This TrieRouter is not fitted. Call fit on the training data, and only then make "
+                "it a data set's transform."
+            )
         return self._rules
 
     @property
@@ -82,9 +89,8 @@ class TrieRouter(BaseTransform):
                 "This TrieRouter is fitted, and a new fit would falsify the routes that it gave. "
                 "Make a new router."
             )
-        x = self._read(samples)
-        leaf = np.zeros(len(x) if isinstance(x, list) else x.shape[0], dtype=np.int64)
-        if not len(leaf):
+        x, self._columns = self._read(samples), _column_names(samples)
+        if not (len(x) if isinstance(x, list) else x.shape[0]):
             raise ValueError("A TrieRouter needs at least one sample to fit.")
         if self.split == "prefix":
             self._rules = Prefixes.from_keys(x, self.depth, self.min_samples_leaf)
@@ -100,7 +106,13 @@ class TrieRouter(BaseTransform):
 
     def route(self, samples: Any) -> Tensor:
         """The trie node of each sample, for whatever ``fit`` takes."""
-        leaf = torch.from_numpy(self.rules.route(self._read(samples)))
+        rules, columns = self.rules, _column_names(samples)
+        if columns and self._columns and columns != self._columns:
+            raise ValueError(
+                f"The router was fitted on the columns {self._columns!r:.200}, in that order, but "
+                f"got {columns!r:.200}."
+            )
+        leaf = torch.from_numpy(rules.route(self._read(samples)))
         return leaf.to(samples.device) if isinstance(samples, Tensor) else leaf
 
     def __call__(self, data: Any) -> Any:
@@ -134,8 +146,11 @@ class TrieRouter(BaseTransform):
 
     def describe(self) -> dict[str, Any]:
         """The tensors and plain values from which ``rebuild`` makes this router again."""
-        parameters = {name: value for name, value in vars(self).items() if name != "_rules"}
-        return {"parameters": parameters, "rules": self.rules.describe()}
+        parameters = {name: value for name, value in vars(self).items() if name[0] != "_"}
+        # fit has used a generator up.
+        seed = self.random_state
+        parameters["random_state"] = int(seed) if isinstance(seed, Integral) else None
+        return {"parameters": parameters, "rules": self.rules.describe(), "columns": self._columns}
 
     @classmethod
     def rebuild(cls, saved: dict[str, Any]) -> Self:
@@ -143,6 +158,7 @@ class TrieRouter(BaseTransform):
         router._rules = (Prefixes if router.split == "prefix" else Hyperplanes).rebuild(
             saved["rules"]
         )
+        router._columns = saved.get("columns")
         return router
 
     def _read(self, samples: Any) -> Any:
@@ -158,16 +174,16 @@ class TrieRouter(BaseTransform):
             samples = samples.to_data_list() if is_batch else [samples]
         elif isinstance(samples, str):
             samples = [samples]
-        if not is_matrix(samples) and not hasattr(samples, "columns"):  # a data frame is a matrix
+        if hasattr(samples, "columns"):  # a data frame, whose columns may differ in type
+            samples = np.asarray(samples) if has_keys else check_array(samples, dtype=(float, "f4"))
+        elif not is_matrix(samples):
             samples = list(samples)
             if samples and isinstance(samples[0], BaseData):
                 values = [self._features_of(data) for data in samples]
                 if has_keys:
                     return values if self.level == "graph" else [k for keys in values for k in keys]
                 samples = _stack(values, self.level)
-        if has_keys:
-            return list(np.asarray(samples) if hasattr(samples, "columns") else samples)
-        return as_matrix(samples)
+        return list(samples) if has_keys else as_matrix(samples)
 
     def _features_of(self, data: Any) -> Any:
         if callable(self.features):
@@ -197,14 +213,28 @@ class TrieRouter(BaseTransform):
         return f"TrieRouter(depth={self.depth}, split={split})"
 
 
-def _stack(values: list[Any], level: str) -> Any:
-    if len(values) == 1 and level == "node" and is_matrix(values[0]) and values[0].ndim == 2:
-        return values[0]  # one graph's features, which may be sparse
-    rows = [torch.as_tensor(value).detach().cpu() for value in values]
-    rows = [row.reshape(len(row) if level == "node" else 1, -1) for row in rows]
-    if len(widths := {row.size(1) for row in rows}) > 1:
+def _column_names(samples: Any) -> list[str] | None:
+    return list(map(str, samples.columns)) if hasattr(samples, "columns") else None
+
+
+def _rows(value: Any, level: str) -> Matrix:
+    """One graph's features, as one row or as a row for each node."""
+    # Through NumPy, since torch would round a Python float, such as a time stamp, to 32 bits.
+    value = value if is_matrix(value) else np.asarray(value)
+    if level == "graph":
+        return as_matrix(value.reshape(1, -1))
+    return as_matrix(
+        value if value.ndim == 2 else value.reshape(len(value), math.prod(value.shape[1:]))
+    )
+
+
+def _stack(values: list[Any], level: str) -> Matrix:
+    rows = [_rows(value, level) for value in values]
+    if len(rows) == 1:
+        return rows[0]
+    if len(widths := {row.shape[1] for row in rows}) > 1:
         raise ValueError(
             f"features must give every {level} one vector of one length, but gave lengths "
             f"{sorted(widths)[:4]}. Pool a graph's rows, or choose level='node'."
         )
-    return torch.cat(rows)
+    return (scipy.sparse.vstack if any(map(scipy.sparse.issparse, rows)) else np.vstack)(rows)

@@ -19,18 +19,23 @@ def is_matrix(value: object) -> bool:
 
 def as_matrix(value: Any) -> Matrix:
     """Finite floats, a row per sample. Sparse input stays sparse."""
+    if isinstance(value, Tensor) and value.dtype == torch.bfloat16:
+        value = value.float()
     if isinstance(value, Tensor) and value.layout != torch.strided:
         value = value.detach().cpu().to_sparse_coo().coalesce()
         value = scipy.sparse.coo_array((value.values(), tuple(value.indices())), value.shape)
     elif isinstance(value, Tensor):
-        value = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
-    x = scipy.sparse.csr_array(value) if scipy.sparse.issparse(value) else np.asarray(value)
+        value = value.numpy(force=True)
+    x: Matrix = scipy.sparse.csr_array(value) if scipy.sparse.issparse(value) else np.asarray(value)
     if x.ndim != 2 or x.dtype.kind not in "biuf" or not x.shape[1]:
         raise ValueError(
             f"Samples must be numbers of shape [samples, features], not {x.dtype} of shape "
             f"{list(x.shape)}. For discrete keys, choose split='prefix'."
         )
     x = x.astype(np.result_type(x.dtype, np.float32), copy=False)
+    # An entry that is stored twice counts as its sum. Transposing reveals one without a sort.
+    if scipy.sparse.issparse(x) and not (x.has_canonical_format or x.tocsc().has_canonical_format):
+        x = x.tocoo().tocsr()
     values: Any = x.data if scipy.sparse.issparse(x) else x
     # A sum is finite only if its terms are, and is much faster to test.
     with np.errstate(over="ignore", invalid="ignore"):

@@ -101,6 +101,7 @@ class TANNEstimator(NetworkEstimator):
 
     @property
     def trie_(self) -> Trie:
+        check_is_fitted(self)
         return self.network_.rules.trie
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -166,6 +167,8 @@ class TANNEstimator(NetworkEstimator):
         self, X: Any, feature_names: Sequence[str] | None = None, top: int = 5
     ) -> list[Explanation]:
         """Each sample's route, and the ``top`` signed features behind each split and the result."""
+        if top < 0:
+            raise ValueError(f"top must be a count of features, not {top!r}.")
         rows = self._read(X)
         predictions = self.predict(X)
         names = self._names(feature_names)

@@ -62,6 +62,11 @@ class TANN(nn.Module):
         self.expert_of[nodes] = np.arange(len(nodes))
         self.experts: MLPBank | ExpertList
         if isinstance(make_expert, MLPBank):
+            if make_expert.num_experts not in (1, len(nodes)):
+                raise ValueError(
+                    f"This trie needs {len(nodes)} experts, but the bank holds "
+                    f"{make_expert.num_experts}, which would be lost. Pass a new MLPBank."
+                )
             if make_expert.num_experts != len(nodes):
                 make_expert.resize(len(nodes))
             self.experts = make_expert
@@ -90,7 +95,7 @@ class TANN(nn.Module):
         """A row for each sample.
 
         Args:
-            x: A tensor with a row per sample, a sparse matrix, or a ``Batch`` of graphs.
+            x: A tensor or array with a row per sample, a sparse matrix, or a ``Batch`` of graphs.
             leaf: Each sample's trie node, from the router; by default ``x.leaf``.
         """
         if leaf is None and (leaf := getattr(x, "leaf", None)) is None:
@@ -136,6 +141,10 @@ class TANN(nn.Module):
         return out.index_select(0, place)
 
     def _prepare(self, x: Any) -> Any:
+        if isinstance(x, np.ndarray):
+            return torch.tensor(x, dtype=torch.get_default_dtype() if x.dtype.kind == "f" else None)
+        if isinstance(x, Batch) and isinstance(self.experts, MLPBank):
+            raise TypeError("An MLPBank takes vectors, not graphs. Pass a trunk that pools them.")
         if not scipy.sparse.issparse(x) and getattr(x, "layout", torch.strided) == torch.strided:
             return x
         if isinstance(self.experts, MLPBank):

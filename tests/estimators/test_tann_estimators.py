@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from sklearn.datasets import load_diabetes, load_wine
+from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -160,3 +161,22 @@ def test_a_failed_fit_leaves_the_earlier_model():
 def test_bad_input_is_named(options, x, message):
     with pytest.raises(ValueError, match=message):
         TANNClassifier(**options).fit(x, [0, 1])
+
+
+def test_a_sparse_entry_that_is_stored_twice_counts_as_its_sum(rng):
+    words = rng.integers(6, size=(60, 8))
+    repeated = scipy.sparse.csr_array((np.ones(480), words.ravel(), np.arange(61) * 8))
+    summed, y = scipy.sparse.csr_array(repeated.toarray()), words[:, 0] % 2
+    first, second = (
+        TANNClassifier(1, 8, epochs=5, random_state=0).fit(x, y) for x in (repeated, summed)
+    )
+    assert np.array_equal(first.predict_proba(repeated), second.predict_proba(summed))
+    assert first.explain(repeated) == second.explain(summed)
+    assert repeated.nnz == 480
+
+
+def test_an_unfitted_trie_and_a_negative_top_are_named():
+    with pytest.raises(NotFittedError):
+        TANNRegressor().trie_.depth  # noqa: B018
+    with pytest.raises(ValueError, match="top must be"):
+        TANNRegressor(0, 4, epochs=1).fit(WAVE, HEIGHT).explain(WAVE[:1], top=-1)

@@ -250,3 +250,72 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(error, match=message):
             attempt()
+
+
+@every_combine
+@pytest.mark.parametrize("depth", [1, 4], ids=["in turn", "fused"])
+def test_an_expert_may_change_its_input_in_place(combine, depth):
+    trie = Trie.complete(depth)
+    model = TANN(trie, lambda: nn.Sequential(nn.ELU(inplace=True), nn.Linear(3, 3)), combine)
+    leaf = torch.tensor(trie.leaves).repeat(2)
+    x = torch.randn(len(leaf), 3, requires_grad=True)
+
+    def expert(node):
+        return lambda x: model.expert(node)(x.clone())
+
+    expected = oracle(trie, combine, expert, x[:, None], leaf)
+    assert_same(model(x, leaf), expected, [x, *model.parameters()])
+
+
+def pairs(**options):
+    edges = torch.tensor([[0, 1], [1, 0]])
+    graphs = [Data(x=torch.randn(2, 2), edge_index=edges, leaf=1 + n % 2) for n in range(4)]
+    return Batch.from_data_list(graphs, **options)
+
+
+@pytest.mark.parametrize(
+    ("key", "edit"),
+    [
+        ("edge_index", lambda edges: edges[:, 1:]),
+        ("edge_index", lambda edges: edges.repeat(1, 2)),
+        ("edge_index", lambda edges: edges.flip(1)),
+        ("edge_weight", lambda edges: torch.rand(edges.size(1))),
+    ],
+)
+def test_a_batch_that_would_be_cut_wrongly_is_refused(key, edit):
+    batch = pairs()
+    batch[key] = edit(batch.edge_index)
+    with pytest.raises(ValueError, match=f"'{key}' was added or rearranged after batching"):
+        TANN(Trie.complete(1), GNN)(batch)
+
+
+def test_experts_see_new_values_and_followed_attributes_and_leave_the_batch_alone():
+    class Pool(nn.Module):
+        def forward(self, batch):
+            batch.x = batch.x + 1
+            return global_mean_pool(batch.x, batch.x_batch)
+
+    batch, model = pairs(follow_batch=["x"]), TANN(Trie.complete(1), Pool)
+    batch.x = x = torch.randn(8, 5)
+    for leaf in (torch.ones(4, dtype=torch.long), batch.leaf):
+        assert_close(model(batch, leaf), x.view(4, 2, 5).mean(dim=1) + 1)
+
+
+def test_a_bank_takes_integers_and_arrays_and_keeps_its_type():
+    trie, leaf, x = Trie.complete(1), torch.tensor([1, 2]), torch.tensor([[1, 2, 3], [4, 0, 6]])
+    model = TANN(trie, MLPBank([3, 4, 2]))
+    for given_as in (x, x.numpy(), x.double().numpy()):
+        assert_close(model(given_as, leaf), model(x.float(), leaf))
+    assert next(TANN(trie, MLPBank([3, 2]).double()).parameters()).dtype == torch.double
+
+
+def test_a_misused_bank_is_named():
+    model = TANN(Trie.complete(1), MLPBank([2, 2]))
+    for error, message, attempt in [
+        (ValueError, "would be lost", lambda: TANN(Trie.complete(2), model.experts)),
+        (ValueError, "as wide as its output", lambda: MLPBank([3, 4, 1], residual=True)),
+        (ValueError, "dropout", lambda: MLPBank([3, 4, 1], dropout=-0.5)),
+        (TypeError, "trunk that pools", lambda: model(pairs())),
+    ]:
+        with pytest.raises(error, match=message):
+            attempt()

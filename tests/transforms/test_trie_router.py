@@ -189,3 +189,41 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(error, match=message):
             attempt()
+
+
+class Frame:
+    """What the router sees of a data frame whose columns differ in type."""
+
+    def __init__(self, **columns):
+        self.columns, self.values = list(columns), np.array([*columns.values()], dtype=object).T
+
+    def __array__(self, dtype=None, copy=None):
+        return np.asarray(self.values, dtype=dtype)
+
+
+def test_a_data_frame_may_mix_types_but_must_keep_its_columns(tmp_path):
+    size, is_tall = BLOBS[:, 0].tolist(), (BLOB % 2 == 1).tolist()
+    TrieRouter(2).fit(Frame(size=size, is_tall=is_tall)).save(tmp_path / "router")
+    router = TrieRouter.load(tmp_path / "router")
+    assert same_partition(router(Frame(size=size, is_tall=is_tall)), BLOB)
+    with pytest.raises(ValueError, match=r"columns \['size', 'is_tall'\], in that order"):
+        router(Frame(is_tall=is_tall, size=size))
+
+
+def test_time_stamps_that_are_python_floats_keep_their_precision():
+    data = [Data(stamp=1.7e9 + second, num_nodes=1) for second in range(8)]
+    assert len(TrieRouter(3, features="stamp").fit(data).route(data).unique()) == 8
+
+
+@pytest.mark.parametrize("convert", [torch.clone, torch.Tensor.to_sparse])
+def test_nodes_are_routed_across_sparse_and_empty_graphs(convert):
+    x = torch.tensor(BLOBS)
+    data = [Data(x=convert(part)) for part in x.split([150, 0, 50])]
+    assert same_partition(TrieRouter(2, level="node").fit(data).route(data), BLOB)
+
+
+@pytest.mark.parametrize("seed", [np.int64(3), np.random.default_rng(3)])
+def test_a_router_is_saved_whatever_its_seed(seed, tmp_path):
+    router = TrieRouter(2, random_state=seed).fit(BLOBS)
+    router.save(tmp_path / "router")
+    assert torch.equal(TrieRouter.load(tmp_path / "router")(BLOBS), router(BLOBS))

@@ -40,6 +40,10 @@ class MLPBank(nn.Module):
         super().__init__()
         if len(channels) < 2 or min(channels) < 1:
             raise ValueError(f"channels must be two or more positive widths, not {channels}.")
+        if not 0 <= dropout < 1:
+            raise ValueError(f"dropout must be at least 0 and below 1, not {dropout!r}.")
+        if residual and (sparse_input or channels[0] != channels[-1]):
+            raise ValueError("A residual bank needs dense input that is as wide as its output.")
         self.channels = list(channels)
         self.dropout = dropout
         self.sparse_input = sparse_input
@@ -52,9 +56,10 @@ class MLPBank(nn.Module):
         shapes = [(num_experts, before * after) for before, after in pairwise(self.channels)]
         if self.sparse_input:
             shapes[0] = (num_experts * self.channels[0], self.channels[1])
+        empty = next(self.parameters(), torch.empty(0)).new_empty  # keeps the type and device
         # DistributedDataParallel expects sparse gradients from embeddings alone.
-        self.weights = nn.ModuleList(_table(torch.empty(shape)) for shape in shapes)
-        self.biases = nn.ModuleList(_table(torch.empty(num_experts, n)) for n in self.channels[1:])
+        self.weights = nn.ModuleList(_table(empty(shape)) for shape in shapes)
+        self.biases = nn.ModuleList(_table(empty(num_experts, n)) for n in self.channels[1:])
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -96,7 +101,7 @@ class MLPBank(nn.Module):
         if isinstance(x, SparseRows):
             h = tiles.gather(self._read_sparse(x if rows is None else x.select(rows), expert), None)
         else:
-            h = tiles.gather(x, rows)
+            h = tiles.gather(x if x.is_floating_point() else x.to(next(self.parameters())), rows)
         first = h
         for layer, width in enumerate(self.channels[1:]):
             if layer:

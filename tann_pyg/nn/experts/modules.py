@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
-from torch_geometric.data import Batch
 
 from tann_pyg.data.arrays import Array, inverse, stable_order
+from tann_pyg.nn.experts.graphs import split_batch
 from tann_pyg.nn.experts.tiles import Tiles
 
 # Layers without weights that treat each number by itself, and so may run on tiles.
@@ -75,13 +75,13 @@ def _is_dense_matrix(x: Any) -> bool:
 
 def _split(x: Any, rows: Array, counts: list[int]) -> Iterable[Any]:
     if isinstance(x, Tensor) and x.layout == torch.strided:
-        return x.index_select(0, torch.as_tensor(rows, device=x.device)).split(counts)
+        # Unlike those of split, these parts may be changed in place, as by ReLU(inplace=True).
+        gathered = x.index_select(0, torch.as_tensor(rows, device=x.device))
+        return gathered.unsafe_split_with_sizes(counts)
     groups = torch.as_tensor(rows).split(counts)
     if isinstance(x, Tensor):
         return (x.to_sparse_coo().index_select(0, group.to(x.device)) for group in groups)
-    if len(groups) == 1 and np.array_equal(rows, np.arange(x.num_graphs)):
-        return [x]
-    return (Batch.from_data_list(x.index_select(group)) for group in groups)
+    return split_batch(x, groups)
 
 
 def _shared_layers(experts: list[nn.Module]) -> list[tuple[Any, ...]] | None:
