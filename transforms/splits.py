@@ -93,7 +93,7 @@ SPLITS: dict[str, Callable[[Node], Plane | None]] = {
 def _scaled_sample(node: Node) -> Matrix:
     size = node.x.shape[0]
     x = node.x[node.rng.choice(size, _SAMPLED, replace=False)] if size > _SAMPLED else node.x
-    return rescale(x, np.asarray(x.mean(axis=0)), node.scales)
+    return rescale(x, None if scipy.sparse.issparse(x) else np.median(x[:255], axis=0), node.scales)
 
 
 def _cut(values: Array, left: float, tolerance: int = 2) -> float | None:

@@ -72,7 +72,7 @@ def explain(
     top: int,
 ) -> Iterator[Explanation]:
     """An explanation for each sample."""
-    rules, center = network.rules, network.center.numpy()
+    rules, center = network.rules, scipy.sparse.csr_array(network.center.numpy()[None])
     leaf = rules.route(rows.x)
     parts = feature_parts(network, rows, leaf, direction)
 
@@ -82,11 +82,8 @@ def explain(
 
     for sample, path in enumerate(rules.trie.paths[leaf]):
         route = path[path >= 0].tolist()
-        # A dense feature counts by its distance from the mean; a sparse one where it is present.
-        x = rows.x[[sample]]
-        columns, values = _row(
-            scipy.sparse.csr_array(x if network.design.sparse else x - center), 0
-        )
+        # A feature counts by its distance from its centre, which is 0 for most sparse ones.
+        columns, values = _row(scipy.sparse.csr_array(rows.x[[sample]]) - center, 0)
         steps = []
         for node, child in pairwise(route):
             weights = rules.weights[rules.split_of[node]]

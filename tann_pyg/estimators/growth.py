@@ -77,8 +77,9 @@ def _prune(before: TANNNetwork, after: TANNNetwork, trainer: Trainer, held: Arra
     gain = (trainer.calibrate(before, held) - trainer.calibrate(after, held)).double().numpy()
     leaf, num_old = before.rules.route(trainer.samples.x[held]), len(before.rules.nodes)
     # A split has few samples to judge it by. If all together show a gain, only those that clearly
-    # lose are dropped; if not, only those that very clearly gain are kept. Leaving depth 0 takes more.
-    needed = -1 if _significance(gain) > (1 if num_old else 2) else 3
+    # lose are dropped; if not, only those that very clearly gain are kept.
+    enough = 0 if num_old else 2  # leaving depth 0 takes clear evidence
+    needed = -1 if _significance(gain) > enough else 3
     scores = np.array([_significance(gain[leaf == node]) for node in after.rules.nodes[num_old:]])
     if not (scores > needed).any():
         return before

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,7 +25,7 @@ from tann_pyg.estimators.training import Trainer
 from tann_pyg.estimators.weighting import relevance
 from tann_pyg.transforms.hyperplanes import Hyperplanes, Split
 
-_EPOCHS = 12
+_DENSE_EPOCHS, _SPARSE_EPOCHS = 20, 12
 _CHECKS = {"accept_sparse": "csr", "dtype": "numeric"}
 
 
@@ -125,7 +126,8 @@ class TANNEstimator(NetworkEstimator):
             rows = network.rows(x, training=True)
             batch_size = self.batch_size or min(max(rows.size // 16, 16), 256)
             trainer = Trainer(rows, objective, batch_size, self.learning_rate, self.verbose, rng)
-            epochs = self.epochs or trainer.enough_epochs(rest, _EPOCHS)
+            usual = _SPARSE_EPOCHS if design.sparse else _DENSE_EPOCHS
+            epochs = self.epochs or trainer.enough_epochs(rest, usual)
             depth = None if self.depth == "auto" else int(self.depth)
             network = grow(network, trainer, rest, held, epochs, depth, self.min_samples_leaf)
             return {"network_": network, "history_": trainer.history} | _leaves(
@@ -185,9 +187,9 @@ class TANNEstimator(NetworkEstimator):
         if input_dropout is None:
             features = x.size / x.shape[0]  # a sparse matrix's size counts its entries
             share = np.clip(np.log2(max(features, 1) / 16) / 2, 0, 1)
-            input_dropout = share * (0.45 if is_sparse else 0.2)
+            input_dropout = share * (0.45 if is_sparse else 0.2 * is_classifier(self))
         for name, rate in (("dropout", dropout), ("input_dropout", input_dropout)):
-            if not 0 <= rate < 1:
+            if not (isinstance(rate, Real) and 0 <= float(rate) < 1):
                 raise ValueError(f"{name} must be at least 0 and below 1, not {rate!r}.")
         shape = (x.shape[1], int(self.hidden_channels), out_channels)
         return Design(

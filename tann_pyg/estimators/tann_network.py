@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from tann_pyg.data.arrays import Array
-from tann_pyg.data.matrices import Matrix, rescale
+from tann_pyg.data.matrices import Matrix, measure_columns, rescale
 from tann_pyg.estimators.descent import SteadyDescent
 from tann_pyg.estimators.model import Model
 from tann_pyg.estimators.objective import Objective
@@ -77,9 +77,7 @@ class TANNNetwork(Model):
         self.design, self.rules = design, rules
         width, hidden, out = design[:3]
         is_chain = design.combine == "chain"
-        self.register_buffer(
-            "center", torch.zeros(0 if design.sparse else width, dtype=torch.double)
-        )
+        self.register_buffer("center", torch.zeros(width, dtype=torch.double))
         self.register_buffer("relevance", torch.ones(width * design.weighted))
         self.trunk = self.head = None
         if design.trunk or is_chain:
@@ -95,14 +93,14 @@ class TANNNetwork(Model):
     def for_matrix(cls, x: Matrix, design: Design, rules: Hyperplanes) -> "TANNNetwork":
         """A new network for these training samples."""
         network = cls(design, rules)
+        center, _ = measure_columns(x)
+        network.center.copy_(torch.from_numpy(center))
         if design.sparse:
             # Scaled to the rows' length, which says more than their width.
-            length = np.linalg.norm(rescale(x, None, rules.scales).data) / x.shape[0] ** 0.5
+            length = np.linalg.norm(rescale(x, center, rules.scales).data) / x.shape[0] ** 0.5
             first = next((network.trunk or network.bank).parameters())
             bound = _SPARSE_START / float(length or 1)
             nn.init.uniform_(first, -bound, bound)
-        else:
-            network.center.copy_(torch.from_numpy(x.mean(axis=0, dtype=float)))
         return network
 
     @property
@@ -117,16 +115,17 @@ class TANNNetwork(Model):
         make a result depend on its batch.
         """
         dtype = self.prior.numpy().dtype if training else np.float64
+        center = self.center.numpy()
 
         def scale(part: Matrix) -> Tensor | SparseRows:
             if self.design.sparse:
-                part = rescale(part, None, self.rules.scales, dtype)
+                part = rescale(part, center, self.rules.scales, dtype)
                 if self.design.weighted:
-                    part = reweight(part, self.relevance.numpy())
+                    part = reweight(part, self.relevance.numpy(), center != 0)
                 return SparseRows.from_matrix(part)
             # A network that was fitted on dense samples centres them.
             part = part.toarray() if scipy.sparse.issparse(part) else part
-            return torch.from_numpy(rescale(part, self.center.numpy(), self.rules.scales, dtype))
+            return torch.from_numpy(rescale(part, center, self.rules.scales, dtype))
 
         return Rows(x, scale, keep=training)
 

@@ -113,7 +113,7 @@ class Trainer:
             if not math.isfinite(total):
                 raise ValueError(
                     f"The loss became {total} in epoch {len(self.history) + 1}. Lower "
-                    "learning_rate or, for DAGs with very many paths, choose aggr='mean'."
+                    "learning_rate or, for neurotrees with very many paths, choose aggr='mean'."
                 )
             loss.sum().backward()
             self._steps += 1

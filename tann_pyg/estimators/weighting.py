@@ -27,13 +27,14 @@ def relevance(x: Matrix, codes: Array, num_classes: int) -> Array:
     return (1 + _FLOOR - entropy / np.log(num_classes)) ** _POWER
 
 
-def reweight(x: Matrix, weights: Array) -> Matrix:
+def reweight(x: Matrix, weights: Array, is_measured: Array) -> Matrix:
     """The roots of the values, since repeats say less each time, times their features' weights.
 
-    Each row keeps its length.
+    Each row keeps its length, and measurements stay as they are.
     """
     row = np.arange(x.shape[0]).repeat(np.diff(x.indptr))
-    values = np.sign(x.data) * np.sqrt(np.abs(x.data)) * weights[x.indices]
-    before, after = (np.bincount(row, np.square(each)) for each in (x.data, values))
-    values *= np.sqrt(before / np.where(after > 0, after, 1))[row]
+    counts = np.where(is_measured[x.indices], 0, x.data)
+    values = np.sign(counts) * np.sqrt(np.abs(counts)) * weights[x.indices]
+    before, after = (np.bincount(row, np.square(each)) for each in (counts, values))
+    values = values * np.sqrt(before / np.where(after > 0, after, 1))[row] + (x.data - counts)
     return scipy.sparse.csr_array((values.astype(x.dtype), x.indices, x.indptr), x.shape)

@@ -180,3 +180,22 @@ def test_an_unfitted_trie_and_a_negative_top_are_named():
         TANNRegressor().trie_.depth  # noqa: B018
     with pytest.raises(ValueError, match="top must be"):
         TANNRegressor(0, 4, epochs=1).fit(WAVE, HEIGHT).explain(WAVE[:1], top=-1)
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(9, 2005), (1e7, 1.7e9), (1e-3, 0)])
+def test_a_sparse_table_keeps_its_measurements(unit, offset, rng):
+    category, amount = rng.integers(30, size=1500), rng.normal(size=1500)
+    x = scipy.sparse.csr_array(np.c_[np.eye(30)[category], amount * unit + offset])
+    y = 2 * amount + rng.normal(size=30)[category]
+    for model, target in (
+        (TANNRegressor(0, random_state=0), y),
+        (TANNClassifier(0, random_state=0), y > 0),
+    ):
+        assert model.fit(x[:1000], target[:1000]).score(x[1000:], target[1000:]) > 0.93
+
+
+def test_one_outlier_does_not_erase_a_feature(rng):
+    x = rng.normal(size=(1500, 5))
+    y = x[:, 0] + 0.3 * x[:, 1] > 0
+    x[5, 0] = 999_999
+    assert TANNClassifier(random_state=0).fit(x[:1000], y[:1000]).score(x[1000:], y[1000:]) > 0.96

@@ -13,8 +13,9 @@ def test_relevance_is_one_less_the_entropy_of_the_classes_that_have_a_feature():
     np.testing.assert_allclose(relevance(x, np.array([0, 1, 1, 1]), 2), expected)
 
 
-def test_reweighting_keeps_signs_and_lengths():
-    x = scipy.sparse.csr_array([[9.0, -16], [0, 0], [0, 5]])
-    length = np.hypot(9, 16)
-    expected = [[length * 6 / np.hypot(6, 4), -length * 4 / np.hypot(6, 4)], [0, 0], [0, 5]]
-    np.testing.assert_allclose(reweight(x, np.array([2, 1])).toarray(), expected)
+def test_reweighting_keeps_signs_lengths_and_measurements():
+    x = scipy.sparse.csr_array([[9.0, -16, 3], [0, 0, -4], [0, 5, 0]])
+    stretch = np.hypot(9, 16) / np.hypot(6, 4)
+    expected = [[6 * stretch, -4 * stretch, 3], [0, 0, -4], [0, 5, 0]]
+    actual = reweight(x, np.array([2, 1, 7]), np.array([False, False, True]))
+    np.testing.assert_allclose(actual.toarray(), expected)

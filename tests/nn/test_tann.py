@@ -1,4 +1,5 @@
 import copy
+import os
 
 import numpy as np
 import pytest
@@ -222,12 +223,19 @@ def train_one_rank(rank, folder):
             [each(torch.ones(4, 3), torch.arange(3, 7)).detach() for each in (start, model)]
         )
     torch.save(results, folder / f"{rank}.pt")
-    torch.distributed.destroy_process_group()
+    torch.distributed.barrier()
+    os._exit(0)  # gloo's teardown can hang in a forked process
 
 
 def test_two_ranks_with_different_experts_end_with_equal_weights(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    torch.multiprocessing.start_processes(train_one_rank, (tmp_path,), 2, start_method="fork")
+    fork = torch.multiprocessing.get_context("fork")
+    ranks = [fork.Process(target=train_one_rank, args=(rank, tmp_path)) for rank in (0, 1)]
+    for rank in ranks:
+        rank.start()
+    for rank in ranks:
+        rank.join(timeout=30)
+        rank.kill()
     first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
     assert_close(first, second)
     for before, after in first:
