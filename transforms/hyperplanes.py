@@ -11,7 +11,7 @@ import torch
 
 from tann_pyg.data import Trie
 from tann_pyg.data.arrays import Array, offsets, stable_order
-from tann_pyg.data.matrices import Matrix, measure_columns
+from tann_pyg.data.matrices import Matrix
 from tann_pyg.transforms.splits import SPLITS, Node
 
 Split = str | Callable[[Matrix, int], Any]
@@ -36,14 +36,14 @@ class Hyperplanes:
     """The standard deviation of the training samples' margins."""
 
     @classmethod
-    def root(cls, x: Matrix, split: Split) -> "Hyperplanes":
-        """No splits yet, for samples like ``x``."""
+    def root(cls, x: Matrix, scales: Array, split: Split) -> "Hyperplanes":
+        """No splits yet, for samples like ``x`` whose columns have these ``scales``."""
         if not callable(split) and split not in SPLITS:
             raise ValueError(
                 f"Unknown split {split!r}. Choose one of {', '.join(SPLITS)}, or pass a function."
             )
         weights = np.empty((0, 0 if callable(split) else x.shape[1]), dtype=x.dtype)
-        return cls(split, measure_columns(x)[1], np.arange(0), weights, np.empty(0), np.empty(0))
+        return cls(split, scales, np.arange(0), weights, np.empty(0), np.empty(0))
 
     @cached_property
     def trie(self) -> Trie:

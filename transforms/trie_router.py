@@ -17,7 +17,7 @@ from torch_geometric.transforms import BaseTransform
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, NeuroTreeLoader, Trie
 from tann_pyg.data.archive import FilePath, read_archive, write_archive
-from tann_pyg.data.matrices import Matrix, as_matrix, is_matrix
+from tann_pyg.data.matrices import Matrix, as_matrix, is_matrix, measure_columns
 from tann_pyg.data.schema import NODE
 from tann_pyg.transforms.hyperplanes import Hyperplanes, Split
 from tann_pyg.transforms.prefixes import Prefixes
@@ -95,7 +95,9 @@ class TrieRouter(BaseTransform):
         if self.split == "prefix":
             self._rules = Prefixes.from_keys(x, self.depth, self.min_samples_leaf)
             return self
-        rules, rng = Hyperplanes.root(x, self.split), np.random.default_rng(self.random_state)
+        _, scales = measure_columns(x)
+        rules = Hyperplanes.root(x, scales, self.split)
+        rng = np.random.default_rng(self.random_state)
         while (depth := rules.trie.depth) < self.depth:
             newest = (rules.trie.depths == depth).nonzero()[0]
             rules = rules.grow(x, rules.route(x), newest, self.min_samples_leaf, rng)

@@ -7,8 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTreeDataset
-from tann_pyg.data.arrays import Array, offsets
+from tann_pyg.data.arrays import Array
 from tann_pyg.estimators.patterns import KINDS, find_patterns
+from tann_pyg.nn.experts import SparseRows
 
 _MAX_PATTERNS = 200_000
 _MAX_RANK = 128
@@ -81,18 +82,15 @@ class Bag(nn.Module):
 
     def forward(self, rows: scipy.sparse.csr_array, trees: Array) -> Tensor:
         """``[KINDS, B, out_channels]`` for some of the trees that ``rows`` describes."""
-        rows = rows[(trees * KINDS + np.arange(KINDS)[:, None]).ravel()]
-        columns, values, starts = rows.indices, rows.data, rows.indptr
+        x = SparseRows.from_matrix(rows[(trees * KINDS + np.arange(KINDS)[:, None]).ravel()])
         if self.training:
-            kept = torch.rand(len(columns)).numpy() >= _DROPOUT
-            columns, values = columns[kept], values[kept] / (1 - _DROPOUT)
-            starts = offsets(kept)[starts]
+            x = x.drop(_DROPOUT)
         total = F.embedding_bag(
-            torch.from_numpy(columns).long(),
+            torch.from_numpy(x.columns).long(),
             self.table,
-            torch.from_numpy(starts[:-1]).long(),
+            torch.from_numpy(x.ptr[:-1]),
             mode="sum",
-            per_sample_weights=torch.from_numpy(values),
+            per_sample_weights=x.values,
             sparse=True,
         )
         return self.head(total).view(KINDS, len(trees), -1)

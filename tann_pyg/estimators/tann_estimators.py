@@ -23,7 +23,7 @@ from tann_pyg.estimators.tann_network import Design, Rows, TANNNetwork
 from tann_pyg.estimators.tasks import Classification, Regression
 from tann_pyg.estimators.training import Trainer
 from tann_pyg.estimators.weighting import relevance
-from tann_pyg.transforms.hyperplanes import Hyperplanes, Split
+from tann_pyg.transforms.hyperplanes import Split
 
 _DENSE_EPOCHS, _SPARSE_EPOCHS = 20, 12
 _CHECKS = {"accept_sparse": "csr", "dtype": "numeric"}
@@ -118,7 +118,7 @@ class TANNEstimator(NetworkEstimator):
             design = self._design(x, len(objective.prior))
             # Smoothing too would spend a narrow expert's capacity.
             objective = objective._replace(smoothing=max(0.02, design.dropout / 5))
-            network = TANNNetwork.for_matrix(x, design, Hyperplanes.root(x, self.split))
+            network = TANNNetwork.for_matrix(x, design, self.split)
             rest, held = hold_out(objective.strata, self.validation_fraction, rng, most=20_000)
             if design.weighted:  # it reads the labels, so it must not see the held-out ones
                 found = relevance(x[rest], objective.strata[rest], design.out_channels)

@@ -19,7 +19,7 @@ from tann_pyg.nn import TANN, MLPBank, RowAdam
 from tann_pyg.nn.experts import SparseRows
 from tann_pyg.nn.experts.dropout import dropout
 from tann_pyg.nn.tann import expert_nodes
-from tann_pyg.transforms.hyperplanes import Hyperplanes
+from tann_pyg.transforms.hyperplanes import Hyperplanes, Split
 
 _BLUR = 0.2  # of a border in training, in standard deviations of the margin
 _WEIGHT_DECAY = 0.1
@@ -90,14 +90,14 @@ class TANNNetwork(Model):
         self.tann = TANN(rules.trie, bank, design.combine)
 
     @classmethod
-    def for_matrix(cls, x: Matrix, design: Design, rules: Hyperplanes) -> "TANNNetwork":
+    def for_matrix(cls, x: Matrix, design: Design, split: Split) -> "TANNNetwork":
         """A new network for these training samples."""
-        network = cls(design, rules)
-        center, _ = measure_columns(x)
+        center, scales = measure_columns(x)
+        network = cls(design, Hyperplanes.root(x, scales, split))
         network.center.copy_(torch.from_numpy(center))
         if design.sparse:
             # Scaled to the rows' length, which says more than their width.
-            length = np.linalg.norm(rescale(x, center, rules.scales).data) / x.shape[0] ** 0.5
+            length = np.linalg.norm(rescale(x, center, scales).data) / x.shape[0] ** 0.5
             first = next((network.trunk or network.bank).parameters())
             bound = _SPARSE_START / float(length or 1)
             nn.init.uniform_(first, -bound, bound)
