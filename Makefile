@@ -23,5 +23,5 @@ benchmark: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable '.[test,lint]'
+	$(INSTALL) --editable '.[code,test,lint]'
 	touch $@

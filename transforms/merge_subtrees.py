@@ -9,7 +9,7 @@ from torch_geometric.transforms import BaseTransform
 
 from tann_pyg.data import NeuroTree, label_id
 from tann_pyg.data.arrays import distinct, ranks, scramble, to_array
-from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING, feeds
+from tann_pyg.data.schema import CHILD_OF, LINK, NODE, ORIGINS, SIBLING, feeds
 from tann_pyg.data.subtrees import hash_rows, label_subtrees, payload_labels
 
 
@@ -30,7 +30,7 @@ class MergeSubtrees(BaseTransform):
             raise TypeError(f"MergeSubtrees takes one NeuroTree, not a {type(data).__name__}.")
         data.validate()
         own = payload_labels(data)
-        for value in _attributes(data[NODE], data[NODE].num_nodes, "n_id"):
+        for value in _attributes(data[NODE], data[NODE].num_nodes, "n_id", *ORIGINS):
             own = scramble(own) + hash_rows(value)
         for domain in data.domain_names:
             for value in _attributes(data[domain], data[domain]["x"].size(0), "x"):

@@ -83,19 +83,24 @@ def check_stores(tree: "NeuroTree") -> Array:
         raise ValueError("tree['link'].position must hold one integer for each child edge.")
     siblings = checked_siblings(tree[SIBLING]["edge_index"], edges[1])
     check_rows("sibling_attr", tree[SIBLING].get("edge_attr"), siblings.shape[1], "sibling edges")
-    for domain in tree.domain_names:
+    owners = [(domain, NODE) for domain in tree.domain_names]
+    for domain, owner in owners + [(domain, LINK) for domain in tree.link_domain_names]:
+        if owner == LINK and (domain, NODE) in owners:
+            raise ValueError(f"The domain {domain!r} lies on both nodes and links. Rename one.")
         check_domain_name(domain)
         if not isinstance(tree[domain].get("x"), Tensor):
             raise ValueError(f"The domain {domain!r} has no payload tensor x.")
-        index = tree[feeds(domain)].get("edge_index")
-        name = f"The edge_index of {feeds(domain)}"
-        checked_index(name, index, num_nodes, "nodes", len(tree[domain]["x"]))
+        index = tree[feeds(domain, owner)].get("edge_index")
+        name = f"The edge_index of {feeds(domain, owner)}"
+        size = num_nodes if owner == NODE else edges.shape[1]
+        checked_index(name, index, size, f"{owner}s", len(tree[domain]["x"]))
     return edges
 
 
 def check_finite(tree: "NeuroTree") -> None:
     """Raise if a payload or an edge's features hold NaN or infinity."""
-    values = {f"The payload of domain {name!r}": tree[name]["x"] for name in tree.domain_names}
+    domains = tree.domain_names + tree.link_domain_names
+    values = {f"The payload of domain {name!r}": tree[name]["x"] for name in domains}
     values |= {"edge_attr": tree[LINK].get("x"), "sibling_attr": tree[SIBLING].get("edge_attr")}
     for name, value in values.items():
         if value is not None and value.is_floating_point() and not value.isfinite().all():

@@ -12,9 +12,10 @@ from torch_geometric.data import Batch
 
 from tann_pyg.data.arrays import Array, offsets, ranges
 from tann_pyg.data.payloads import as_numbers, concatenate
-from tann_pyg.data.schema import CHILD_OF, FEEDS, LINK, NODE, SIBLING
+from tann_pyg.data.schema import CHILD_OF, FEEDS, LINK, NODE, ORIGINS, SIBLING, TARGET
 from tann_pyg.data.strings import StringTable
 from tann_pyg.data.subtrees import Subtrees, label_subtrees
+from tann_pyg.data.targets import alike, no_targets
 from tann_pyg.data.tree import NeuroTree, describe_schema, neutral_rows
 
 # PyG makes this class on demand, which is too slow to repeat for every batch.
@@ -56,7 +57,10 @@ class Columns:
         }
         self.domains = [key[0] for key in stores if isinstance(key, tuple) and key[1] == FEEDS]
         self.schema = describe_schema(
-            frozenset(self.domains), "x" in stores[LINK], "edge_attr" in stores[SIBLING]
+            frozenset(self.domains),
+            "x" in stores[LINK],
+            "edge_attr" in stores[SIBLING],
+            frozenset(stores[NODE]),
         )
 
     @classmethod
@@ -80,6 +84,8 @@ class Columns:
                         rows = neutral_rows(like, edges.size(-1))
                         # E_c's channels are weights: with zeros, the tree would lose its A_c.
                         given[number] = rows.fill_(1) if key == SIBLING else rows
+        for name, given in found[NODE].items():
+            found[NODE][name] = _padded(name, given, counts)
         columns = cls(
             {
                 key: {name: _join(key, name, store, len(trees)) for name in store}
@@ -199,6 +205,18 @@ class _Cut:
     @cached_property
     def owners(self) -> Tensor:
         return torch.from_numpy(np.arange(len(self.counts)).repeat(self.counts))
+
+
+def _padded(name: str, given: dict[int, Any], counts: dict[int, int]) -> dict[int, Any]:
+    """A node attribute, with rows for the trees that may lack it."""
+    lacking = counts.keys() - given.keys()
+    if name.startswith(TARGET):
+        given = alike(given)
+        like = next(iter(given.values()))
+        return given | {number: no_targets(like, counts[number]) for number in lacking}
+    if name in ORIGINS and all(isinstance(value, Tensor) for value in given.values()):
+        return given | {number: torch.full([counts[number]], ORIGINS[name]) for number in lacking}
+    return given
 
 
 def _dim(key: Any, name: str) -> int:

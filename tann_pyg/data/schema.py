@@ -1,4 +1,4 @@
-"""The names of a neurotree's stores."""
+"""The names of a neurotree's stores and attributes."""
 
 NODE = "node"
 LINK = "link"
@@ -6,7 +6,14 @@ CHILD_OF = (NODE, "child_of", NODE)
 SIBLING = (LINK, "sibling", LINK)
 FEEDS = "feeds"
 
+DEGREE = "graph.degree"
+"""The domain that every unfolded graph has."""
+TARGET = "target:"
+"""Begins the name of a node attribute that holds a task's targets."""
+ORIGINS = {"line": 0, "vertex": -1}
+"""The node attributes that say where a node came from, each with its value for nowhere."""
 
-def feeds(domain: str) -> tuple[str, str, str]:
-    """The edge type that says which node each payload row of ``domain`` belongs to."""
-    return (domain, FEEDS, NODE)
+
+def feeds(domain: str, owner: str = NODE) -> tuple[str, str, str]:
+    """The edge type that says which node, or link, each payload row of ``domain`` belongs to."""
+    return (domain, FEEDS, owner)

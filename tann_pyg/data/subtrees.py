@@ -1,6 +1,6 @@
 """Equal subtrees, found by hashing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -25,12 +25,21 @@ class Subtrees(NamedTuple):
     """Equal for nodes whose payloads, ordered children, link features and A_c are equal."""
 
 
-def payload_labels(tree: NeuroTree) -> Array:
-    """A 64-bit hash of each node's own payloads, in all domains."""
-    labels = np.zeros(tree[NODE]["num_nodes"], dtype=np.int64)
-    for domain in tree.domain_names:
-        x, nodes = tree.payload(domain)
-        np.add.at(labels, to_array(nodes), scramble(hash_rows(x) + label_id(domain)))
+def payload_labels(tree: NeuroTree, owner: str = NODE) -> Array:
+    """A 64-bit hash of each node's, or each link's, own payloads in all domains."""
+    size = tree[NODE]["num_nodes"] if owner == NODE else tree[LINK]["position"].size(0)
+    domains = tree.domain_names if owner == NODE else tree.link_domain_names
+    return hash_payloads({domain: tree.shared_payload(domain) for domain in domains}, size)
+
+
+def hash_payloads(payloads: Mapping[str, tuple[Tensor, Tensor]], size: int) -> Array:
+    """A hash for each of ``size`` owners of payloads, given as ``NeuroTree.assemble`` takes them."""
+    labels = np.zeros(size, dtype=np.int64)
+    for domain, (x, owners) in payloads.items():
+        index, hashes = to_array(owners), scramble(hash_rows(x) + label_id(domain))
+        if index.ndim == 2:
+            index, hashes = index[1], hashes[index[0]]
+        np.add.at(labels, index, hashes)
     return labels
 
 
@@ -52,6 +61,8 @@ def label_subtrees(
     totals = scramble(payload_labels(tree) if own is None else own)
     rank = ranks(parent)
     link = scramble((rank << 32) + to_array(tree[LINK]["position"]))
+    if tree.link_domain_names:
+        link += payload_labels(tree, LINK)
     for value in (tree[LINK].get("x"), *link_values):
         if value is not None:
             link = scramble(link + hash_rows(value))

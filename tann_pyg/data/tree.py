@@ -17,8 +17,9 @@ from tann_pyg.data import checks
 from tann_pyg.data.arrays import ranks, to_array
 from tann_pyg.data.levels import find_roots, heights
 from tann_pyg.data.payloads import as_numbers, stack_payloads
-from tann_pyg.data.schema import CHILD_OF, FEEDS, LINK, NODE, SIBLING, feeds
+from tann_pyg.data.schema import CHILD_OF, FEEDS, LINK, NODE, SIBLING, TARGET, feeds
 from tann_pyg.data.strings import StringTable
+from tann_pyg.data.targets import has_target
 
 
 class NeuroTree(HeteroData):
@@ -31,6 +32,7 @@ class NeuroTree(HeteroData):
     ``("link", "sibling", "link")``  ``edge_index`` is A_c; ``edge_attr`` its weights, or E_c
     a domain's name                  the payloads ``x``
     ``(domain, "feeds", "node")``    ``edge_index``, the node of each payload row
+    ``(domain, "feeds", "link")``    the same for a domain whose payloads lie on child edges
     ================================ ===========================================================
 
     ``strings`` gives back the text of ids, ``converter`` records how the tree was made, and
@@ -120,24 +122,32 @@ class NeuroTree(HeteroData):
         edge_attr: Tensor | None = None,
         sibling_index: Tensor | None = None,
         sibling_attr: Tensor | None = None,
+        link_payloads: Mapping[str, tuple[Tensor, Tensor]] | None = None,
+        node_attrs: Mapping[str, Tensor] | None = None,
         strings: StringTable | None = None,
         converter: str = "",
     ) -> Self:
         """Put finished tensors into their stores, unchecked. This is for converters.
 
-        ``payloads`` holds each domain's rows and the node of each row.
+        ``payloads`` holds each domain's rows and the node of each row, and ``link_payloads`` the
+        link of each row. Where rows are shared, the second tensor is ``[2, K]``, rows above their
+        owners. ``node_attrs`` are targets, and origins such as ``line``.
         """
+        link_payloads = link_payloads or {}
         if sibling_index is None:
             sibling_index = edge_index.new_empty(2, 0)
         stores: dict[Any, dict[str, Any]] = {
             None: {
                 "schema": describe_schema(
-                    frozenset(payloads), edge_attr is not None, sibling_attr is not None
+                    frozenset((*payloads, *link_payloads)),
+                    edge_attr is not None,
+                    sibling_attr is not None,
+                    frozenset(node_attrs or ()),
                 ),
                 "strings": StringTable() if strings is None else strings,
                 "converter": converter,
             },
-            NODE: {"num_nodes": num_nodes, "n_id": torch.arange(num_nodes)},
+            NODE: {"num_nodes": num_nodes, "n_id": torch.arange(num_nodes), **(node_attrs or {})},
             LINK: {"num_nodes": position.size(0), "position": position},
             CHILD_OF: {"edge_index": edge_index},
             SIBLING: {"edge_index": sibling_index},
@@ -146,10 +156,13 @@ class NeuroTree(HeteroData):
             stores[LINK]["x"] = edge_attr
         if sibling_attr is not None:
             stores[SIBLING]["edge_attr"] = sibling_attr
-        for domain, (x, nodes) in payloads.items():
-            checks.check_domain_name(domain)
-            stores[domain] = {"x": x}
-            stores[feeds(domain)] = {"edge_index": torch.stack([torch.arange(len(x)), nodes])}
+        for owner, domains in ((NODE, payloads), (LINK, link_payloads)):
+            for domain, (x, owners) in domains.items():
+                checks.check_domain_name(domain)
+                stores[domain] = {"x": x}
+                if owners.dim() == 1:
+                    owners = torch.stack([torch.arange(x.size(0)), owners])
+                stores[feeds(domain, owner)] = {"edge_index": owners}
         return cls.from_stores(stores)
 
     @classmethod
@@ -171,21 +184,47 @@ class NeuroTree(HeteroData):
 
     @property
     def domain_names(self) -> list[str]:
-        """The domains that the tree has stores for."""
+        """The nodes' domains that the tree has stores for."""
+        return self._domains_of(NODE)
+
+    @property
+    def link_domain_names(self) -> list[str]:
+        """The domains whose payloads lie on child edges."""
+        return self._domains_of(LINK)
+
+    def _domains_of(self, owner: str) -> list[str]:
         # Merely reading a store creates it, empty.
         return [
             key[0]
             for key, store in self._edge_store_dict.items()
-            if key[1:] == (FEEDS, NODE) and (store._mapping or self._node_store_dict.get(key[0]))
+            if key[1:] == (FEEDS, owner) and (store._mapping or self._node_store_dict.get(key[0]))
         ]
 
     def payload(self, domain: str) -> tuple[Tensor, Tensor]:
-        """A domain's payload rows, and the node that each belongs to."""
-        if not self._edge_store_dict.get(feeds(domain)):
-            raise ValueError(f"Unknown domain {domain!r}. This tree has {self.domain_names}.")
-        x, (rows, nodes) = self[domain]["x"], self[feeds(domain)]["edge_index"]
+        """A domain's payload rows, and the node, or link, that each belongs to."""
+        x, (rows, nodes) = self.shared_payload(domain)
         in_order = np.array_equal(to_array(rows), np.arange(x.size(0)))
         return (x if in_order else x[rows]), nodes
+
+    def shared_payload(self, domain: str) -> tuple[Tensor, Tensor]:
+        """A domain's rows as they are stored, and ``[2, K]`` pairs of a row and an owner."""
+        stores = self._edge_store_dict
+        if not (store := stores.get(feeds(domain)) or stores.get(feeds(domain, LINK))):
+            known = self.domain_names + self.link_domain_names
+            raise ValueError(f"Unknown domain {domain!r}. This tree has {known}.")
+        return self[domain]["x"], store["edge_index"]
+
+    @property
+    def task_names(self) -> list[str]:
+        """The tasks for which nodes may have targets."""
+        return [name.removeprefix(TARGET) for name in self[NODE] if name.startswith(TARGET)]
+
+    def targets(self, task: str) -> tuple[Tensor, Tensor]:
+        """A task's targets, and the node that each belongs to."""
+        if (rows := self[NODE].get(TARGET + task)) is None:
+            raise ValueError(f"Unknown task {task!r}. This tree has {self.task_names}.")
+        nodes = has_target(rows).nonzero().view(-1)
+        return rows[nodes], nodes
 
     def validate(self, raise_on_error: bool = True) -> bool:
         """Check sizes, indices, sibling edges and values, and that there is no cycle."""
@@ -215,9 +254,8 @@ class NeuroTree(HeteroData):
             kept = edge_index.new_zeros(tree[NODE].num_nodes, dtype=torch.bool)
             kept[subsets[NODE]] = True
             subsets[LINK] = kept[edge_index].all(dim=0)
-            for domain in set(tree.domain_names) - set(subsets):
-                rows, nodes = tree[feeds(domain)].edge_index
-                subsets[domain] = rows[kept[nodes]].unique()
+            subsets = tree._payload_subsets(NODE, kept) | subsets
+            subsets = tree._payload_subsets(LINK, subsets[LINK]) | subsets
         return tree._restrict(HeteroData.subgraph, subsets)
 
     def edge_subgraph(self, subset_dict: Mapping[Any, Tensor]) -> Self:
@@ -225,8 +263,16 @@ class NeuroTree(HeteroData):
         subsets = {self._to_canonical(key): subset for key, subset in subset_dict.items()}
         tree = self._restrict(HeteroData.edge_subgraph, subsets)
         if CHILD_OF in subsets:
-            tree = tree._restrict(HeteroData.subgraph, {LINK: subsets[CHILD_OF]})
+            kept = torch.zeros_like(self[LINK].position, dtype=torch.bool)
+            kept[subsets[CHILD_OF]] = True
+            links = {LINK: subsets[CHILD_OF], **tree._payload_subsets(LINK, kept)}
+            tree = tree._restrict(HeteroData.subgraph, links)
         return tree
+
+    def _payload_subsets(self, owner: str, kept: Tensor) -> dict[str, Tensor]:
+        """The rows of each domain that belong to the ``kept`` nodes or links."""
+        indices = {name: self[feeds(name, owner)].edge_index for name in self._domains_of(owner)}
+        return {name: rows[kept[owners]].unique() for name, (rows, owners) in indices.items()}
 
     def _restrict(self, method: Callable[..., Self], subsets: Mapping[Any, Tensor]) -> Self:
         """PyG's ``method``, which fails on lists and arrays: it gets their rows' numbers."""
@@ -269,10 +315,18 @@ class NeuroTree(HeteroData):
 
 
 @lru_cache(maxsize=256)
-def describe_schema(domains: frozenset[str], edge_attr: bool, sibling_attr: bool) -> str:
+def describe_schema(
+    domains: frozenset[str], edge_attr: bool, sibling_attr: bool, node_attrs: frozenset[str]
+) -> str:
     """The optional parts of a tree, as a string, since strings survive any collation."""
     parts = [f"domain {name!r}" for name in sorted(domains, key=str)]
+    parts += [repr(name) for name in sorted(node_attrs) if name.startswith(TARGET)]
     return json.dumps(parts + ["edge_attr"] * edge_attr + ["sibling_attr"] * sibling_attr)
+
+
+def describe_converter(name: str, /, **options: Any) -> str:
+    """A tree's ``converter``, with the options that training and prediction must agree on."""
+    return json.dumps({"name": name, "options": options})
 
 
 def neutral_rows(like: Tensor, count: int) -> Tensor:

@@ -127,14 +127,17 @@ class TreeNetwork(Model):
         """The tensors and plain values from which ``rebuild`` makes this network again."""
         encoders: dict[str, Any] = {name: self.aan.encoders[name] for name in self.aan.encoders}
         first: Any = self.aan.convs[0]
-        dimensions = first.cell.dimensions
         return {
             "encoders": {
                 domain: [type(encoder).__name__, encoder.arguments()]
                 for domain, encoder in encoders.items()
             },
             "options": {name: value for name, value in self.options.items() if name != "encoders"}
-            | {"edge_dim": dimensions.edge_dim, "sibling_dim": dimensions.sibling_dim},
+            | {
+                "edge_dim": self.aan.edge_scale and len(self.aan.edge_scale.mean),
+                "sibling_dim": first.cell.dimensions.sibling_dim,
+                "link_domains": self.aan.link_domains,
+            },
             "out_channels": len(self.prior),
             "head": self.head_name,
             "num_patterns": None if self.bag is None else len(self.bag.patterns),

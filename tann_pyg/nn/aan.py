@@ -23,6 +23,7 @@ from tann_pyg.nn.dfd_conv import DFDConv
 from tann_pyg.nn.domain_dict import DomainDict
 from tann_pyg.nn.encoders import Standardize, make_encoder, reads_amounts
 from tann_pyg.nn.merging import (
+    Graph,
     are_row_wise,
     merged_graph,
     needs_input_gradients,
@@ -54,6 +55,8 @@ class AAN(nn.Module):
         direction: ``"up"``, ``"down"``, or ``"both"``, which sweeps up and then down in each
             layer, so that every node sees the whole tree.
         aggr: The upward sweeps' aggregation.
+        link_domains: Whether some encoders read payloads on child edges. Their sum joins the
+            features of the edges.
         merge: ``False`` never merges equal subtrees.
         **kwargs: For the sweeps: ``edge_dim``, ``sibling_dim``, ``max_depth`` and so on.
     """
@@ -70,6 +73,7 @@ class AAN(nn.Module):
         num_layers: int = 1,
         direction: str = "up",
         aggr: Any = None,
+        link_domains: bool = False,
         merge: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -95,6 +99,9 @@ class AAN(nn.Module):
         )
         edge_dim = kwargs.get("edge_dim")
         self.edge_scale = Standardize(edge_dim) if edge_dim and edge_dim > 0 else None
+        self.link_domains = link_domains
+        if link_domains and edge_dim != -1:
+            kwargs["edge_dim"] = (edge_dim or 0) + hidden_channels
 
         layers = _SWEEPS[direction] * num_layers
         parts = [(cell, aggr), *(copy.deepcopy((cell, aggr)) for _ in layers[1:])]
@@ -135,17 +142,21 @@ class AAN(nn.Module):
         dataset = NeuroTreeDataset(trees)
         batch = dataset.batch(hints=False)
         made = dict(encoders or {})
-        if unknown := set(made) - set(batch.domain_names):
+        if unknown := set(made) - set(dataset.domain_names):
             raise ValueError(
-                f"Unknown domain {min(unknown)!r}. The trees have {batch.domain_names}."
+                f"Unknown domain {min(unknown)!r}. The trees have {dataset.domain_names}."
             )
-        for domain in sorted(set(batch.domain_names) - set(made)):
+        for domain in sorted(set(dataset.domain_names) - set(made)):
             x, tree = batch[domain].x, batch[domain].batch
             made[domain] = make_encoder(x, tree, dataset.strings, hidden_channels, token_dropout)
         edge_attr, sibling_attr = batch[LINK].get("x"), batch[SIBLING].get("edge_attr")
         for option, value in (("edge_dim", edge_attr), ("sibling_dim", sibling_attr)):
             if value is not None and value.dim() == 2:
                 kwargs.setdefault(option, value.size(1))
+        if batch.link_domain_names:
+            kwargs.setdefault("link_domains", True)
+            if edge_attr is not None:
+                kwargs.setdefault("edge_dim", 1)
         model = cls(made, hidden_channels, out_channels, cell, **kwargs)
         if model.edge_scale is not None and edge_attr is not None:
             model.edge_scale.fit(edge_attr.reshape(edge_attr.size(0), -1))
@@ -229,11 +240,8 @@ class AAN(nn.Module):
         graph = merged_graph(batch) if self.can_merge(batch) else whole_graph(batch)
         if graph.merged is not None and wanted is not None:
             wanted = graph.merged[wanted]
-        h = self._encode(batch, graph.inputs)
-        edge_attr = graph.edge_attr
-        if edge_attr is not None and self.edge_scale is not None:
-            fits = edge_attr.shape[1:] == self.edge_scale.mean.shape
-            edge_attr = self.edge_scale(edge_attr) if fits else edge_attr
+        h = self._encode(batch, NODE, graph.inputs)
+        edge_attr = self._edge_attr(batch, graph)
         for number, conv in enumerate(self.convs):
             h = conv(
                 h,
@@ -248,26 +256,47 @@ class AAN(nn.Module):
             )
         return h, graph.merged
 
-    def _encode(self, batch: NeuroTree, nodes: Array | None) -> Tensor:
-        """The inputs of ``nodes``, or of all. Each encoder is called at most once."""
-        size = num_nodes = batch[NODE]["num_nodes"]
+    def _edge_attr(self, batch: NeuroTree, graph: Graph) -> Tensor | None:
+        edge_attr = graph.edge_attr
+        if edge_attr is not None and self.edge_scale is not None:
+            fits = edge_attr.shape[1:] == self.edge_scale.mean.shape
+            edge_attr = self.edge_scale(edge_attr) if fits else edge_attr
+        if not self.link_domains:
+            for domain in batch.link_domain_names:
+                if batch[domain]["x"].size(0):
+                    raise ValueError(
+                        f"The domain {domain!r} lies on links, but the model was made without "
+                        "link_domains=True."
+                    )
+            return edge_attr
+        encoded = self._encode(batch, LINK, graph.links)
+        if edge_attr is None:
+            return encoded
+        return torch.column_stack([edge_attr.to(encoded.dtype), encoded])
+
+    def _encode(self, batch: NeuroTree, owner: str, nodes: Array | None) -> Tensor:
+        """The inputs of these nodes or links, or of all. Each encoder is called at most once."""
+        size = num_nodes = batch[owner]["num_nodes"]
         if nodes is not None:
             size = len(nodes)
             row_of = np.full(num_nodes, -1)
             row_of[nodes] = np.arange(size)
         like = next(self.parameters(), torch.empty(0))
         total = like.new_zeros(size, self.hidden_channels)
-        for domain in batch.domain_names:
-            x, owners = batch.payload(domain)
-            if not x.size(0):
+        for domain in batch.domain_names if owner == NODE else batch.link_domain_names:
+            x, pairs = batch.shared_payload(domain)
+            if not pairs.size(1):
                 continue
             if domain in self.encoders and reads_amounts(self.encoders[domain]):
                 _refuse_text(batch, domain, x)
-            if nodes is not None:
-                rows = row_of[to_array(owners)]
-                used = (rows >= 0).nonzero()[0]
-                x = x.index_select(0, torch.as_tensor(used, device=x.device))
-                owners = torch.as_tensor(rows[used], device=x.device)
+            if nodes is None:
+                x, owners = batch.payload(domain)
+            else:
+                rows, places = to_array(pairs)
+                places = row_of[places]
+                used = (places >= 0).nonzero()[0]
+                x = x.index_select(0, torch.as_tensor(rows[used], device=x.device))
+                owners = torch.as_tensor(places[used], device=x.device)
             total.index_add_(0, owners, self._encode_domain(domain, x).to(total.dtype))
         return total
 

@@ -34,6 +34,8 @@ class Graph(NamedTuple):
     """One node of the batch for each distinct input."""
     x_index: Tensor | None = None
     """Each merged node's place in ``inputs``."""
+    links: Array | None = None
+    """The link of the batch that stands at each column of ``edge_index``."""
 
 
 def whole_graph(batch: NeuroTree) -> Graph:
@@ -83,12 +85,13 @@ def merged_graph(batch: NeuroTree) -> Graph:
         tensor(index),
         kept[inputs],
         tensor(x_index),
+        links,
     )
 
 
 def needs_input_gradients(batch: NeuroTree) -> bool:
     """Whether some payload or edge wants a gradient, which equal nodes would each get their own."""
-    values = [batch[domain]["x"] for domain in batch.domain_names]
+    values = [batch[domain]["x"] for domain in batch.domain_names + batch.link_domain_names]
     values += [batch[LINK].get("x"), batch[SIBLING].get("edge_attr")]
     return any(value is not None and value.requires_grad for value in values)
 

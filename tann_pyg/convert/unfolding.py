@@ -1,0 +1,164 @@
+"""Any graph, unfolded into a hierarchy."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tann_pyg.convert.graph import Graph, Payloads
+from tann_pyg.convert.shells import Neighbours, Shell, first_shell, layer_shells, path_shells
+from tann_pyg.data import NeuroTree
+from tann_pyg.data.arrays import Array, distinct, offsets, ranges, scramble, stable_order, to_array
+from tann_pyg.data.schema import DEGREE
+from tann_pyg.data.subtrees import hash_payloads, hash_rows
+from tann_pyg.data.targets import no_targets
+from tann_pyg.data.tree import neutral_rows
+
+UNFOLDINGS = ("paths", "layers", "siblings")
+_HEIGHTS = {"paths": 5, "layers": 3}
+_MOST_LINKS = 32  # below one vertex, where no height is asked for
+
+
+def unfold_graph(
+    graph: Graph, unfold: str = "paths", height: int | None = None, converter: str = ""
+) -> NeuroTree:
+    """The neurotree of any graph. It does not depend on how vertices and edges are numbered.
+
+    Node ``i`` is vertex ``i`` and has its targets. The deeper copies of vertices follow, and
+    last comes an empty root above the vertices. ``tree["node"].vertex`` tells what a node copies.
+
+    Args:
+        unfold: One of ``UNFOLDINGS``.
+        height: How many edges away a vertex sees. For ``"paths"`` the default is 5, or less where
+            a vertex's DAG would have more than 32 links; for ``"layers"`` it is 3.
+        converter: What the tree records.
+    """
+    check_unfolding(unfold, height)
+    if not graph.num_vertices:
+        raise ValueError("The graph is empty, and a neurotree needs at least one node.")
+    neighbours = Neighbours(graph.edges, graph.num_vertices)
+    degree = torch.from_numpy(neighbours.degree), torch.arange(graph.num_vertices)
+    graph = graph._replace(payloads=_joined(graph.payloads, {DEGREE: degree}))
+    if unfold == "siblings":
+        return _as_siblings(graph, converter)
+    if unfold == "layers":
+        return _assemble(graph, layer_shells(neighbours, height or _HEIGHTS[unfold]), {}, converter)
+    shells = path_shells(neighbours, height or _HEIGHTS[unfold], None if height else _MOST_LINKS)
+    shells, roles = _merged(graph, shells)
+    return _assemble(graph, shells, roles, converter)
+
+
+def check_unfolding(unfold: Any, height: Any) -> None:
+    """Raise unless these can be the arguments of ``unfold_graph``."""
+    if unfold not in UNFOLDINGS:
+        raise ValueError(f"Unknown unfold={unfold!r}. Choose from {', '.join(UNFOLDINGS)}.")
+    if height is not None and not (isinstance(height, Integral) and int(height) >= 1):
+        raise ValueError(f"height must be a whole number of at least 1, not {height!r}.")
+    if height is not None and unfold == "siblings":
+        raise ValueError("unfold='siblings' has one level, so it takes no height.")
+
+
+def _as_siblings(graph: Graph, converter: str) -> NeuroTree:
+    """A_c holds numbers only, so an edge's other payloads go to the vertex that it leaves."""
+    start = torch.from_numpy(graph.edges[0])
+    moved = {name: (x, start[edges]) for name, (x, edges) in graph.edge_payloads.items()}
+    return _assemble(
+        graph._replace(payloads=_joined(graph.payloads, moved), edge_attr=None, edge_payloads={}),
+        [first_shell(graph.num_vertices)],
+        {},
+        converter,
+        sibling_index=torch.from_numpy(graph.edges.copy()),
+        sibling_attr=graph.edge_attr,
+    )
+
+
+def _merged(graph: Graph, shells: list[Shell]) -> tuple[list[Shell], Payloads]:
+    """One node for equal sub-DAGs of a shell, and the domains that say what role a node has."""
+    of_vertex = hash_payloads(graph.payloads, graph.num_vertices)
+    of_edge = hash_payloads(graph.edge_payloads, graph.edges.shape[1])
+    if graph.edge_attr is not None:
+        of_edge += hash_rows(graph.edge_attr)
+    shells, num_parents = list(shells), [np.zeros(graph.num_vertices, dtype=np.int64)] * len(shells)
+    labels = np.arange(0)
+    for number in range(len(shells) - 1, 0, -1):
+        shell, below = shells[number], shells[number + 1 : number + 2]
+        parents = np.bincount(shell.child)
+        totals = scramble(of_vertex[shell.vertex] + (parents << 32) + shell.peers)
+        for under in below:
+            np.add.at(totals, under.parent, scramble(labels[under.child] + of_edge[under.edge]))
+        kept, index = distinct(totals)
+        labels, num_parents[number] = totals[kept], parents[kept]
+        shells[number] = shell._replace(
+            vertex=shell.vertex[kept], child=index[shell.child], peers=shell.peers[kept]
+        )
+        for under in below:
+            links = (kept[index[under.parent]] == under.parent).nonzero()[0]
+            shells[number + 1] = under._replace(
+                child=under.child[links], parent=index[under.parent[links]], edge=under.edge[links]
+            )
+    roles = {
+        "path.shell": (np.arange(len(shells)).repeat([len(each.vertex) for each in shells]), 0),
+        "path.parents": (np.concatenate(num_parents), 1),
+        "path.peers": (np.concatenate([shell.peers for shell in shells]), 0),
+    }
+    return shells, {name: _above(values, usual) for name, (values, usual) in roles.items()}
+
+
+def _above(values: Array, usual: int) -> tuple[Tensor, Tensor]:
+    """A domain for the nodes whose value is above the usual one."""
+    nodes = (values > usual).nonzero()[0]
+    return torch.from_numpy(values[nodes]), torch.from_numpy(nodes)
+
+
+def _assemble(
+    graph: Graph, shells: Sequence[Shell], roles: Payloads, converter: str, **siblings: Any
+) -> NeuroTree:
+    """The root's links come first, so that link ``i`` is that of vertex ``i``."""
+    size = graph.num_vertices
+    starts = offsets(np.array([len(shell.vertex) for shell in shells])).tolist()
+    root = starts[-1]
+    child = [np.arange(size), *(s.child + starts[k] for k, s in enumerate(shells) if k)]
+    parent = [np.full(size, root), *(s.parent + starts[k - 1] for k, s in enumerate(shells) if k)]
+    edge_index = np.array([np.concatenate(child), np.concatenate(parent)])
+    vertex = np.concatenate([shell.vertex for shell in shells])
+    edge = np.concatenate([shell.edge for shell in shells])
+    edge_attr = graph.edge_attr
+    if edge_attr is not None:
+        edge_attr = torch.cat([neutral_rows(edge_attr, size), edge_attr[torch.from_numpy(edge)]])
+    targets = {
+        name: torch.cat([rows, no_targets(rows, root + 1 - size)])
+        for name, rows in graph.targets.items()
+    }
+    return NeuroTree.assemble(
+        root + 1,
+        torch.from_numpy(edge_index),
+        torch.zeros(edge_index.shape[1], dtype=torch.long),
+        _joined(_copied(graph.payloads, vertex, size, 0), roles),
+        edge_attr=edge_attr,
+        link_payloads=_copied(graph.edge_payloads, edge, graph.edges.shape[1], size),
+        node_attrs={"vertex": torch.from_numpy(np.append(vertex, -1)), **targets},
+        strings=graph.strings,
+        converter=converter,
+        **siblings,
+    )
+
+
+def _copied(payloads: Payloads, original: Array, size: int, first: int) -> Payloads:
+    """Each row feeds all copies of its owner, which are numbered from ``first``."""
+    copied = {}
+    for domain, (x, owners) in payloads.items():
+        owner = to_array(owners)
+        counts = np.bincount(owner, minlength=size)
+        rows = stable_order(owner)[ranges(offsets(counts)[original], counts[original])]
+        copies = np.arange(first, first + len(original)).repeat(counts[original])
+        copied[domain] = x, torch.from_numpy(np.array([rows, copies]))
+    return copied
+
+
+def _joined(own: Payloads, added: Payloads) -> Payloads:
+    if clashes := own.keys() & added.keys():
+        raise ValueError(f"The unfolding needs the name {min(clashes)!r}. Rename that attribute.")
+    return {**own, **added}
