@@ -1,0 +1,187 @@
+"""The attributes of a graph's nodes and edges, as domains."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from decimal import Decimal
+from itertools import chain
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tann_pyg.data import label_id
+from tann_pyg.data.arrays import Array, to_array
+from tann_pyg.data.payloads import as_numbers
+
+Place = Callable[[int], str]
+"""Says in an error which attribute of which node, or edge, a number stands for."""
+Column = tuple[list[Any], Array]
+"""One attribute's values, and the node or edge that has each."""
+
+# The names of a tree's own stores and attributes, and those that converters give their domains.
+_RESERVED = frozenset({"node", "link", "schema", "strings", "converter", "networkx"})
+_PREFIXES = ("node[", "edge[", "edge.", "graph.", "path.")
+_NUMBERS = frozenset({bool, int, float})
+_MISSING = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
+_SINGLE_ENOUGH = 2**20  # below this, as_numbers would choose single precision too
+
+
+def node_domain(key: Any) -> str:
+    """The domain of a node attribute. No two keys get the same, and none gets an edge's."""
+    if isinstance(key, str) and key not in _RESERVED and not key.startswith(_PREFIXES):
+        return str(key)
+    return f"node[{_spelled(key)}]"
+
+
+def edge_domain(key: Any) -> str:
+    """The link domain of an edge attribute."""
+    return f"edge.{key}" if isinstance(key, str) else f"edge[{_spelled(key)}]"
+
+
+def checked_names(option: str, names: Any) -> list[Any] | None:
+    """The attributes that an option lists, as a converter records them."""
+    if names is None:
+        return None
+    if isinstance(names, str):
+        return [str(names)]
+    if not isinstance(names, Iterable):
+        raise TypeError(f"{option} must be a list of attributes' names, not {names!r:.40}.")
+    return sorted({checked_name(option, name) for name in names}, key=repr)
+
+
+def checked_name(option: str, name: Any) -> Any:
+    """An attribute's name, as a converter records it."""
+    if not isinstance(name, str | Integral):
+        raise TypeError(f"{option} names attributes by strings or integers, not by {name!r:.40}.")
+    return str(name) if isinstance(name, str) else int(name)
+
+
+def columns_of(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, Column]:
+    """Each attribute that any of these dictionaries has."""
+    keys = dict.fromkeys(chain.from_iterable(rows))
+    if not keys or sum(map(len, rows)) == len(keys) * len(rows):
+        everyone = np.arange(len(rows))
+        return {key: ([row[key] for row in rows], everyone) for key in keys}
+    found: dict[Any, tuple[list[Any], list[int]]] = {key: ([], []) for key in keys}
+    for number, row in enumerate(rows):
+        for key, value in row.items():
+            values, owners = found[key]
+            values.append(value)
+            owners.append(number)
+    return {key: (values, np.array(owners)) for key, (values, owners) in found.items()}
+
+
+def encoded(column: Column, place: Place, texts: set[str]) -> tuple[Tensor, Tensor] | None:
+    """A payload row for each value that is not missing, and its owner. Text joins ``texts``."""
+    values, owners = column
+    kinds = set(map(type, values))
+    if not kinds <= _NUMBERS and kinds != {str}:
+        values = [_simplified(value) for value in values]
+        present = [number for number, value in enumerate(values) if value is not None]
+        if len(present) < len(values):
+            values, owners = [values[number] for number in present], owners[present]
+        kinds = set(map(type, values))
+    if not values:
+        return None
+    if str in kinds and len(kinds) > 1:
+        # NaN is how a table marks missing text.
+        present = [
+            n for n, value in enumerate(values) if type(value) is not float or value == value
+        ]
+        values, owners = [values[number] for number in present], owners[present]
+        kinds = set(map(type, values))
+    if kinds == {str}:
+        texts.update(values)
+        ids = np.fromiter(map(label_id, values), np.int64, len(values))
+        return torch.from_numpy(ids), torch.from_numpy(owners)
+    numbers = None if str in kinds else _as_array(values)
+    if numbers is None:
+        raise _misfit(values, owners, place)
+    if numbers.dtype.kind != "f":
+        return torch.from_numpy(numbers.astype(np.int64, copy=False)), torch.from_numpy(owners)
+    if torch.get_default_dtype() == torch.float32 and np.abs(numbers).max() < _SINGLE_ENOUGH:
+        return torch.from_numpy(numbers.astype(np.float32)), torch.from_numpy(owners)
+    x, kept = finite_rows(torch.from_numpy(numbers), owners, place)
+    return (as_numbers(to_array(x), ""), kept) if len(x) else None
+
+
+def finite_rows(x: Tensor, owners: Array, place: Place) -> tuple[Tensor, Tensor]:
+    """The rows of ``x`` that are not NaN throughout, and their owners. These must be finite."""
+    values = to_array(x)
+    if np.isfinite(values).all():
+        return x, torch.from_numpy(owners)
+    values = values.reshape(len(values), -1)
+    finite = np.isfinite(values).all(axis=1)
+    faulty = ~finite & ~np.isnan(values).all(axis=1)
+    if faulty.any():
+        row = faulty.argmax()
+        fault = "infinity" if np.isinf(values[row]).any() else "NaN among its numbers"
+        raise ValueError(
+            f"{place(int(owners[row]))} holds {fault}. Replace it, or mark the whole value as "
+            "missing with NaN."
+        )
+    return x[torch.from_numpy(finite)], torch.from_numpy(owners[finite])
+
+
+def _spelled(key: Any) -> str:
+    return repr(key.item() if isinstance(key, np.generic) else key)
+
+
+def _simplified(value: Any) -> Any:
+    """Python's own text or number, an array or a list, or ``None`` for a missing value."""
+    if isinstance(value, list | tuple):
+        return value or None
+    if isinstance(value, Tensor):
+        dense = value.to_dense()
+        value = to_array(dense.float() if dense.dtype == torch.bfloat16 else dense)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if type(value).__name__ in _MISSING:
+        return None
+    if isinstance(value, np.ndarray):
+        if isinstance(value, np.ma.MaskedArray):
+            value = value.astype(float).filled(np.nan)
+        return (value if value.size else None) if value.ndim else _simplified(value[()])
+    if isinstance(value, np.timedelta64):  # NumPy counts it as an integer, whatever its unit
+        return value
+    if isinstance(value, Integral | np.bool_):
+        return int(value)
+    if isinstance(value, Real | Decimal):
+        return None if value != value else float(value)
+    return value
+
+
+def _as_array(values: list[Any]) -> Array | None:
+    """Numbers of one shape as int64 holds them, or else as floats; ``None`` for anything else."""
+    try:
+        array = np.array(values)
+        if array.dtype == object and all(type(item) in _NUMBERS for item in array.flat):
+            array = array.astype(float)
+    except (OverflowError, RuntimeError, TypeError, ValueError):
+        return None
+    if array.dtype in (np.uint64, np.longdouble):
+        array = array.astype(float)
+    return array if array.dtype.kind in "biuf" and array.size else None
+
+
+def _misfit(values: list[Any], owners: Array, place: Place) -> ValueError:
+    """The error for the first value that is no payload, or is unlike the first."""
+    first = None
+    for owner, value in zip(owners.tolist(), values, strict=True):
+        if isinstance(value, str):
+            kind = "text"
+        elif (array := _as_array([value])) is None:
+            return ValueError(
+                f"{place(owner)} holds a {type(value).__name__} that is neither text nor an array "
+                "of real numbers. Convert it, or leave it out with node_attrs= or edge_attrs=."
+            )
+        else:
+            kind = "a number" if array.ndim == 1 else f"numbers of shape {list(array.shape[1:])}"
+        first = first or (kind, owner)
+        if kind != first[0]:
+            return ValueError(
+                f"{place(owner)} holds {kind} ({value!r:.40}), but {place(first[1]).lower()[:1]}"
+                f"{place(first[1])[1:]} holds {first[0]}. Give each kind an attribute of its own."
+            )
+    return ValueError(f"{place(int(owners[0]))} cannot be stacked with the other values.")

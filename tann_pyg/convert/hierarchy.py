@@ -1,0 +1,224 @@
+"""The rule that makes a graph a neurotree: a hierarchy is kept, and the rest is unfolded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from tann_pyg.convert.graph import Graph, Payloads
+from tann_pyg.convert.unfolding import check_unfolding, unfold_graph
+from tann_pyg.data import NeuroTree
+from tann_pyg.data.arrays import Array, offsets, ranks, stable_order, to_array
+from tann_pyg.data.levels import describe_path
+from tann_pyg.data.targets import no_targets
+from tann_pyg.data.tree import neutral_rows
+
+DOWN, UP, FROM_ROOT = DIRECTIONS = ("parent_to_child", "child_to_parent", "from_root")
+Keys = Sequence[Any]
+
+
+class Converted(NamedTuple):
+    """A graph's tree. The other fields are ``None`` if the graph was unfolded."""
+
+    tree: NeuroTree
+    edges: Array | None = None
+    """The graph's edge that each link stands for, but for the last links, to an added root."""
+    root: int | None = None
+    """The vertex at the top, unless the graph is a forest."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The options that ``from_networkx`` and ``ToNeuroTree`` share, checked."""
+
+    unfold: str | None
+    height: int | None
+    direction: str | None
+    ordered: bool
+
+    @classmethod
+    def of(cls, unfold: Any, height: Any, direction: Any, ordered: Any, rooted: bool) -> "Rule":
+        """The rule for a user's arguments. ``rooted`` says whether they include a root."""
+        check_unfolding("paths" if unfold is None else unfold, height)
+        if direction is not None and direction not in DIRECTIONS:
+            raise ValueError(
+                f"Unknown direction={direction!r}. Choose from {', '.join(DIRECTIONS)}."
+            )
+        if unfold is not None and (rooted or direction == FROM_ROOT or ordered):
+            lacks = "no order" if ordered else "no root"
+            raise ValueError(
+                f"A graph that is unfolded has {lacks}. Leave out either unfold={unfold!r} or "
+                f"{'ordered=True' if ordered else 'the root'}."
+            )
+        # Recorded, so that a model of rooted trees is never given the same trees unfolded.
+        direction = FROM_ROOT if rooted and direction is None else direction
+        return cls(unfold, None if height is None else int(height), direction, bool(ordered))
+
+    def convert(
+        self, graph: Graph, directed: bool, root: int | None, keys: Keys, converter: str
+    ) -> Converted:
+        """Apply the rule. Errors call the vertices by their ``keys``."""
+        if not graph.num_vertices:
+            raise ValueError("The graph is empty, and a neurotree needs at least one node.")
+        if root is None and self.direction == FROM_ROOT:
+            raise ValueError(
+                "The graph is read from its root (direction='from_root'), but none is named. "
+                "Pass root=, or give the graph an attribute 'root'."
+            )
+        if self.unfold is not None or (not directed and root is None):
+            if directed and self.direction == UP:
+                graph = graph._replace(edges=graph.edges[[1, 0]])
+            return Converted(unfold_graph(graph, self.unfold or "paths", self.height, converter))
+        edges = np.arange(graph.edges.shape[1])
+        if root is not None and not directed:
+            edges = _away_from(root, graph, keys)
+            graph = _with_edges(graph, edges)
+            parent, child = graph.edges
+        else:
+            _check_acyclic(graph, keys)
+            parent, child = graph.edges[::-1] if self._points_up(graph, root) else graph.edges
+        roots = _absent(child, graph.num_vertices)
+        if root is not None and roots.tolist() != [root]:
+            raise ValueError(
+                f"root={keys[root]!r} must be the one node at the top, but the nodes with no "
+                f"parent are {_some(roots, keys)}. Leave out root=, or pass direction=."
+            )
+        several = len(roots) > 1
+        if several and self.direction is None and len(_absent(parent, graph.num_vertices)) == 1:
+            raise ValueError(
+                f"Read from parent to child, the graph has {len(roots)} roots "
+                f"({_some(roots, keys)}); read the other way, it has one "
+                f"({_some(_absent(parent, graph.num_vertices), keys)}). Pass direction={UP!r} if "
+                f"edges point to parents, or else direction={DOWN!r}."
+            )
+        tree = _assemble(graph, child, parent, roots, self.ordered, converter)
+        return Converted(tree, edges, None if several else int(roots[0]))
+
+    def _points_up(self, graph: Graph, root: int | None) -> bool:
+        return root in graph.edges[1] if self.direction == FROM_ROOT else self.direction == UP
+
+
+def _assemble(
+    graph: Graph, child: Array, parent: Array, roots: Array, ordered: bool, converter: str
+) -> NeuroTree:
+    size, edge_attr, targets = graph.num_vertices, graph.edge_attr, graph.targets
+    edge_index, vertex = np.array([child, parent]), np.arange(size)
+    position = ranks(parent) if ordered else np.zeros(len(parent), dtype=np.int64)
+    if len(roots) > 1:
+        edge_index = np.hstack([edge_index, [roots, np.full_like(roots, size)]])
+        position, vertex = np.concatenate([position, np.zeros_like(roots)]), np.append(vertex, -1)
+        targets = {name: torch.cat([rows, no_targets(rows, 1)]) for name, rows in targets.items()}
+        if edge_attr is not None:
+            edge_attr = torch.cat([edge_attr, neutral_rows(edge_attr, len(roots))])
+    return NeuroTree.assemble(
+        len(vertex),
+        torch.from_numpy(edge_index),
+        torch.from_numpy(position),
+        graph.payloads,
+        edge_attr=edge_attr,
+        link_payloads=graph.edge_payloads,
+        node_attrs={"vertex": torch.from_numpy(vertex), **targets},
+        strings=graph.strings,
+        converter=converter,
+    )
+
+
+def _check_acyclic(graph: Graph, keys: Keys) -> None:
+    start, end = graph.edges
+    if np.count_nonzero(start < end) == len(start) or np.count_nonzero(start > end) == len(start):
+        return
+    # Kahn's algorithm on lists: vector operations would pay for each level of a deep graph.
+    waiting = np.bincount(end, minlength=graph.num_vertices).tolist()
+    ends, ptr = _by_start(graph)
+    free = [vertex for vertex, count in enumerate(waiting) if not count]
+    for vertex in free:
+        for other in ends[ptr[vertex] : ptr[vertex + 1]]:
+            waiting[other] -= 1
+            if not waiting[other]:
+                free.append(other)
+    if len(free) < graph.num_vertices:
+        sorter: TopologicalSorter[int] = TopologicalSorter()
+        for first, second in graph.edges.T.tolist():
+            sorter.add(second, first)
+        try:
+            sorter.prepare()
+        except CycleError as error:
+            raise _cycle_error(error.args[1], keys, "Pass") from None
+
+
+def _away_from(root: int, graph: Graph, keys: Keys) -> Array:
+    """The edges of an undirected tree that lead from a parent to a child."""
+    ends, ptr = _by_start(graph)
+    parents, reached = [-1] * graph.num_vertices, [root]
+    parents[root] = root
+    for vertex in reached:
+        for other in ends[ptr[vertex] : ptr[vertex + 1]]:
+            if parents[other] < 0:
+                parents[other] = vertex
+                reached.append(other)
+    parent, (start, end) = np.array(parents), graph.edges
+    if len(reached) < graph.num_vertices:
+        raise ValueError(
+            f"With root={keys[root]!r} the graph must be one tree, but no path leads from there to "
+            f"{_some((parent < 0).nonzero()[0], keys)}. Leave out root= to unfold the graph."
+        )
+    down = parent[end] == start
+    surplus = ~(down | (parent[start] == end)) | (start == end)
+    if surplus.any():
+        # The two ends climb to the root; their paths meet where the cycle closes.
+        left, right = ([int(vertex)] for vertex in graph.edges[:, surplus.argmax()])
+        for path in (left, right):
+            while path[-1] != root:
+                path.append(parents[path[-1]])
+        shared = len(set(left) & set(right))
+        cycle = left[len(left) - shared :: -1] + right[: len(right) - shared + 1]
+        raise _cycle_error(cycle, keys, "In place of root=, pass")
+    return down.nonzero()[0]
+
+
+def _by_start(graph: Graph) -> tuple[list[int], list[int]]:
+    """The ends of the edges, grouped by their start, and where each vertex's group begins."""
+    start, end = graph.edges
+    counts = np.bincount(start, minlength=graph.num_vertices)
+    return end[stable_order(start)].tolist(), offsets(counts).tolist()
+
+
+def _with_edges(graph: Graph, kept: Array) -> Graph:
+    place = np.full(graph.edges.shape[1], -1)
+    place[kept] = np.arange(len(kept))
+    return graph._replace(
+        edges=graph.edges[:, kept],
+        edge_attr=None if graph.edge_attr is None else graph.edge_attr[torch.from_numpy(kept)],
+        edge_payloads=_moved(graph.edge_payloads, place),
+    )
+
+
+def _moved(payloads: Payloads, place: Array) -> Payloads:
+    """The rows whose owners have a new ``place``, which is -1 for the others."""
+    moved = {}
+    for domain, (x, owners) in payloads.items():
+        places = place[to_array(owners)]
+        rows = (places >= 0).nonzero()[0]
+        moved[domain] = x[torch.from_numpy(rows)], torch.from_numpy(places[rows])
+    return moved
+
+
+def _absent(vertices: Array, size: int) -> Array:
+    return (np.bincount(vertices, minlength=size) == 0).nonzero()[0]
+
+
+def _some(vertices: Array, keys: Keys) -> str:
+    shown = ", ".join(f"{keys[vertex]!r:.40}" for vertex in vertices[:3].tolist())
+    return shown if len(vertices) <= 3 else f"{shown} and {len(vertices) - 3} more"
+
+
+def _cycle_error(cycle: list[int], keys: Keys, advice: str) -> ValueError:
+    path = describe_path([f"{keys[vertex]!r:.40}" for vertex in cycle])
+    other_way = ", or remove the self-loops" if len(cycle) == 2 else ""
+    return ValueError(
+        f"A hierarchy cannot hold a cycle, but {path} is one. "
+        f"{advice} unfold='paths' to unroll the graph{other_way}."
+    )
