@@ -1,6 +1,6 @@
 """What the converters of text share: a tree from its parents, and an error with its place."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from tann_pyg.data import NeuroTree, StringTable, label_id
 from tann_pyg.data.arrays import Array, ranks
+from tann_pyg.data.payloads import as_numbers
 
 Rows = Sequence[int] | Array
 
@@ -32,11 +33,14 @@ def place_of(text: str, index: int, filename: str) -> tuple[str, int, int, None]
     return str(filename), text.count("\n", 0, index) + 1, index - text.rfind("\n", 0, index), None
 
 
-def as_text(text: str | bytes, filename: str, errors: str = "strict") -> str:
-    """``text`` with no byte order mark, and with ``\\n`` for every line end. Bytes are UTF-8."""
+def as_text(text: str | bytes, filename: str, lenient: bool = False) -> str:
+    """``text`` with no byte order mark, and with ``\\n`` for every line end. Bytes are UTF-8.
+
+    With ``lenient``, any other byte becomes its escape, and a stray null byte a space.
+    """
     if isinstance(text, bytes | bytearray | memoryview):
         try:
-            text = str(text, "utf-8", errors)
+            text = str(text, "utf-8", "backslashreplace" if lenient else "strict")
         except UnicodeDecodeError as error:
             before = as_text(error.object[: error.start], filename)
             message = "This is not UTF-8 text. Save the file as UTF-8."
@@ -47,10 +51,10 @@ def as_text(text: str | bytes, filename: str, errors: str = "strict") -> str:
             "For a file, pass path.read_bytes()."
         )
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    if "\0" in text:
+    if text.count("\0") > lenient * len(text) / 20:
         message = "A null byte: the file is binary, or UTF-16. Save text as UTF-8."
         raise error_at(message, text, text.index("\0"), filename)
-    return text
+    return text.replace("\0", " ")
 
 
 def build_tree(
@@ -95,3 +99,21 @@ def build_tree(
 def integers(values: Any) -> Tensor:
     """``values`` as an int64 tensor, sooner than ``torch.tensor`` makes one."""
     return torch.from_numpy(np.array(values, dtype=np.int64))
+
+
+def only_tree(
+    found: Iterator[tuple[int, int, NeuroTree]], text: str, filename: str, many: str
+) -> NeuroTree:
+    """The one tree that was ``found``, after its index and line. ``many`` reads several."""
+    first, second = next(found, None), next(found, None)
+    if first is None:
+        raise error_at("The text holds no tree.", text, 0, filename)
+    if second is not None:
+        message = f"The text holds several trees; the second starts here. Read them with {many}."
+        raise error_at(message, text, second[0], filename)
+    return first[2]
+
+
+def set_target(tree: NeuroTree, value: Any) -> None:
+    """Make ``value`` the tree's ``y``: a string as it is, and numbers as a tensor of one row."""
+    tree.y = value if isinstance(value, str) else as_numbers([value], "The target")

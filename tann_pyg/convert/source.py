@@ -87,7 +87,7 @@ def from_source(
         return from_python(source, names=names, filename=filename)
     grammar = _grammar(name)
     # Old programs have comments in many encodings, which is no reason to refuse them.
-    code = as_text(source, filename, "backslashreplace").encode("utf-8", "backslashreplace")
+    code = as_text(source, filename, lenient=True).encode("utf-8", "backslashreplace")
     code += b"\n"  # which ends a last directive
     root = import_module("tree_sitter").Parser(grammar).parse(code).root_node
     if root.has_error:

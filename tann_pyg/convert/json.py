@@ -1,0 +1,229 @@
+"""JSON as a tree: objects are unordered, and arrays ordered."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tann_pyg.convert.building import FormatError, as_text, build_tree, error_at, set_target
+from tann_pyg.data import NeuroTree
+from tann_pyg.data.tree import describe_converter
+
+# Python's parser recurses, so text has a limit that parsed values do not.
+_MAX_DEPTH = 500
+# In octaves: the slowest dial turns once as a number grows 2**128-fold, the fastest for 0.02%.
+_PERIODS = 2.0 ** np.array([7, 5, 3, 1, -1, -3, -5, -8, -12])
+_STRUCTURE = re.compile(r'(?P<string>"(?:[^"\\]|\\.)*+"?)(?P<key>\s*:)?|[\[\]{}]', re.DOTALL)
+
+
+def from_json(
+    value: Any, *, names: bool = True, target: str | None = None, filename: str = "<json>"
+) -> NeuroTree:
+    """The tree of a JSON document, with a node for each value and the root as node 0.
+
+    An array's items are ordered. An object's members are not: the order of its keys changes
+    nothing. The domains are ``type`` (``object``, ``array``, ``string``, ``number``, ``true``,
+    ``false``, ``null``), ``field`` (the value's key), ``constant`` (a string's text) and ``number``
+    (a vector in which numbers of every scale can be told apart).
+
+    Args:
+        value: What ``json.loads`` gives, or JSON text. A ``str`` or ``bytes`` is always text, so
+            a document that is one string has quotes of its own: ``'"abc"'``.
+        names: ``False`` leaves out the text of strings. Keys stay.
+        target: A key of the outermost object. It leaves the input, and its value is ``tree.y``.
+        filename: Named in an error.
+
+    Raises:
+        FormatError: If the text is not one JSON document, repeats a key in an object, or is
+            nested more than 500 deep. It is a ``ValueError`` and a ``SyntaxError``.
+    """
+    if isinstance(value, str | bytes | bytearray | memoryview):
+        value = _parse(as_text(value, filename), filename)  # type: ignore[arg-type]
+    y = None
+    if target is not None:
+        value, y = _split(value, target, filename)
+
+    parents, types, fields, placed, constants, valued = [], [], [], [], [], []
+    numbers, measured = [], []
+    for number, (parent, key, kind, item) in enumerate(_walk(value, filename)):
+        parents.append(parent)
+        types.append(kind)
+        if key is not None:
+            fields.append(key)
+            placed.append(number)
+        if kind == "string" and names:
+            constants.append(item)
+            valued.append(number)
+        elif kind == "number":
+            numbers.append(item)
+            measured.append(number)
+    tokens: dict[str, Any] = {
+        "type": (types, range(len(types))),
+        "field": (fields, placed),
+        "constant": (constants, valued),
+    }
+    tree = build_tree(
+        parents[1:],
+        tokens,
+        describe_converter("from_json", names=bool(names)),
+        ordered=np.array([kind == "array" for kind in types]),
+        numbers={"number": (_dials(numbers), measured)},
+    )
+    if y is not None:
+        set_target(tree, y)
+    return tree
+
+
+def _dials(numbers: list[float]) -> Tensor:
+    """Each number's sign and logarithm, and that logarithm on dials of many speeds.
+
+    All keys share one encoder, whose standardisation would flatten a ratio beside a file's size,
+    and a year even on a logarithmic scale. Whatever a key's range, some dial sweeps across it.
+    """
+    values = np.nan_to_num(np.array(numbers, dtype=float))[:, None]
+    sign, size = np.sign(values), np.abs(values)
+    octaves = np.log2(np.where(size > 0, size, 1))
+    angle = 2 * np.pi * octaves / _PERIODS
+    columns = [sign, octaves, sign * np.log1p(size), sign * np.sin(angle), sign * np.cos(angle)]
+    return torch.from_numpy(np.hstack(columns)).to(torch.get_default_dtype())
+
+
+def _parse(text: str, filename: str) -> Any:
+    def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(result := dict(pairs)) < len(pairs):
+            _check_structure(text, filename)
+        return result
+
+    if text.count("[") + text.count("{") > _MAX_DEPTH:
+        _check_structure(text, filename)
+    try:
+        return json.loads(text, object_pairs_hook=members, parse_int=_integer)
+    except json.JSONDecodeError as error:
+        message = f"This is not JSON: {error.msg.removesuffix(' at').removesuffix(' starting')}."
+        if error.msg == "Extra data":
+            message += " For JSON Lines, convert each line by itself."
+        elif not text[: error.pos].strip():
+            message += " A str is read as JSON text, not as a value or a file's name."
+        raise error_at(message, text, error.pos, filename) from None
+
+
+def _integer(digits: str) -> float:
+    return int(digits) if len(digits) < 19 else float(digits)  # Python refuses very long integers
+
+
+def _check_structure(text: str, filename: str) -> None:
+    """Raise at a bracket that is too deep, or at a repeated key, of which a value would be lost."""
+    keys: list[set[str]] = []
+    for match in _STRUCTURE.finditer(text):
+        if match[0] in "[{":
+            keys.append(set())
+            if len(keys) > _MAX_DEPTH:
+                message = (
+                    f"JSON text may be nested {_MAX_DEPTH} deep at most, as Python's parser "
+                    "recurses. Lists and dictionaries convert at any depth."
+                )
+                raise error_at(message, text, match.start(), filename)
+        elif match[0] in "]}":
+            del keys[-1:]
+        elif match["key"] and keys:
+            try:
+                key = json.loads(match["string"]) if "\\" in match[0] else match["string"][1:-1]
+            except ValueError:
+                return  # the parser stops here too, and says why
+            if key in keys[-1]:
+                message = f"The key {key!r:.40} stands twice in one object."
+                raise error_at(message, text, match.start(), filename)
+            keys[-1].add(key)
+
+
+def _split(document: Any, target: str, filename: str) -> tuple[dict[Any, Any], Any]:
+    """The document without its target, and the target."""
+    place = (filename, None, None, None)
+    if not isinstance(document, Mapping):
+        raise FormatError(f"target={target!r} needs a document that is an object.", place)
+    if target not in document:
+        raise FormatError(
+            f"The document has no key {target!r}, only {list(document)!r:.200}. "
+            "For a document with no label, leave target= out.",
+            place,
+        )
+    rest = dict(document)
+    y = rest.pop(target)
+    y = y.tolist() if hasattr(y, "tolist") else y
+    if y is None or y != y:
+        return rest, None
+    parts = y if isinstance(y, list | tuple) and y else [y]
+    if not isinstance(y, str) and not all(
+        isinstance(part, int | float) and abs(part) < (2**63 if type(part) is int else math.inf)
+        for part in parts
+    ):
+        raise FormatError(
+            f"The target {target!r} must be a string, a finite number or a list of such numbers.",
+            place,
+        )
+    return rest, y
+
+
+def _walk(document: Any, filename: str) -> Iterator[tuple[int, str | None, str, Any]]:
+    """Each value in preorder: its parent, its key, its type and itself."""
+    pending: list[tuple[int, int, str | None, str, Any]] = [(0, -1, None, "", document)]
+    above: dict[int, Any] = {}  # the containers on the path from the root, by identity
+    number = 0
+    while pending:
+        depth, parent, key, scope, item = pending.pop()
+        while len(above) > depth:
+            above.popitem()
+        if id(item) in above:
+            raise ValueError(f"{filename}: the value under {scope!r} contains itself.")
+        kind, plain = _classify(item, scope, filename)
+        yield parent, key, kind, plain
+        if kind == "array":
+            pending += [(depth + 1, number, None, scope, child) for child in reversed(plain)]
+        elif kind == "object":
+            pending += [(depth + 1, number, k, k, plain[k]) for k in sorted(plain, reverse=True)]
+        above[id(item)] = item
+        number += 1
+
+
+def _classify(item: Any, scope: str, filename: str) -> tuple[str, Any]:
+    """A value's type in JSON, and the value as plain Python."""
+    if isinstance(item, np.ndarray | np.generic):
+        item = item.tolist()
+    if isinstance(item, str):
+        return "string", item
+    if item is None or isinstance(item, bool):
+        return json.dumps(item), None
+    if isinstance(item, float | int | Real):
+        try:
+            return ("number", float(item)) if item == item else ("null", None)
+        except OverflowError:
+            return "number", -math.inf if item < 0 else math.inf
+    if isinstance(item, list | tuple):
+        return "array", item
+    if isinstance(item, Mapping):
+        members = {_key(key, scope, filename): child for key, child in item.items()}
+        if len(members) < len(item):
+            raise ValueError(
+                f"{filename}: two keys under {scope!r} are the same once they are text."
+            )
+        return "object", members
+    raise TypeError(
+        f"{filename}: JSON has no {type(item).__name__}, but "
+        + (f"one stands under {scope!r:.40}." if scope else "got one. For a file, pass its bytes.")
+    )
+
+
+def _key(key: Any, scope: str, filename: str) -> str:
+    """A key as text, as ``json.dumps`` writes it."""
+    key = key.item() if isinstance(key, np.generic) else key
+    if isinstance(key, str):
+        return key
+    if key is None or isinstance(key, int | float):
+        return json.dumps(key)
+    raise TypeError(f"{filename}: a key under {scope!r} is a {type(key).__name__}, not a string.")
