@@ -82,12 +82,13 @@ class ToNeuroTree(BaseTransform):
         _check_type(data)
         given = data._store._mapping
         edge_index, given = _edge_index(given)
-        size = _num_vertices(data, given, edge_index)
+        inputs = _chosen(given, self.node_attrs, _NODE_ATTRS)
+        size = _num_vertices(data, given, inputs, edge_index)
         edges = checked_index("edge_index", edge_index, size, "vertices")
         texts: set[str] = set()
         payloads = {
             domain: rows
-            for name, value in _chosen(given, self.node_attrs, _NODE_ATTRS)
+            for name, value in inputs
             for domain, rows in _domains(node_domain(name), name, value, size, "vertex", texts)
         }
         chosen = _chosen(given, self.edge_attrs, _EDGE_ATTRS)
@@ -162,20 +163,22 @@ def _edge_index(given: Mapping[str, Any]) -> tuple[Tensor, Mapping[str, Any]]:
     return torch.empty(2, 0, dtype=torch.long), given
 
 
-def _num_vertices(data: Data, given: Mapping[str, Any], edge_index: Tensor) -> int:
+def _num_vertices(
+    data: Data, given: Mapping[str, Any], inputs: list[tuple[str, Any]], edge_index: Tensor
+) -> int:
     """As ``data.num_nodes``, which warns where it has only the edges to go by."""
     if (size := given.get("num_nodes")) is not None:
         return int(size)
-    for name in _NODE_ATTRS:
-        if isinstance(value := given.get(name), list) or getattr(value, "ndim", 0):
-            return len(given[name])
+    for _, value in _chosen(given, None, _NODE_ATTRS) + inputs:
+        if isinstance(value, list) or getattr(value, "ndim", 0):
+            return len(value)
     if type(data).num_nodes is not Data.num_nodes:
         return int(data.num_nodes)
     return int(edge_index.max()) + 1 if isinstance(edge_index, Tensor) and edge_index.numel() else 0
 
 
 def _chosen(
-    given: Mapping[str, Any], names: list[str] | None, usual: tuple[str, ...]
+    given: Mapping[str, Any], names: tuple[str, ...] | None, usual: tuple[str, ...]
 ) -> list[tuple[str, Any]]:
     if lacking := [name for name in names or () if given.get(name) is None]:
         raise ValueError(f"The graph has no attribute {lacking[0]!r}. It has {sorted(given)}.")
@@ -210,7 +213,7 @@ def _domains(
     x, owners = _rows(name, value, size, owner), np.arange(size)
 
     def place(number: int) -> str:
-        return f"Row {number} of data.{name}"
+        return f"data.{name}[{number}]"
 
     if isinstance(x, list):
         if rows := encoded((x, owners), place, texts):

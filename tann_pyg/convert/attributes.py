@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from itertools import chain
 from numbers import Integral, Real
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,15 @@ from tann_pyg.data.arrays import Array, to_array
 from tann_pyg.data.payloads import as_numbers
 
 Place = Callable[[int], str]
-"""Says in an error which attribute of which node, or edge, a number stands for."""
-Column = tuple[list[Any], Array]
-"""One attribute's values, and the node or edge that has each."""
+"""The value of a node or an edge, given by its number, as a user would write it."""
+Column = tuple[list[Any] | Array | Tensor, Array]
+"""One attribute's values, stacked if they are arrays of one kind, and the owner of each."""
 
 # The names of a tree's own stores and attributes, and those that converters give their domains.
 _RESERVED = frozenset({"node", "link", "schema", "strings", "converter", "networkx"})
 _PREFIXES = ("node[", "edge[", "edge.", "graph.", "path.")
 _NUMBERS = frozenset({bool, int, float})
+_LISTS = frozenset({list, tuple})
 _MISSING = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
 _SINGLE_ENOUGH = 2**20  # below this, as_numbers would choose single precision too
 
@@ -39,15 +41,15 @@ def edge_domain(key: Any) -> str:
     return f"edge.{key}" if isinstance(key, str) else f"edge[{_spelled(key)}]"
 
 
-def checked_names(option: str, names: Any) -> list[Any] | None:
+def checked_names(option: str, names: Any) -> tuple[Any, ...] | None:
     """The attributes that an option lists, as a converter records them."""
     if names is None:
         return None
     if isinstance(names, str):
-        return [str(names)]
+        return (str(names),)
     if not isinstance(names, Iterable):
         raise TypeError(f"{option} must be a list of attributes' names, not {names!r:.40}.")
-    return sorted({checked_name(option, name) for name in names}, key=repr)
+    return tuple(sorted({checked_name(option, name) for name in names}, key=repr))
 
 
 def checked_name(option: str, name: Any) -> Any:
@@ -60,50 +62,50 @@ def checked_name(option: str, name: Any) -> Any:
 def columns_of(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, Column]:
     """Each attribute that any of these dictionaries has."""
     keys = dict.fromkeys(chain.from_iterable(rows))
-    if not keys or sum(map(len, rows)) == len(keys) * len(rows):
+    if not keys:
+        return {}
+    if sum(map(len, rows)) == len(keys) * len(rows):
         everyone = np.arange(len(rows))
-        return {key: ([row[key] for row in rows], everyone) for key in keys}
+        return {key: (_stacked([row[key] for row in rows]), everyone) for key in keys}
     found: dict[Any, tuple[list[Any], list[int]]] = {key: ([], []) for key in keys}
     for number, row in enumerate(rows):
         for key, value in row.items():
             values, owners = found[key]
             values.append(value)
             owners.append(number)
-    return {key: (values, np.array(owners)) for key, (values, owners) in found.items()}
+    return {key: (_stacked(values), np.array(owners)) for key, (values, owners) in found.items()}
 
 
 def encoded(column: Column, place: Place, texts: set[str]) -> tuple[Tensor, Tensor] | None:
     """A payload row for each value that is not missing, and its owner. Text joins ``texts``."""
     values, owners = column
+    if not isinstance(values, list):
+        return _measured(_widened(_simplified(values)), owners, place)
     kinds = set(map(type, values))
-    if not kinds <= _NUMBERS and kinds != {str}:
+    if not kinds <= _NUMBERS and kinds != {str} and not (kinds <= _LISTS and all(values)):
         values = [_simplified(value) for value in values]
         present = [number for number, value in enumerate(values) if value is not None]
-        if len(present) < len(values):
-            values, owners = [values[number] for number in present], owners[present]
+        values, owners = [values[number] for number in present], owners[present]
         kinds = set(map(type, values))
     if not values:
         return None
-    if str in kinds and len(kinds) > 1:
-        # NaN is how a table marks missing text.
-        present = [
-            n for n, value in enumerate(values) if type(value) is not float or value == value
-        ]
-        values, owners = [values[number] for number in present], owners[present]
-        kinds = set(map(type, values))
     if kinds == {str}:
         texts.update(values)
         ids = np.fromiter(map(label_id, values), np.int64, len(values))
         return torch.from_numpy(ids), torch.from_numpy(owners)
-    numbers = None if str in kinds else _as_array(values)
-    if numbers is None:
+    if str in kinds or (numbers := _as_array(values)) is None:
         raise _misfit(values, owners, place)
-    if numbers.dtype.kind != "f":
-        return torch.from_numpy(numbers.astype(np.int64, copy=False)), torch.from_numpy(owners)
-    if torch.get_default_dtype() == torch.float32 and np.abs(numbers).max() < _SINGLE_ENOUGH:
-        return torch.from_numpy(numbers.astype(np.float32)), torch.from_numpy(owners)
-    x, kept = finite_rows(torch.from_numpy(numbers), owners, place)
-    return (as_numbers(to_array(x), ""), kept) if len(x) else None
+    return _measured(numbers, owners, place)
+
+
+def as_target(value: Any) -> Any:
+    """An attribute's value as a tree's ``y``, or ``None`` if it is missing."""
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    value = _simplified(value)
+    if isinstance(value, list | tuple | np.ndarray) and (array := _as_array([value])) is not None:
+        return None if np.isnan(array).all() else as_numbers(array[0], "")
+    return value
 
 
 def finite_rows(x: Tensor, owners: Array, place: Place) -> tuple[Tensor, Tensor]:
@@ -122,6 +124,35 @@ def finite_rows(x: Tensor, owners: Array, place: Place) -> tuple[Tensor, Tensor]
             "missing with NaN."
         )
     return x[torch.from_numpy(finite)], torch.from_numpy(owners[finite])
+
+
+def _stacked(values: list[Any]) -> list[Any] | Array | Tensor:
+    """Equally typed tensors or NumPy values as one, whose rows they are; or else the list."""
+    first = values[0]
+    is_tensor = type(first) is Tensor and first.layout == torch.strided and not first.is_complex()
+    is_numpy = (type(first) is np.ndarray and first.ndim) or isinstance(first, np.generic)
+    if not (is_tensor or (is_numpy and first.dtype.kind in "biuf")) or 0 in first.shape:
+        return values
+    if len(set(map(type, values))) > 1 or len(set(map(attrgetter("dtype"), values))) > 1:
+        return values
+    try:
+        return torch.stack(values).detach().cpu() if is_tensor else np.array(values)
+    except (RuntimeError, ValueError):  # their shapes or devices differ
+        return values
+
+
+def _measured(numbers: Array, owners: Array, place: Place) -> tuple[Tensor, Tensor] | None:
+    """Integers as int64, and floats as ``as_numbers`` would make them."""
+    if numbers.dtype.kind != "f":
+        return torch.from_numpy(numbers.astype(np.int64, copy=False)), torch.from_numpy(owners)
+    if torch.get_default_dtype() == torch.float32 and float(abs(numbers).max()) < _SINGLE_ENOUGH:
+        return torch.from_numpy(numbers.astype(np.float32)), torch.from_numpy(owners)
+    x, kept = finite_rows(torch.from_numpy(numbers.astype(float)), owners, place)
+    return (as_numbers(to_array(x), ""), kept) if len(x) else None
+
+
+def _widened(array: Array) -> Array:
+    return array.astype(float) if array.dtype == np.uint64 and array.max() >= 2**63 else array
 
 
 def _spelled(key: Any) -> str:
@@ -160,14 +191,12 @@ def _as_array(values: list[Any]) -> Array | None:
             array = array.astype(float)
     except (OverflowError, RuntimeError, TypeError, ValueError):
         return None
-    if array.dtype in (np.uint64, np.longdouble):
-        array = array.astype(float)
-    return array if array.dtype.kind in "biuf" and array.size else None
+    return _widened(array) if array.dtype.kind in "biuf" and array.size else None
 
 
 def _misfit(values: list[Any], owners: Array, place: Place) -> ValueError:
     """The error for the first value that is no payload, or is unlike the first."""
-    first = None
+    first: tuple[str, int] | None = None
     for owner, value in zip(owners.tolist(), values, strict=True):
         if isinstance(value, str):
             kind = "text"
@@ -181,7 +210,7 @@ def _misfit(values: list[Any], owners: Array, place: Place) -> ValueError:
         first = first or (kind, owner)
         if kind != first[0]:
             return ValueError(
-                f"{place(owner)} holds {kind} ({value!r:.40}), but {place(first[1]).lower()[:1]}"
-                f"{place(first[1])[1:]} holds {first[0]}. Give each kind an attribute of its own."
+                f"{place(owner)} holds {kind} ({value!r:.40}), but {place(first[1])} holds "
+                f"{first[0]}. Give each kind an attribute of its own."
             )
     return ValueError(f"{place(int(owners[0]))} cannot be stacked with the other values.")

@@ -1,0 +1,144 @@
+"""What a tree remembers of its networkx graph, so that ``to_networkx`` can give that back.
+
+It is one opaque text, because PyG rewrites lists, tuples and tensors when it moves or collates a
+tree. The text is a pickle of built-in values, and its reader can import and call nothing else.
+"""
+
+import io
+import pickle
+import zlib
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tann_pyg.convert.attributes import Column
+from tann_pyg.data import NeuroTree
+from tann_pyg.data.arrays import to_array
+from tann_pyg.data.schema import CHILD_OF, NODE
+
+_DTYPES = {str(dtype): dtype for dtype in vars(torch).values() if type(dtype) is torch.dtype}
+
+
+class Record(NamedTuple):
+    """All of a graph but its edges' ends, which are the tree's first links."""
+
+    graph_class: Any
+    """A subclass of networkx's four, or anything but a class."""
+    directed: bool
+    upward: bool
+    """Whether edges run from child to parent."""
+    num_edges: int
+    keys: list[Any]
+    edge_keys: list[Any] | None
+    """``None`` unless the graph is a multigraph."""
+    attributes: dict[Any, Any]
+    node_columns: dict[Any, Column]
+    edge_columns: dict[Any, Column]
+
+
+def keep_record(tree: NeuroTree, record: Record) -> None:
+    """Attach ``record`` as ``tree.networkx``.
+
+    Objects of users' own classes stay beside it, where a data set does not take them along.
+    """
+    graph_class, *parts, node_columns, edge_columns = record
+    content = (
+        _fingerprint(tree),
+        None if graph_class.__module__.startswith("networkx.classes.") else graph_class,
+        *parts,
+        _packed(node_columns, len(record.keys)),
+        _packed(edge_columns, record.num_edges),
+    )
+    file = io.BytesIO()
+    writer = _Writer(file, 5)
+    writer.objects = []
+    writer.dump(content)
+    # In a list, so that printing the tree shows only its length.
+    tree._global_store._mapping["networkx"] = [file.getvalue().decode("latin-1")]
+    if writer.objects:
+        tree._global_store._networkx_objects = writer.objects
+
+
+def find_record(tree: NeuroTree) -> Record | None:
+    """The tree's record, unless it has none or its nodes and links have changed since."""
+    if (text := tree._global_store.get("networkx")) is None:
+        return None
+    try:
+        reader = _Reader(io.BytesIO(text[0].encode("latin-1")))
+        reader.objects = tree._global_store.__dict__.get("_networkx_objects")
+        fingerprint, *parts = reader.load()
+        record = Record(*parts)
+    except Exception as error:  # pickle raises a dozen types for broken bytes
+        raise ValueError(f"tree.networkx is damaged: {error}") from error
+    n_id = to_array(tree[NODE]["n_id"])
+    if fingerprint != _fingerprint(tree) or (n_id != np.arange(len(n_id))).any():
+        return None
+    return record._replace(
+        node_columns=_unpacked(record.node_columns), edge_columns=_unpacked(record.edge_columns)
+    )
+
+
+def _fingerprint(tree: NeuroTree) -> tuple[int, int]:
+    edge_index = to_array(tree._edge_store_dict[CHILD_OF]._mapping["edge_index"])
+    return tree._node_store_dict[NODE]._mapping["num_nodes"], zlib.crc32(edge_index.tobytes())
+
+
+def _packed(columns: dict[Any, Column], size: int) -> dict[Any, Any]:
+    """Owners are left out where everyone has the attribute."""
+    return {
+        key: (values, None if len(owners) == size else owners.tolist())
+        for key, (values, owners) in columns.items()
+    }
+
+
+def _unpacked(columns: dict[Any, Any]) -> dict[Any, Column]:
+    return {
+        key: (list(values), np.arange(len(values)) if owners is None else np.array(owners))
+        for key, (values, owners) in columns.items()
+    }
+
+
+class _Writer(pickle.Pickler):
+    """Writes every value that is not built in as a call of ``_rebuild``."""
+
+    objects: list[Any]
+
+    def reducer_override(self, value: Any) -> Any:
+        if value is _rebuild:
+            return NotImplemented
+        if type(value) is Tensor and value.layout == torch.strided:
+            flat = value.detach().cpu().resolve_conj().flatten().contiguous()
+            data = flat.view(torch.uint8).numpy().tobytes() if flat.numel() else b""
+            return _rebuild, ("tensor", str(value.dtype), tuple(value.shape), data)
+        is_numpy = type(value) is np.ndarray or isinstance(value, np.generic)
+        if is_numpy and value.dtype.kind in "biufcUSMm" and value.itemsize:
+            kind = "array" if type(value) is np.ndarray else "scalar"
+            return _rebuild, (kind, value.dtype.str, value.shape, value.tobytes())
+        self.objects.append(value)
+        return _rebuild, ("object", len(self.objects) - 1, f"{value!r:.200}")
+
+
+class _Reader(pickle.Unpickler):
+    objects: list[Any] | None
+
+    def find_class(self, module: str, name: str) -> Callable[..., Any]:
+        if name != "_rebuild":
+            raise pickle.UnpicklingError(f"it names {module}.{name}")
+        return partial(_rebuild, self.objects)
+
+
+def _rebuild(objects: list[Any] | None, kind: str, *parts: Any) -> Any:
+    if kind == "object":
+        number, text = parts
+        return text if objects is None else objects[number]
+    dtype, shape, data = parts
+    if kind != "tensor":
+        array = np.frombuffer(data, dtype).reshape(shape).copy()
+        return array if kind == "array" else array[()]
+    dtype = _DTYPES[dtype]
+    flat = torch.frombuffer(bytearray(data), dtype=dtype) if data else torch.empty(0, dtype=dtype)
+    return flat.reshape(shape)
