@@ -1,7 +1,6 @@
-"""Python source as a syntax tree."""
+"""Python source as a syntax tree, or with its control and data flow."""
 
 import ast
-import json
 import warnings
 from functools import cache
 from typing import Any
@@ -9,80 +8,60 @@ from typing import Any
 import numpy as np
 import torch
 
+from tann_pyg.convert.flow.assembly import flow_shape, plain_shape
+from tann_pyg.convert.flow.syntax import list_syntax
 from tann_pyg.data import NeuroTree, StringTable, label_id
-
-# Fields that say how the source was spelled, not what it means.
-_IGNORED = frozenset({"kind", "simple", "type_comment", "type_ignores", "str"})
-_UNSET = {"level": 0, "is_async": 0, "conversion": -1, "is_lazy": 0}
+from tann_pyg.data.tree import describe_converter
 
 
 def from_python(
-    source: str | bytes | ast.AST, *, names: bool = True, filename: str = "<source>"
+    source: str | bytes | ast.AST,
+    *,
+    names: bool = True,
+    flow: bool = False,
+    filename: str = "<source>",
 ) -> NeuroTree:
-    """The syntax tree of a Python program, with the root as node 0.
+    """A Python program as a neurotree, with the root as node 0.
 
     Its domains are ``type`` (``BinOp``), ``field`` (the node's place in its parent: ``left``),
-    ``name`` (identifiers) and ``constant`` (literals and flags).
+    ``name`` (identifiers) and ``constant`` (literals and flags). ``tree["node"].line`` holds each
+    node's line.
 
     Args:
         source: Whatever ``ast.parse`` takes. Bytes are decoded as Python decodes a file.
         names: ``False`` leaves out identifiers and the text of strings.
+        flow: ``False`` gives the syntax tree. ``True`` gives the program neurotree of arXiv
+            2111.00424: the root's children are basic blocks, its A_c holds the jumps, calls and
+            returns, and a name that is read has as children the values that reach it.
         filename: Named in a ``SyntaxError``.
 
     Raises:
         SyntaxError: If the source does not parse.
     """
-    # Breadth first, so that the loop below can append to the list that it walks.
-    nodes: list[Any] = [source if isinstance(source, ast.AST) else _parse(source, filename)]
-    types, fields, num_children = [], [], []
-    identifiers, named, constants, valued = [], [], [], []
-    for number, node in enumerate(nodes):
-        kind, node_fields = _layout(node.__class__)
-        types.append(kind)
-        before = len(nodes)
-        if type(node) is str and names:
-            identifiers.append(node)
-            named.append(number)
-        for field in node_fields:
-            value = getattr(node, field, None)
-            # An alias has two names, which one node could not tell apart.
-            if isinstance(value, ast.AST) or (field == "asname" and value):
-                nodes.append(value)
-                fields.append(field)
-            elif type(value) is list:
-                nodes += value
-                fields += [field] * len(value)
-            elif field == "value" and kind in ("Constant", "MatchSingleton"):
-                constants.append(_literal(value, names))
-                valued.append(number)
-            elif type(value) is str:
-                if names:
-                    identifiers.append(value)
-                    named.append(number)
-            elif value is not None and value != _UNSET.get(field):
-                constants.append(f"{field}={value}")
-                valued.append(number)
-        num_children.append(len(nodes) - before)
-
-    counts = np.array(num_children)
-    everyone = np.arange(len(nodes))
-    parent = everyone.repeat(counts)
+    root = source if isinstance(source, ast.AST) else _parse(source, filename)
+    syntax = list_syntax(_as_module(root) if flow else root, names)
+    shape = flow_shape(syntax) if flow else plain_shape(syntax)
+    types, fields = syntax.types + shape.types, syntax.fields[1:] + shape.fields
     domains = {
-        "type": (types, everyone),
-        "field": (fields, everyone[1:]),
-        "name": (identifiers, named),
-        "constant": (constants, valued),
+        "type": (types, np.arange(len(types))),
+        "field": (fields, np.arange(1, len(fields) + 1)),
+        "name": syntax.identifiers,
+        "constant": syntax.constants,
     }
+    texts = dict.fromkeys(types + fields + syntax.identifiers[0] + syntax.constants[0])
+    id_of = {text: label_id(text) for text in texts}.__getitem__
     return NeuroTree.assemble(
-        len(nodes),
-        torch.from_numpy(np.array([everyone[1:], parent])),
-        torch.from_numpy(everyone[:-1] - (counts.cumsum() - counts)[parent]),
+        len(types),
+        torch.from_numpy(np.array([shape.child, shape.parent])),
+        torch.from_numpy(shape.position),
         {
-            domain: (_integers(list(map(label_id, texts))), _integers(owners))
-            for domain, (texts, owners) in domains.items()
+            domain: (_integers(list(map(id_of, labels))), _integers(owners))
+            for domain, (labels, owners) in domains.items()
         },
-        strings=StringTable(dict.fromkeys(types + fields + identifiers + constants)),
-        converter=_describe(bool(names)),
+        sibling_index=torch.from_numpy(shape.siblings),
+        node_attrs={"line": _integers(syntax.lines + shape.lines)},
+        strings=StringTable(texts),
+        converter=_describe(bool(names), bool(flow)),
     )
 
 
@@ -108,22 +87,20 @@ def _parse(source: str | bytes, filename: str) -> ast.AST:
         raise SyntaxError(str(error), (filename, None, None, None)) from error
 
 
-@cache
-def _layout(kind: type) -> tuple[str, tuple[str, ...]]:
-    """A node's label and fields. Lists also hold bare names (``global a``) and gaps (``{**a}``)."""
-    if not issubclass(kind, ast.AST):
-        return ("identifier" if kind is str else "None"), ()
-    return kind.__name__, tuple(field for field in kind._fields if field not in _IGNORED)
-
-
-def _literal(value: Any, names: bool) -> str:
-    if isinstance(value, str | bytes) and not names:
-        return type(value).__name__
-    if isinstance(value, str):
-        return f"'{value}'"  # repr's escapes change with Python's Unicode version
-    if isinstance(value, int) and value.bit_length() > 2000:
-        return hex(value)  # Python refuses to write very long decimals
-    return repr(value)
+def _as_module(root: ast.AST) -> ast.Module:
+    """A part of a program as a program of its own."""
+    if isinstance(root, ast.Module | ast.Interactive):
+        return ast.Module(root.body, [])
+    if isinstance(root, ast.Expression):
+        root = root.body
+    if isinstance(root, ast.expr):
+        root = ast.copy_location(ast.Expr(root), root)
+    if not isinstance(root, ast.stmt):
+        raise TypeError(
+            "flow=True needs something that can run: a module, a statement or an expression, "
+            f"not ast.{type(root).__name__}."
+        )
+    return ast.Module([root], [])
 
 
 def _integers(values: Any) -> torch.Tensor:
@@ -131,5 +108,6 @@ def _integers(values: Any) -> torch.Tensor:
 
 
 @cache
-def _describe(names: bool) -> str:
-    return json.dumps({"name": "from_python", "options": {"names": names}})
+def _describe(names: bool, flow: bool) -> str:
+    # Saved models hold this text, and those of plain trees say nothing of flow.
+    return describe_converter("from_python", names=names, **({"flow": True} if flow else {}))
