@@ -28,9 +28,12 @@ def error_at(message: str, text: str, index: int, filename: str) -> FormatError:
     return FormatError(message, place_of(text, index, filename))
 
 
-def place_of(text: str, index: int, filename: str) -> tuple[str, int, int, None]:
-    """File, line and column, as ``SyntaxError`` takes them."""
-    return str(filename), text.count("\n", 0, index) + 1, index - text.rfind("\n", 0, index), None
+def place_of(text: str, index: int, filename: str) -> tuple[str, int, int, str | None]:
+    """File, line and column as ``SyntaxError`` takes them, and the line if it is fit to print."""
+    start = text.rfind("\n", 0, index) + 1
+    line = text[start : start + 200].partition("\n")[0]
+    shown = line if len(line) < 200 and line.expandtabs().isprintable() else None
+    return str(filename), text.count("\n", 0, index) + 1, index - start + 1, shown
 
 
 def as_text(text: str | bytes, filename: str, lenient: bool = False) -> str:

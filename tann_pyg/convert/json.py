@@ -17,8 +17,8 @@ from tann_pyg.data.tree import describe_converter
 
 # Python's parser recurses, so text has a limit that parsed values do not.
 _MAX_DEPTH = 500
-# In octaves: the slowest dial turns once as a number grows 2**128-fold, the fastest for 0.02%.
-_PERIODS = 2.0 ** np.array([7, 5, 3, 1, -1, -3, -5, -8, -12])
+# In octaves: the slowest dial turns once as a number grows 2**128-fold, the fastest for 0.004%.
+_PERIODS = 2.0 ** np.arange(7, -15, -3)
 _STRUCTURE = re.compile(r'(?P<string>"(?:[^"\\]|\\.)*+"?)(?P<key>\s*:)?|[\[\]{}]', re.DOTALL)
 
 
@@ -108,7 +108,7 @@ def _parse(text: str, filename: str) -> Any:
         message = f"This is not JSON: {error.msg.removesuffix(' at').removesuffix(' starting')}."
         if error.msg == "Extra data":
             message += " For JSON Lines, convert each line by itself."
-        elif not text[: error.pos].strip():
+        elif filename == "<json>" and not text[: error.pos].strip():
             message += " A str is read as JSON text, not as a value or a file's name."
         raise error_at(message, text, error.pos, filename) from None
 

@@ -32,21 +32,24 @@ _SPELLINGS |= {suffix[1:]: name for suffix, name in EXTENSIONS.items()}
 _INSTALL = "pip install 'tann-pyg[code]'"
 
 # Tokens that only mark out what their parent's type and their neighbours' fields already say.
-_BRACKETS = frozenset("()[]{},")
-_PUNCTUATION = _BRACKETS | {*"\n\0;:.?<>=#@`\"'", "::", "->", "=>", "</", "/>", "${", "[[", "]]"}
+_PUNCTUATION = {*"()[]{},\n\0;:.?<>=#@`\"'", "::", "->", "=>", "</", "/>", "${", "[[", "]]"}
 # Where punctuation is all that tells `int[][]` from `int[]`, or `delete[] p` from `delete p`.
 _TELLING = frozenset({("dimensions", "["), ("delete_expression", "[")})
 # The grammar gives these no structure, so their tokens are all that there is.
-_VERBATIM = frozenset({"token_tree", "token_tree_pattern", "token_repetition", "ERROR"})
+_VERBATIM = frozenset(
+    {"token_tree", "token_tree_pattern", "token_repetition", "token_repetition_pattern", "ERROR"}
+)
 _COMMENT = re.compile(r".*comment|hash_bang_line|shebang")
-_IDENTIFIER = re.compile(r"(?!scoped|qualified)\w*identifier(_pattern)?|label_name|metavariable")
+_IDENTIFIER = re.compile(
+    r"(?!scoped|qualified)\w*identifier(_pattern)?|label_name|metavariable|literal_suffix"
+)
 _STRING = re.compile(
     r"(\w+_)?string_literal|string|string_fragment|escape_sequence|system_lib_string|regex"
-    r"|(char|character|rune)_literal|jsx_text|html_character_reference"
+    r"|(char|character|rune)_literal|html_character_reference"
 )
 _CONSTANT = re.compile(
     r"(number|int|\w*integer|float|\w+_floating_point|imaginary|boolean)_literal|number"
-    r"|primitive_type|integral_type|floating_point_type|literal_suffix|preproc_directive"
+    r"|primitive_type|integral_type|floating_point_type|preproc_directive"
     r"|storage_class_specifier|access_specifier|fragment_specifier"
 )
 _MACRO_COMMENT = re.compile(r"""("(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?)|//.*|\\\n""")
@@ -135,6 +138,8 @@ class _Rules(dict[tuple[int, int | None], _Rule]):
             action = _NAME if self.names else _DESCEND
         elif _STRING.fullmatch(kind):
             action, spell = _LITERAL, _decode if self.names else lambda _: "str"
+        elif kind == "jsx_text":
+            action, spell = _LITERAL, _words if self.names else lambda _: "str"
         elif kind == "preproc_arg":
             action, spell = _LITERAL, _macro if self.names else _nameless_macro
         elif _CONSTANT.fullmatch(kind):
@@ -143,12 +148,12 @@ class _Rules(dict[tuple[int, int | None], _Rule]):
 
     def _is_implied(self, token: str) -> bool:
         if self.parent in _VERBATIM:
-            return token in _BRACKETS
+            return token in ("(", ")", "]", "}")
         if self.parent == "operator_name":
             return token == "operator"
         if token in _PUNCTUATION:
             return (self.parent, token) not in _TELLING
-        return token in self.parent.split("_")  # the `if` of an `if_statement`
+        return token.removeprefix("#") in self.parent.split("_")  # the `if` of an `if_statement`
 
 
 _rules = cache(_Rules)
@@ -159,7 +164,7 @@ def _convert(root: "Node", code: bytes, rules: _Rules, converter: str) -> NeuroT
     fields, placed, identifiers, named, constants, valued = [], [], [], [], [], []
     cursor = root.walk()
     down, right, up = cursor.goto_first_child, cursor.goto_next_sibling, cursor.goto_parent
-    parent, above = 0, []
+    parent, above, last_comma = 0, [], (0, 0)
     more = down()
     while more:
         node: Node = cursor.node  # type: ignore[assignment]
@@ -170,10 +175,8 @@ def _convert(root: "Node", code: bytes, rules: _Rules, converter: str) -> NeuroT
         action, kind, field, below, spell = rule
         if action == _HOLE:
             # In JavaScript's `[, b]` a comma stands for an element.
-            if code[max(node.start_byte - 80, 0) : node.start_byte].rstrip()[-1:] in (b"[", b","):
-                action = _DESCEND
-            else:
-                action = _DROP
+            is_hole = parent == len(types) - 1 or last_comma == (parent, len(types))
+            action, last_comma = _DESCEND if is_hole else _DROP, (parent, len(types) + is_hole)
         if action and not node.is_missing:
             number = len(types)
             types.append(kind)
@@ -227,11 +230,10 @@ def _check_errors(root: "Node", code: bytes, language: str, filename: str) -> No
     # One fault is forgiven in all but the shortest source, which may well be a single line.
     many = len(faults) - 1 > len(tokens) / 20 or len(faults) >= len(tokens) / 3
     if faults and (len(faults) > len(tokens) / 2 or (many and faulty > lines / 2)):
-        before = _decode(code[: min(faults)])
         raise SyntaxError(
             f"This does not read as {language}: {faulty} of its {lines} lines of code have "
             "errors, the first here. Is it another language?",
-            place_of(before, len(before), filename),
+            place_of(_decode(code), len(_decode(code[: min(faults)])), filename),
         )
 
 
@@ -241,6 +243,10 @@ def _lines(code: bytes, starts: list[int]) -> Array:
 
 def _decode(text: bytes) -> str:
     return text.decode("utf-8", "replace")
+
+
+def _words(text: bytes) -> str:
+    return " ".join(_decode(text).split())
 
 
 def _macro(text: bytes) -> str:

@@ -1,0 +1,103 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tann_pyg import NeuroTreeDataset
+from tann_pyg.convert.brackets import from_brackets, iter_brackets
+from tests.convert.outlines import check_place, nodes_of, outline, texts
+
+tokens = st.text("aB1-'\\/é\xa0\u2003", min_size=1, max_size=3)
+trees = st.recursive(
+    st.tuples(tokens, tokens),
+    lambda inner: st.builds(
+        lambda label, children: (label, None, *children),
+        tokens,
+        st.lists(inner, min_size=1, max_size=3),
+    ),
+    max_leaves=8,
+)
+
+
+@given(trees, st.sampled_from(["", " ", "\n  ", "\r\n\t"]), st.booleans())
+def test_a_written_tree_is_read_back(expected, gap, wrapped):
+    def write(label, word, *children):
+        return f"({gap}{label} {word or gap.join(write(*child) for child in children)}{gap})"
+
+    text = f"({gap}{write(*expected)})" if wrapped else write(*expected)
+    tree = from_brackets(text.encode("utf-8-sig"))
+    assert tree.validate()
+    assert outline(tree, "label", "word") == expected
+
+
+def test_nodes_keep_their_order_and_line():
+    tree = from_brackets("( (S\n  (NP the cat)\n  (VP sat)) )")
+    phrase = ("NP", None, (None, "the"), (None, "cat"))
+    assert outline(tree, "label", "word") == ("S", None, phrase, ("VP", "sat"))
+    assert tree["link"].position.tolist() == [0, 0, 1, 1]
+    assert tree["node"].line.tolist() == [1, 2, 2, 2, 3]
+
+
+def test_an_unlabelled_bracket_round_several_trees_is_their_root():
+    assert outline(from_brackets("((A a) (B b))"), "label") == (None, ("A",), ("B",))
+    tree = from_brackets("((1 a) (2 b))", labels="target")
+    assert "y" not in tree
+    assert tree.targets("label")[1].tolist() == [1, 2]
+
+
+def test_labels_as_targets_leave_the_input():
+    tree = from_brackets("(3 (0 8\xa01/2) (4 good))", labels="target")
+    other = from_brackets("(1 (2 8\xa01/2) (2 good))", labels="target")
+    assert (nodes_of(tree), tree.strings) == (nodes_of(other), other.strings)
+    assert texts(tree, "word") == ["8\xa01/2", "good"]
+    values, nodes = tree.targets("label")
+    assert (values.tolist(), nodes.tolist()) == ([3, 0, 4], [0, 1, 2])
+    assert not values.is_floating_point()
+    assert NeuroTreeDataset([tree, other]).batch().y.tolist() == [3, 1]
+
+
+def test_targets_may_be_text_or_decimals():
+    tree = from_brackets("( (S (NP a) (2 b)))", labels="target")
+    assert [tree.strings[label] for label in tree.targets("label")[0]] == ["S", "NP", "2"]
+    assert tree.y == "S"
+    assert from_brackets("(0.5 (-1 a))", labels="target").targets("label")[0].tolist() == [0.5, -1]
+    with pytest.raises(ValueError, match="'input' or 'target'"):
+        iter_brackets("(A a)", labels="targets")
+
+
+def test_many_trees_come_with_their_lines():
+    found = iter_brackets("\r\n(A a)\r\n\r\n(\r\n(B\r\n b)) (C c)")
+    assert [(line, *texts(tree, "label")) for line, tree in found] == [(2, "A"), (4, "B"), (6, "C")]
+    assert list(iter_brackets(" \n")) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "column", "cause"),
+    [
+        ("\n (S (A a)\n(S (B b))", 2, 2, r"lacks 1 '\)'"),
+        ("(S\n (A a)))", 2, 8, "closes nothing"),
+        ("(S ( ))", 1, 6, "empty"),
+        ("Title\n(S a)", 1, 1, "'Title' stands outside"),
+        ("(A a)\n (B b)", 2, 2, "several trees.*iter_brackets"),
+        (" ", 1, 1, "no tree"),
+        ("(A a)".encode("utf-16"), 1, 1, "UTF-8"),
+    ],
+)
+def test_malformed_text_is_refused_with_its_place(text, line, column, cause):
+    with pytest.raises(ValueError, match=cause) as caught:
+        from_brackets(text, filename="a.mrg")
+    assert str(caught.value).startswith(f"a.mrg, line {line}, column {column}: ")
+
+
+@settings(max_examples=300)
+@given(st.text("(() )\na1", max_size=12), st.sampled_from(["input", "target"]))
+def test_any_text_is_trees_or_an_error_with_a_place(inside, labels):
+    text = f"({inside})"
+    try:
+        assert all(tree.validate() for _, tree in iter_brackets(text, labels=labels))
+        assert text.count("(") == text.count(")")
+    except SyntaxError as error:
+        check_place(error, text)
+
+
+def test_deep_nesting_converts():
+    assert from_brackets("(A " * 100_000 + "a" + ")" * 100_000)["node"].num_nodes == 100_000

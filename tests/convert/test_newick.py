@@ -1,0 +1,143 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tann_pyg import NeuroTreeClassifier
+from tann_pyg.convert.newick import from_newick, iter_newick
+from tests.convert.outlines import check_place, nodes_of, outline, texts
+
+names = st.none() | st.text("a_ '\"()[]:;,中", min_size=1, max_size=4)
+lengths = st.none() | st.floats(-1024, 1024, width=32)
+trees = st.recursive(
+    st.tuples(names, lengths),
+    lambda inner: st.builds(
+        lambda name, length, children: (name, length, *children),
+        names,
+        lengths,
+        st.lists(inner, min_size=1, max_size=3),
+    ),
+    max_leaves=8,
+)
+
+
+@given(trees, st.sampled_from(["", " ", "\r\n", "[it's (a, [b]);]"]))
+def test_a_written_tree_is_read_back(subtree, gap):
+    def write(name, length, *children):
+        parts = ["(", ",".join(write(*child) for child in children), ")"] if children else []
+        if name:
+            parts.append(name if name.isalpha() else "'" + name.replace("'", "''") + "'")
+        return gap.join(parts if length is None else [*parts, ":", repr(length)])
+
+    expected = (None, None, subtree)
+    tree = from_newick(f"{gap}{write(*expected)}{gap};{gap}".encode("utf-8-sig"))
+    assert tree.validate()
+    assert outline(tree, "name", "length") == expected
+
+
+def test_a_node_has_only_what_the_text_gives_it():
+    tree = from_newick("((A:1,B:2e0)C,\nD);")
+    clade = ("clade", "C", None, ("leaf", "A", 1), ("leaf", "B", 2))
+    assert outline(tree, "type", "name", "length") == (
+        "clade",
+        None,
+        None,
+        clade,
+        ("leaf", "D", None),
+    )
+    assert tree["node"].line.tolist() == [1, 1, 1, 1, 2]
+    assert from_newick("(,,(,));")["node"].num_nodes == 6
+    assert outline(from_newick("A;"), "type", "name") == ("leaf", "A")
+
+
+def test_order_counts_only_on_request():
+    assert from_newick("(A,B,C);")["link"].position.tolist() == [0, 0, 0]
+    assert from_newick("(A,B,C);", ordered=True)["link"].position.tolist() == [0, 1, 2]
+
+
+def test_names_as_programs_write_them():
+    tree = from_newick('(Homo sapiens ,Pan_paniscus,O\'Hara,"a, b",gi|1.1|x,7)')
+    assert texts(tree, "name") == [
+        "Homo sapiens",
+        "Pan_paniscus",
+        "O'Hara",
+        "a, b",
+        "gi|1.1|x",
+        "7",
+    ]
+
+
+@pytest.mark.parametrize("clade", ["95:1", "95/100:1", ":1[95]", ":1[&&NHX:B=95]", "'95':1"])
+def test_support_as_programs_write_it(clade):
+    node = nodes_of(from_newick(f"((A,B){clade},C);"))[1]
+    assert (node["support"], node["length"], node.get("name")) == (95, 1, None)
+
+
+def test_annotations_are_kept_and_other_comments_dropped():
+    text = '[&R] (A:1[&&NHX:S=human:D=N],B[&rate=0.26,set={1,2},host="x,y"]:[note]2);'
+    root, first, second = nodes_of(from_newick(text))
+    assert "annotation" not in root
+    assert first["annotation"] == "S=human D=N"
+    assert second["annotation"] == "rate=0.26 rate~0.3 set={1,2} host=x,y"
+    assert second["length"] == 2
+    nameless = set(from_newick(text, names=False).strings.texts())
+    assert nameless == {"clade", "leaf", "S", "D", "rate=0.26", "rate~0.3", "set", "host"}
+
+
+def test_many_trees_come_with_their_lines():
+    found = iter_newick("[header]\r(A,\rB);\r\r(C);(D)\r")
+    assert [(line, *texts(tree, "name")) for line, tree in found] == [
+        (2, "A", "B"),
+        (5, "C"),
+        (5, "D"),
+    ]
+    assert list(iter_newick("[nothing]\n")) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "column", "cause"),
+    [
+        ("(A,\n (B,(C);", 2, 2, r"'\(' is never closed"),
+        ("(A,B", 1, 1, "never closed"),
+        ("(A,B));", 1, 6, "closes nothing"),
+        ("A,B;", 1, 2, "outside any brackets"),
+        ("(A:x,B);", 1, 4, "branch length"),
+        ("(A:1e999,B);", 1, 4, "branch length"),
+        ("(A:1:2,B);", 1, 5, "Expected ','"),
+        ("(A\nB);", 2, 1, "Expected ','"),
+        ("(A(x),B);", 1, 3, "single quotes"),
+        ("(A,B)\n(C,D)", 2, 1, "Expected ';'"),
+        ("(A,'B);", 1, 4, "quote is never closed"),
+        ("(A[x,B);", 1, 3, "comment"),
+        ("(A);\n (B);", 2, 2, "several trees.*iter_newick"),
+        ("#NEXUS\nbegin trees;", 1, 1, "NEXUS"),
+        ("some words", 1, 1, "no tree"),
+        ("", 1, 1, "no tree"),
+    ],
+)
+def test_malformed_text_is_refused_with_its_place(text, line, column, cause):
+    with pytest.raises(SyntaxError, match=cause) as caught:
+        from_newick(text, filename="a.nwk")
+    assert str(caught.value).startswith(f"a.nwk, line {line}, column {column}: ")
+
+
+@settings(max_examples=300)
+@given(st.text("(),:;[]'\"&= \na1", max_size=10))
+def test_any_text_is_trees_or_an_error_with_a_place(inside):
+    text = f"({inside});"
+    try:
+        assert all(tree.validate() for _, tree in iter_newick(text))
+    except SyntaxError as error:
+        check_place(error, text)
+
+
+def test_deep_nesting_converts():
+    assert from_newick("(" * 100_000 + "A" + ")" * 100_000 + ";")["node"].num_nodes == 100_001
+
+
+def test_branch_lengths_are_learnt_where_some_are_missing():
+    sizes = [number / 40 for number in range(40)]
+    trees = [from_newick(f"((A:{size},B),C:0.5);") for size in sizes]
+    model = NeuroTreeClassifier(16, bag=False, epochs=30, random_state=0, verbose=False)
+    model.fit(trees, [size > 0.5 for size in sizes])
+    shuffled = [from_newick(f"(C:0.5,(B,A:{size}));") for size in (0.11, 0.91)]
+    assert model.predict(shuffled).tolist() == [False, True]
