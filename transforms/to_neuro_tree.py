@@ -170,7 +170,7 @@ def _num_vertices(
     if (size := given.get("num_nodes")) is not None:
         return int(size)
     for _, value in _chosen(given, None, _NODE_ATTRS) + inputs:
-        if isinstance(value, list) or getattr(value, "ndim", 0):
+        if isinstance(value, list) or getattr(value, "ndim", 0) > 0:
             return len(value)
     if type(data).num_nodes is not Data.num_nodes:
         return int(data.num_nodes)

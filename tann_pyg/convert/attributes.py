@@ -1,8 +1,8 @@
 """The attributes of a graph's nodes and edges, as domains."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
-from itertools import chain
 from numbers import Integral, Real
 from operator import attrgetter
 from typing import Any
@@ -25,6 +25,7 @@ _RESERVED = frozenset({"node", "link", "schema", "strings", "converter", "networ
 _PREFIXES = ("node[", "edge[", "edge.", "graph.", "path.")
 _NUMBERS = frozenset({bool, int, float})
 _LISTS = frozenset({list, tuple})
+_BUILT_IN = _NUMBERS | _LISTS | {str}
 _MISSING = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
 _SINGLE_ENOUGH = 2**20  # below this, as_numbers would choose single precision too
 
@@ -61,13 +62,16 @@ def checked_name(option: str, name: Any) -> Any:
 
 def columns_of(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, Column]:
     """Each attribute that any of these dictionaries has."""
-    keys = dict.fromkeys(chain.from_iterable(rows))
-    if not keys:
+    total = sum(map(len, rows))
+    if not total:
         return {}
-    if sum(map(len, rows)) == len(keys) * len(rows):
+    if total == len(rows[0]) * len(rows):
         everyone = np.arange(len(rows))
-        return {key: (_stacked([row[key] for row in rows]), everyone) for key in keys}
-    found: dict[Any, tuple[list[Any], list[int]]] = {key: ([], []) for key in keys}
+        try:
+            return {key: (_stacked([row[key] for row in rows]), everyone) for key in rows[0]}
+        except KeyError:
+            pass
+    found: dict[Any, tuple[list[Any], list[int]]] = defaultdict(lambda: ([], []))
     for number, row in enumerate(rows):
         for key, value in row.items():
             values, owners = found[key]
@@ -80,7 +84,7 @@ def encoded(column: Column, place: Place, texts: set[str]) -> tuple[Tensor, Tens
     """A payload row for each value that is not missing, and its owner. Text joins ``texts``."""
     values, owners = column
     if not isinstance(values, list):
-        return _measured(_widened(_simplified(values)), owners, place)
+        return _measured(_widened(_as_numpy(values)), owners, place)
     kinds = set(map(type, values))
     if not kinds <= _NUMBERS and kinds != {str} and not (kinds <= _LISTS and all(values)):
         values = [_simplified(value) for value in values]
@@ -129,6 +133,8 @@ def finite_rows(x: Tensor, owners: Array, place: Place) -> tuple[Tensor, Tensor]
 def _stacked(values: list[Any]) -> list[Any] | Array | Tensor:
     """Equally typed tensors or NumPy values as one, whose rows they are; or else the list."""
     first = values[0]
+    if type(first) in _BUILT_IN:
+        return values
     is_tensor = type(first) is Tensor and first.layout == torch.strided and not first.is_complex()
     is_numpy = (type(first) is np.ndarray and first.ndim) or isinstance(first, np.generic)
     if not (is_tensor or (is_numpy and first.dtype.kind in "biuf")) or 0 in first.shape:
@@ -136,7 +142,7 @@ def _stacked(values: list[Any]) -> list[Any] | Array | Tensor:
     if len(set(map(type, values))) > 1 or len(set(map(attrgetter("dtype"), values))) > 1:
         return values
     try:
-        return torch.stack(values).detach().cpu() if is_tensor else np.array(values)
+        return torch.stack(values) if is_tensor else np.array(values)
     except (RuntimeError, ValueError):  # their shapes or devices differ
         return values
 
@@ -145,10 +151,17 @@ def _measured(numbers: Array, owners: Array, place: Place) -> tuple[Tensor, Tens
     """Integers as int64, and floats as ``as_numbers`` would make them."""
     if numbers.dtype.kind != "f":
         return torch.from_numpy(numbers.astype(np.int64, copy=False)), torch.from_numpy(owners)
-    if torch.get_default_dtype() == torch.float32 and float(abs(numbers).max()) < _SINGLE_ENOUGH:
+    largest = float(np.maximum.reduce(abs(numbers), None))
+    if largest < _SINGLE_ENOUGH and torch.get_default_dtype() == torch.float32:
         return torch.from_numpy(numbers.astype(np.float32)), torch.from_numpy(owners)
     x, kept = finite_rows(torch.from_numpy(numbers.astype(float)), owners, place)
     return (as_numbers(to_array(x), ""), kept) if len(x) else None
+
+
+def _as_numpy(values: Array | Tensor) -> Array:
+    if isinstance(values, np.ndarray):
+        return values
+    return to_array(values.float() if values.dtype == torch.bfloat16 else values)
 
 
 def _widened(array: Array) -> Array:
@@ -164,15 +177,14 @@ def _simplified(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return value or None
     if isinstance(value, Tensor):
-        dense = value.to_dense()
-        value = to_array(dense.float() if dense.dtype == torch.bfloat16 else dense)
+        value = _as_numpy(value.to_dense())
     if isinstance(value, str):
         return str.__str__(value)
     if type(value).__name__ in _MISSING:
         return None
     if isinstance(value, np.ndarray):
         if isinstance(value, np.ma.MaskedArray):
-            value = value.astype(float).filled(np.nan)
+            value = np.ma.filled(value.astype(float), np.nan)
         return (value if value.size else None) if value.ndim else _simplified(value[()])
     if isinstance(value, np.timedelta64):  # NumPy counts it as an integer, whatever its unit
         return value

@@ -60,7 +60,10 @@ class Rule:
     def convert(
         self, graph: Graph, directed: bool, root: int | None, keys: Keys, converter: str
     ) -> Converted:
-        """Apply the rule. Errors call the vertices by their ``keys``."""
+        """Apply the rule. Errors call the vertices by their ``keys``.
+
+        In each domain of ``graph`` the owners must be distinct and ascending.
+        """
         if not graph.num_vertices:
             raise ValueError("The graph is empty, and a neurotree needs at least one node.")
         if root is None and self.direction == FROM_ROOT:
@@ -78,9 +81,11 @@ class Rule:
             graph = _with_edges(graph, edges)
             parent, child = graph.edges
         else:
-            _check_acyclic(graph, keys)
-            parent, child = graph.edges[::-1] if self._points_up(graph, root) else graph.edges
+            row = int(self._points_up(graph, root))
+            parent, child = graph.edges[row], graph.edges[1 - row]
         roots = _absent(child, graph.num_vertices)
+        if not _is_forest(child, parent, len(roots), graph.num_vertices):
+            _check_acyclic(graph, keys)
         if root is not None and roots.tolist() != [root]:
             raise ValueError(
                 f"root={keys[root]!r} must be the one node at the top, but the nodes with no "
@@ -117,13 +122,36 @@ def _assemble(
         len(vertex),
         torch.from_numpy(edge_index),
         torch.from_numpy(position),
-        graph.payloads,
+        _paired(graph.payloads, size),
         edge_attr=edge_attr,
-        link_payloads=graph.edge_payloads,
+        link_payloads=_paired(graph.edge_payloads, len(child)),
         node_attrs={"vertex": torch.from_numpy(vertex), **targets},
         strings=graph.strings,
         converter=converter,
     )
+
+
+def _paired(payloads: Payloads, size: int) -> Payloads:
+    """Pairs rows with their ascending owners where all have one, which ``assemble`` does slowly."""
+    if not payloads:
+        return payloads
+    pairs = np.empty((2, size), dtype=np.int64)
+    pairs[:] = np.arange(size)
+    return {
+        domain: (x, torch.from_numpy(pairs.copy()) if owners.numel() == size else owners)
+        for domain, (x, owners) in payloads.items()
+    }
+
+
+def _is_forest(child: Array, parent: Array, num_roots: int, size: int) -> bool:
+    """Whether no vertex has two parents, and each reaches a root, by steps that double."""
+    if len(child) + num_roots != size:
+        return False
+    above = np.zeros(size + 1, dtype=np.int64)  # counted from 1, with 0 above the roots
+    above[1:][child] = parent + 1
+    for _ in range(size.bit_length()):
+        above = above[above]
+    return not np.count_nonzero(above)
 
 
 def _check_acyclic(graph: Graph, keys: Keys) -> None:

@@ -127,8 +127,11 @@ def from_networkx(
         y = as_target(graph.graph.get(target))
         if y is None and top is not None:
             y = as_target(rows[top].get(target))
-        tree._global_store["y"] = y
-    if kept is not None:
+        # Even None is stored: a data set refuses numbers that only some of its trees have.
+        tree._global_store._mapping["y"] = y
+    if kept is None:
+        keep_record(tree, None)
+    else:
         edge_keys = edges.keys
         if not directed:
             edge_columns = columns_of([edges.attributes[edge] for edge in kept.tolist()])

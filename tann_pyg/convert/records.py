@@ -20,14 +20,12 @@ from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import to_array
 from tann_pyg.data.schema import CHILD_OF, NODE
 
-_DTYPES = {str(dtype): dtype for dtype in vars(torch).values() if type(dtype) is torch.dtype}
-
 
 class Record(NamedTuple):
     """All of a graph but its edges' ends, which are the tree's first links."""
 
     graph_class: Any
-    """A subclass of networkx's four, or anything but a class."""
+    """Anything but a class stands for one of networkx's own four."""
     directed: bool
     upward: bool
     """Whether edges run from child to parent."""
@@ -40,11 +38,14 @@ class Record(NamedTuple):
     edge_columns: dict[Any, Column]
 
 
-def keep_record(tree: NeuroTree, record: Record) -> None:
+def keep_record(tree: NeuroTree, record: Record | None) -> None:
     """Attach ``record`` as ``tree.networkx``.
 
     Objects of users' own classes stay beside it, where a data set does not take them along.
     """
+    if record is None:
+        tree._global_store._mapping["networkx"] = [""]  # PyG collates only what all trees have
+        return
     graph_class, *parts, node_columns, edge_columns = record
     content = (
         _fingerprint(tree),
@@ -65,7 +66,7 @@ def keep_record(tree: NeuroTree, record: Record) -> None:
 
 def find_record(tree: NeuroTree) -> Record | None:
     """The tree's record, unless it has none or its nodes and links have changed since."""
-    if (text := tree._global_store.get("networkx")) is None:
+    if (text := tree._global_store.get("networkx", [""])) == [""]:
         return None
     try:
         reader = _Reader(io.BytesIO(text[0].encode("latin-1")))
@@ -111,9 +112,9 @@ class _Writer(pickle.Pickler):
         if value is _rebuild:
             return NotImplemented
         if type(value) is Tensor and value.layout == torch.strided:
-            flat = value.detach().cpu().resolve_conj().flatten().contiguous()
-            data = flat.view(torch.uint8).numpy().tobytes() if flat.numel() else b""
-            return _rebuild, ("tensor", str(value.dtype), tuple(value.shape), data)
+            array = to_array(value.view(torch.int16) if value.dtype == torch.bfloat16 else value)
+            kind = "bfloat16" if value.dtype == torch.bfloat16 else "tensor"
+            return _rebuild, (kind, array.dtype.str, array.shape, array.tobytes())
         is_numpy = type(value) is np.ndarray or isinstance(value, np.generic)
         if is_numpy and value.dtype.kind in "biufcUSMm" and value.itemsize:
             kind = "array" if type(value) is np.ndarray else "scalar"
@@ -136,9 +137,8 @@ def _rebuild(objects: list[Any] | None, kind: str, *parts: Any) -> Any:
         number, text = parts
         return text if objects is None else objects[number]
     dtype, shape, data = parts
-    if kind != "tensor":
-        array = np.frombuffer(data, dtype).reshape(shape).copy()
+    array = np.frombuffer(data, dtype).reshape(shape).copy()
+    if kind in ("array", "scalar"):
         return array if kind == "array" else array[()]
-    dtype = _DTYPES[dtype]
-    flat = torch.frombuffer(bytearray(data), dtype=dtype) if data else torch.empty(0, dtype=dtype)
-    return flat.reshape(shape)
+    tensor = torch.from_numpy(array)
+    return tensor.view(torch.bfloat16) if kind == "bfloat16" else tensor
