@@ -220,12 +220,14 @@ def _check_errors(root: "Node", code: bytes, language: str, filename: str) -> No
         node, is_skipped = pending.pop()
         if _COMMENT.fullmatch(node.type):
             continue
-        is_leaf = not node.child_count
+        # The prose between two apostrophes would otherwise count as many sound characters.
+        is_leaf = not node.child_count or bool(_STRING.fullmatch(node.type))
         if is_leaf:
             tokens.append(node.start_byte)
         if node.is_error or node.is_missing or (is_leaf and is_skipped):
             faults.append(node.start_byte)
-        pending += [(child, node.is_error) for child in node.children]
+        if not is_leaf:
+            pending += [(child, node.is_error) for child in node.children]
     lines, faulty = (len(set(_lines(code, starts).tolist())) for starts in (tokens, faults))
     # One fault is forgiven in all but the shortest source, which may well be a single line.
     many = len(faults) - 1 > len(tokens) / 20 or len(faults) >= len(tokens) / 3

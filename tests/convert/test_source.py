@@ -213,3 +213,8 @@ def test_an_unknown_language_or_a_missing_grammar_names_the_extra(monkeypatch):
 def test_a_path_is_no_source(tmp_path):
     with pytest.raises(TypeError, match="read_bytes"):
         from_source(tmp_path, "c")
+
+
+def test_prose_between_apostrophes_is_no_evidence_of_code():
+    with pytest.raises(SyntaxError):
+        from_source(f"We don't {'really ' * 50}think that it's any good at all", "cpp")
