@@ -8,13 +8,35 @@ from tann_pyg import __version__
 from tann_pyg.cli.output import tell
 
 _DATA = (
-    "with --label, a CSV, TSV or JSON Lines table; otherwise programs: a folder of <label>/<file>, "
-    "a folder with a table of paths and labels, or a JSON Lines file with 'source' and 'label'"
+    "with --label, a CSV, TSV or JSON Lines table; otherwise programs, JSON documents, trees or "
+    "graphs: a folder of <label>/<file>, a folder with a table of paths and labels, a JSON Lines "
+    "file with 'source' and 'label', a file of bracketed trees, or a folder in TU format"
 )
+_NOT_FOR_TABLES = "is for programs, trees or graphs, but --label makes DATA a table"
 _FLAG: dict[str, Any] = {"action": "store_true", "default": None}
-_FOR_PROGRAMS = ("cell", "no_names")
+_FOR_GRAPHS = ("unfold", "height", "direction", "no_attributes", "node_attr", "edge_attr")
+_FOR_TREES = (
+    "cell",
+    "no_names",
+    "flow",
+    "ordered",
+    "target",
+    "bracket_labels",
+    "gin",
+    *_FOR_GRAPHS,
+)
 _TABLE_TRAINING = ("ignore", "text", "depth", "combine")
-_TRAINING = ("seed", "epochs", "hidden_channels", "regression", *_FOR_PROGRAMS, *_TABLE_TRAINING)
+_FOLDS = ("folds", "splits", "jobs")
+_TRAINING = (
+    "seed",
+    "epochs",
+    "hidden_channels",
+    "regression",
+    *_FOLDS,
+    *_FOR_TREES,
+    *_TABLE_TRAINING,
+)
+FOR_FILES = ("language", "format")
 FOR_TABLES = ("label", "no_header", *_TABLE_TRAINING)
 
 
@@ -25,7 +47,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = _Parser(prog="tann-pyg", description="Learn from programs and from tables.")
+    parser = _Parser(prog="tann-pyg", description="Learn from programs, trees, graphs and tables.")
     parser.add_argument("--version", action="version", version=f"tann-pyg {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
@@ -34,26 +56,28 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         command.add_argument("-q", "--quiet", action="store_true", help="show no progress")
         return command
 
-    fit = add_command("fit", "train a model on labelled programs or a table, and save it")
+    fit = add_command("fit", "train a model on labelled samples, and save it")
     fit.add_argument("data", metavar="DATA", help=_DATA)
     fit.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
 
-    predict = add_command("predict", "print the label and its probability for each program or row")
+    predict = add_command("predict", "print the label and its probability for each sample")
     predict.add_argument("model", metavar="MODEL", help="a file that 'fit' wrote")
     predict.add_argument(
-        "paths", metavar="PATH", nargs="+", help="source files, folders, tables or JSON Lines files"
+        "paths", metavar="PATH", nargs="+", help="files, folders, tables or JSON Lines files"
     )
 
-    evaluate = add_command("evaluate", "train on four fifths of the data and score the rest")
+    evaluate = add_command("evaluate", "train on part of the data, and score the rest")
     evaluate.add_argument("data", metavar="DATA", help=_DATA)
     evaluate.add_argument("--model", help="score this saved model on all of DATA instead")
+    _add_folds(evaluate)
 
     demo = add_command("demo", "learn which standard-library package a function comes from")
 
     for command in (fit, predict, evaluate):
         command.add_argument(
-            "--encoding", default="utf-8", help="of a table or JSON Lines file (default: utf-8)"
+            "--encoding", default="utf-8", help="of a table, JSON Lines or trees (default: utf-8)"
         )
+        _add_files(command)
     for command in (fit, evaluate, demo):
         _add_training(command, reads_data=command is not demo)
     for command in (fit, predict, evaluate):
@@ -67,9 +91,11 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         elif args.label is None:
             refused, reason = FOR_TABLES, "is for a table of text or numbers, which needs --label"
         else:
-            refused, reason = _FOR_PROGRAMS, "is for programs, but --label makes DATA a table"
+            refused, reason = (*_FOR_TREES, *FOR_FILES), _NOT_FOR_TABLES
         for name in given(args, refused):
-            commands.choices[args.command].error(f"--{name.replace('_', '-')} {reason}")
+            commands.choices[args.command].error(f"{flag(name)} {reason}")
+        if given(args, _FOLDS) == ["jobs"]:
+            evaluate.error("--jobs is for --folds or --splits")
     if getattr(args, "seed", None) is None:
         args.seed = 0
     return args
@@ -78,6 +104,49 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 def given(args: argparse.Namespace, names: Iterable[str]) -> list[str]:
     """Those of these options that the command line holds."""
     return [name for name in names if getattr(args, name, None) is not None]
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _add_folds(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("cross-validation (default: test on one fifth)")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--folds", type=_whole(2), metavar="K", help="test on each of K stratified folds")
+    add("--splits", metavar="FILE", help="take the folds from a JSON file of indices")
+    add = group.add_argument
+    add("--jobs", type=_whole(1), metavar="N", help="folds to run at once (default: auto)")
+    add("--gin", **_FLAG, help="run PyG's GIN on the same samples")
+
+
+def _add_files(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("files").add_argument
+    add("--language", metavar="NAME", help="of JSON Lines records that name none (default: python)")
+    add(
+        "--format",
+        metavar="NAME",
+        action="append",
+        help="read only these, such as python, java, json, newick or all (repeatable)",
+    )
+
+
+def _add_converters(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("programs, documents and trees").add_argument
+    add("--no-names", **_FLAG, help="leave out identifiers and the text of strings")
+    add("--flow", **_FLAG, help="add control and data flow to Python programs")
+    add("--bracket-labels", choices=("input", "target"), help="whether the model sees them")
+    add("--ordered", **_FLAG, help="the order of children counts in Newick trees and hierarchies")
+    add("--target", metavar="KEY", help="a JSON key or a graph's attribute that is no input")
+    add = command.add_argument_group("graphs").add_argument
+    add("--unfold", choices=("paths", "layers", "siblings"), help="how a graph becomes a tree")
+    add("--height", type=_whole(1), metavar="N", help="how many edges away a vertex sees")
+    directions = ("parent_to_child", "child_to_parent", "from_root")
+    add("--direction", choices=directions, help="how the edges of a hierarchy run")
+    add("--no-attributes", **_FLAG, help="leave out the real attributes of a TU folder")
+    for owner in ("node", "edge"):
+        chosen = f"use only these {owner} attributes of a graph file (repeatable)"
+        add(f"--{owner}-attr", metavar="NAME", action="append", help=chosen)
 
 
 def _add_training(command: argparse.ArgumentParser, reads_data: bool) -> None:
@@ -89,8 +158,7 @@ def _add_training(command: argparse.ArgumentParser, reads_data: bool) -> None:
     add("--hidden-channels", type=_whole(2), metavar="N", help=width)
     if reads_data:
         add("--regression", **_FLAG, help="the labels are numbers to predict, not classes")
-        add = command.add_argument_group("programs").add_argument
-        add("--no-names", **_FLAG, help="leave out identifiers and the text of strings")
+        _add_converters(command)
     add("--cell", metavar="NAME", help="such as ran, treelstm or dagnn (default: gau)")
 
 

@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import LinearSVC
 
-from tann_pyg.cli.holdout import hold_out
+from tann_pyg.cli.folds import hold_out
 from tann_pyg.cli.models import new_estimator
 from tann_pyg.cli.output import print_figures
 from tann_pyg.cli.stdlib import stdlib_functions

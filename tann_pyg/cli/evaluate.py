@@ -3,19 +3,26 @@
 import time
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Hashable
+from contextlib import closing
 from typing import Any
 
-import numpy as np
 from sklearn.base import is_regressor
-from sklearn.metrics import f1_score, mean_absolute_error, r2_score, root_mean_squared_error
 
-from tann_pyg.cli.holdout import count_repeated_rows, count_repeats, hold_out
-from tann_pyg.cli.inputs import read_test_data, read_training_data
+from tann_pyg.cli.folds import Fold, draw_folds, hold_out, locate, read_splits
+from tann_pyg.cli.gin import GINClassifier, GINRegressor
+from tann_pyg.cli.graphs import for_gin, plain_graph
+from tann_pyg.cli.inputs import Data, converter_options, read_test_data, read_training_data
 from tann_pyg.cli.models import load_estimator, new_estimator, takes_tables
-from tann_pyg.cli.output import print_figures, tell
+from tann_pyg.cli.output import print_figures, print_line, tell
+from tann_pyg.cli.repeats import count_repeats, graph_keys, tree_keys
+from tann_pyg.cli.scores import Scores, chance, describe, score
+from tann_pyg.cli.workers import Job, default_workers, run_jobs
 from tann_pyg.data import NeuroTreeDataset
 from tann_pyg.io.entries import count
 from tann_pyg.io.labels import label_text
+
+_GIN = "GIN "
 
 
 def run(args: Namespace) -> None:
@@ -25,64 +32,117 @@ def run(args: Namespace) -> None:
 
 
 def _train_and_test(args: Namespace) -> dict[str, str]:
-    estimator = new_estimator(args, args.regression)
-    samples, labels, noun, _ = read_training_data(args)
-    train, test = hold_out([None] * len(labels) if args.regression else labels, args.seed)
-    if not test:
+    regression = bool(args.regression)
+    estimator = new_estimator(args, regression)
+    splits = None if args.splits is None else read_splits(args.splits)
+    data = read_training_data(args, keep_graphs=True)
+    labels, noun = data.labels, data.noun
+    folds = _draw(args, data) if splits is None else locate(splits, data.stored, args.splits, noun)
+    parts = [([labels[at] for at in train], [labels[at] for at in test]) for train, test in folds]
+    for number, (known, _) in enumerate(parts, 1):
+        if not regression and len(set(known)) < 2:
+            raise ValueError(f"Fold {number} would train on one label only, {known[0]!r}.")
+
+    samples, keys, graphs = _prepare(args, data, takes_tables(estimator))
+    del data
+    models = {"": (estimator, samples)}
+    if args.gin:
+        models[_GIN] = (
+            (GINRegressor if regression else GINClassifier)(random_state=args.seed),
+            graphs,
+        )
+    scores, seconds = _run_folds(args, models, labels, folds)
+
+    repeats, tested = sum(count_repeats(keys, fold) for fold in folds), [f.test for f in folds]
+    is_one_split = args.folds is None and args.splits is None
+    first = (f"training {noun}s", len(folds[0].train)) if is_one_split else ("folds", len(folds))
+    figures = {
+        first[0]: f"{first[1]:,}",
+        f"test {noun}s": f"{sum(map(len, tested)):,}",
+        "also in training": f"{repeats:,}",
+    }
+    for prefix in models:
+        figures |= {prefix + name: text for name, text in describe(scores[prefix]).items()}
+        if args.gin or not is_one_split:
+            figures[f"{prefix}time a fold"] = f"{seconds[prefix] / len(folds):.1f} s"
+    return figures | {"chance": chance(parts, regression)}
+
+
+def _draw(args: Namespace, data: Data) -> list[Fold]:
+    groups, noun = [None] * len(data.labels) if args.regression else data.labels, data.noun
+    alone = 0 if args.regression else sum(times == 1 for times in Counter(groups).values())
+    if args.folds is not None:
+        if args.folds > len(groups):
+            raise ValueError(
+                f"{args.data} holds {count(len(groups), noun)}, too few for {args.folds} folds."
+            )
+        if alone:
+            tell(f"Bound to be wrong, having one {noun} only: {count(alone, 'label')}.")
+        return draw_folds(groups, args.folds, args.seed)
+    fold = hold_out(groups, args.seed)
+    if not fold.test:
         raise ValueError(
             f"Nothing in {args.data} can be held out for testing: no label has two {noun}s."
         )
-    known, truth = [labels[index] for index in train], [labels[index] for index in test]
-    if not args.regression and (untested := len(set(known) - set(truth))):
-        tell(f"Not tested, having one {noun} only: {count(untested, 'label')}.")
-    seen: Any
-    unseen: Any
-    if takes_tables(estimator):
-        seen, unseen = [samples[index] for index in train], [samples[index] for index in test]
-        repeats = count_repeated_rows(unseen, seen)
-    else:
-        dataset = NeuroTreeDataset(samples)
-        del samples
-        seen, unseen = dataset[train], dataset[test]
-        repeats = count_repeats(unseen, seen)
-    estimator.fit(seen, known)
-    return {
-        f"training {noun}s": f"{len(train):,}",
-        f"test {noun}s": f"{len(test):,}",
-        "also in training": f"{repeats:,}",
-        **_scores(estimator, unseen, truth, known),
+    if alone:
+        tell(f"Not tested, having one {noun} only: {count(alone, 'label')}.")
+    return [fold]
+
+
+def _prepare(args: Namespace, data: Data, is_table: bool) -> tuple[Any, list[Hashable], Any]:
+    """The estimator's samples, a key that equal samples share, and GIN's samples."""
+    if is_table:
+        return data.samples, [tuple(row.values()) for row in data.samples], None
+    options = converter_options(args)
+    plain = {
+        at: plain_graph(tree, graph, options)
+        for at, (tree, graph) in enumerate(zip(data.samples, data.graphs, strict=True))
+        if args.gin or graph is not None
     }
+    trees = NeuroTreeDataset(data.samples)
+    data.samples.clear()
+    were_graphs = [at for at, graph in enumerate(data.graphs) if graph is not None]
+    keys = dict(enumerate(tree_keys(trees))) if len(were_graphs) < len(trees) else {}
+    keys.update(zip(were_graphs, graph_keys([plain[at] for at in were_graphs]), strict=True))
+    return trees, list(keys.values()), for_gin(list(plain.values())) if args.gin else None
+
+
+def _run_folds(
+    args: Namespace, models: dict[str, tuple[Any, Any]], labels: list[Any], folds: list[Fold]
+) -> tuple[dict[str, list[Scores]], dict[str, float]]:
+    """Each model's scores in the folds' order, and its seconds. A fold is printed as it ends."""
+    plan = [(number, prefix) for number in range(len(folds)) for prefix in models]
+    jobs = [Job(*models[prefix], labels, folds[number]) for number, prefix in plan]
+    is_one_split = args.folds is None and args.splits is None
+    workers = args.jobs or (1 if is_one_split else default_workers(jobs))
+    scores: dict[str, list[Scores]] = {prefix: [{}] * len(folds) for prefix in models}
+    seconds = dict.fromkeys(models, 0.0)
+    with closing(run_jobs(jobs, workers)) as outcomes:
+        for job, predicted, spent in outcomes:
+            number, prefix = plan[job]
+            truth = [labels[at] for at in folds[number].test]
+            scores[prefix][number] = found = score(predicted, truth, bool(args.regression))
+            seconds[prefix] += spent
+            if not is_one_split:
+                shown = ", ".join(map(" ".join, describe([found]).items()))
+                print_line(f"{prefix}fold {number + 1}  {shown}, {spent:.1f} s")
+    return scores, seconds
 
 
 def _test_saved(args: Namespace) -> dict[str, str]:
     estimator = load_estimator(args)
-    samples, truth, noun, _ = read_test_data(args, estimator)
-    if not is_regressor(estimator):
+    data = read_test_data(args, estimator)
+    truth, regression = data.labels, is_regressor(estimator)
+    if not regression:
         classes = set(map(label_text, estimator.classes_.tolist()))
         if unknown := [label for label in truth if label not in classes]:
             tell(
-                f"Counted as wrong: {count(len(unknown), noun)} with a label that the model "
+                f"Counted as wrong: {count(len(unknown), data.noun)} with a label that the model "
                 f"does not know, such as {unknown[0]!r}."
             )
-    return {f"test {noun}s": f"{len(samples):,}", **_scores(estimator, samples, truth, truth)}
-
-
-def _scores(estimator: Any, samples: Any, truth: list[Any], known: list[Any]) -> dict[str, str]:
-    """The estimator's scores, beside that of the best constant guess for the ``known`` labels."""
-    predicted = estimator.predict(samples).tolist()
-    if is_regressor(estimator):
-        guessed = root_mean_squared_error(truth, np.full(len(truth), np.mean(known)))
-        return {
-            "R2": f"{r2_score(truth, predicted):.3f}" if len(set(truth)) > 1 else "undefined",
-            "MAE": f"{mean_absolute_error(truth, predicted):.4g}",
-            "RMSE": f"{root_mean_squared_error(truth, predicted):.4g}",
-            "chance": f"{guessed:.4g} (RMSE of always the mean)",
-        }
-    predicted = [label_text(label) for label in predicted]
-    [(commonest, _)] = Counter(known).most_common(1)
-    macro_f1 = f1_score(truth, predicted, labels=sorted(set(truth)), average="macro")
+    scores = score(estimator.predict(data.samples).tolist(), truth, regression)
     return {
-        "accuracy": f"{np.mean(np.array(truth) == np.array(predicted)):.1%}",
-        "macro F1": f"{macro_f1:.1%}",
-        "chance": f"{truth.count(commonest) / len(truth):.1%} (always {commonest!r})",
+        f"test {data.noun}s": f"{len(truth):,}",
+        **describe([scores]),
+        "chance": chance([(truth, truth)], regression),
     }

@@ -2,13 +2,15 @@
 
 import os
 import tempfile
+import zipfile
 from argparse import Namespace
 from pathlib import Path
 
 from tann_pyg.cli.inputs import read_training_data
 from tann_pyg.cli.models import new_estimator
 from tann_pyg.cli.output import tell
-from tann_pyg.io.files import CONVERTERS, JSON_LINES, TABLES, extension
+from tann_pyg.io.files import JSON_LINES, TABLES, extension
+from tann_pyg.io.formats import FORMATS
 
 
 def run(args: Namespace) -> None:
@@ -30,7 +32,8 @@ def _check_output(output: str, data: str) -> None:
     if target.exists():
         if os.path.exists(data) and target.samefile(data):
             raise ValueError(f"{problem}: that is the data. Choose another name.")
-        if extension(target) in (*CONVERTERS, *TABLES, *JSON_LINES) or not target.is_file():
+        may_be_data = extension(target) in (*FORMATS, *TABLES, *JSON_LINES, ".txt")
+        if not target.is_file() or (may_be_data and not zipfile.is_zipfile(target)):
             raise ValueError(f"{problem}: it exists and is no model file. Choose another name.")
         if not os.access(target, os.W_OK):
             raise ValueError(f"{problem}: it is read-only.")

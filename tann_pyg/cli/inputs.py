@@ -1,19 +1,24 @@
-"""From the command's arguments to samples: programs, or a table's rows."""
+"""From the command's arguments to samples: neurotrees, or a table's rows."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sklearn.base import is_regressor
 
+from tann_pyg.cli.arguments import given
 from tann_pyg.cli.models import takes_tables
 from tann_pyg.cli.output import tell
-from tann_pyg.io import Table, read_folder, read_programs, read_table, read_table_for
-from tann_pyg.io.entries import count
+from tann_pyg.io import Table, read_programs, read_table_for
+from tann_pyg.io.entries import Omissions, Stored, count
 from tann_pyg.io.labels import label_text
 from tann_pyg.io.numerals import parse_numeral
+from tann_pyg.io.reader import Reader
+from tann_pyg.io.samples import read_stored_table
 
 _MANY_CLASSES = 20
+_AS_GIVEN = ("flow", "unfold", "height", "direction", "ordered", "target")
+_RENAMED = {"node_attr": "node_attrs", "edge_attr": "edge_attrs", "bracket_labels": "labels"}
 
 
 class Data(NamedTuple):
@@ -23,14 +28,25 @@ class Data(NamedTuple):
     noun: str
     for_fit: dict[str, Any]
     """What else the estimator's ``fit`` takes."""
+    stored: Stored = Stored((), None)
+    graphs: Sequence[Any] = ()
+    """For each tree, the graph that it was made from, or ``None``."""
 
 
-def read_training_data(args: Namespace) -> Data:
+def converter_options(args: Namespace) -> dict[str, Any]:
+    """The options of ``read_folder`` that the command line holds."""
+    names = given(args, [*_AS_GIVEN, *_RENAMED])
+    options = {_RENAMED.get(name, name): getattr(args, name) for name in names}
+    return options | {name[3:]: False for name in given(args, ["no_names", "no_attributes"])}
+
+
+def read_training_data(args: Namespace, keep_graphs: bool = False) -> Data:
     numeric = bool(args.regression)
     if args.label is None:
-        data = _programs(args, numeric, {"names": not args.no_names})
+        data = _trees(args, numeric, None, keep_graphs)
     else:
-        table = read_table(
+        omissions = Omissions(tell, "row")
+        table, stored = read_stored_table(
             args.data,
             args.label,
             header=not args.no_header,
@@ -38,9 +54,10 @@ def read_training_data(args: Namespace) -> Data:
             ignore=args.ignore or (),
             text=args.text or (),
             encoding=args.encoding,
-            report=tell,
+            omissions=omissions,
         )
-        data = Data(table.rows, table.labels, "row", {"layout": table.layout})
+        omissions.summarize(len(table.rows), stacklevel=1)
+        data = Data(table.rows, table.labels, "row", {"layout": table.layout}, stored)
     _announce(args, data, numeric)
     if not numeric:
         _check_classes(args.data, data)
@@ -57,7 +74,7 @@ def read_test_data(args: Namespace, estimator: Any) -> Data:
         table = _table_for(args, estimator, args.data, label)
         data = Data(table.rows, table.labels, "row", {})
     else:
-        data = _programs(args, numeric, estimator.converter_["options"])
+        data = _trees(args, numeric, estimator.converter_, keep_graphs=False)
     _announce(args, data, numeric)
     return data
 
@@ -65,19 +82,27 @@ def read_test_data(args: Namespace, estimator: Any) -> Data:
 def read_new_samples(args: Namespace, estimator: Any) -> Iterator[tuple[str, Any]]:
     """The name and the input of each sample at PATH."""
     if not takes_tables(estimator):
-        options = estimator.converter_["options"]
-        yield from read_programs(*args.paths, encoding=args.encoding, report=tell, **options)
+        yield from read_programs(
+            *args.paths,
+            encoding=args.encoding,
+            report=tell,
+            language=args.language,
+            formats=args.format,
+            converter=estimator.converter_,
+        )
         return
     tables = [_table_for(args, estimator, path, None) for path in args.paths]
     for path, table in zip(args.paths, tables, strict=True):
         yield from zip((f"{path}:{line}" for line in table.lines), table.rows, strict=True)
 
 
-def _programs(args: Namespace, numeric: bool, options: dict[str, Any]) -> Data:
-    trees, labels = read_folder(
-        args.data, numeric=numeric, encoding=args.encoding, report=tell, **options
-    )
-    return Data(trees, labels if numeric else list(map(label_text, labels)), "program", {})
+def _trees(args: Namespace, numeric: bool, converter: Any, keep_graphs: bool) -> Data:
+    options = converter_options(args)
+    reader = Reader(args.encoding, tell, args.language, args.format, converter, options)
+    trees, labels, graphs, stored, noun = reader.labelled(args.data, numeric, keep_graphs)
+    reader.omissions.summarize(len(trees), stacklevel=1)
+    labels = labels if numeric else list(map(label_text, labels))
+    return Data(trees, labels, noun, {}, stored, graphs)
 
 
 def _table_for(args: Namespace, estimator: Any, path: str, label: str | None) -> Table:

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-from tann_pyg.cli.arguments import FOR_TABLES, given
+from tann_pyg.cli.arguments import FOR_FILES, FOR_TABLES, flag, given
 from tann_pyg.estimators import (
     NeuroTreeClassifier,
     NeuroTreeRegressor,
@@ -11,12 +11,13 @@ from tann_pyg.estimators import (
     TableRegressor,
     load,
 )
+from tann_pyg.io.formats import KINDS, TU
 
 _PARAMETERS = ("epochs", "hidden_channels", "cell", "depth", "combine")
 
 
 def new_estimator(args: Namespace, regression: bool) -> Any:
-    """For a table if there is a ``--label``, and otherwise for programs."""
+    """For a table if there is a ``--label``, and otherwise for neurotrees."""
     chosen = {name: getattr(args, name) for name in given(args, _PARAMETERS)}
     kinds = (NeuroTreeClassifier, NeuroTreeRegressor), (TableClassifier, TableRegressor)
     kind = kinds[bool(given(args, ["label"]))][bool(regression)]
@@ -27,16 +28,20 @@ def load_estimator(args: Namespace) -> Any:
     """A saved estimator whose input the command can make."""
     estimator = load(args.model)
     if takes_tables(estimator):
+        for name in given(args, FOR_FILES):
+            raise ValueError(f"{flag(name)} is not for tables, but {args.model} was fitted on one.")
         return estimator
     converter = getattr(estimator, "converter_", None)
-    if converter is None or converter["name"] != "from_python":
+    nouns = {kind.converter: kind.noun for kind in KINDS.values()} | {TU: "graph"}
+    if converter is None or not nouns.keys() >= set(names := converter["name"].split("+")):
         raise ValueError(
-            f"{args.model} was not fitted on trees from from_python, nor on a table's rows, so the "
-            "command cannot make its input. Use it from Python, through tann_pyg.load."
+            f"{args.model} was not fitted on trees from from_python or another built-in converter, "
+            "nor on a table's rows, so the command cannot make its input. Use it from Python, "
+            "through tann_pyg.load."
         )
     for name in given(args, FOR_TABLES):
         raise ValueError(
-            f"--{name.replace('_', '-')} is for tables, but {args.model} was fitted on programs."
+            f"{flag(name)} is for tables, but {args.model} was fitted on {nouns[names[0]]}s."
         )
     return estimator
 

@@ -16,6 +16,11 @@ def tell(message: str) -> None:
     print(_escape(message), file=sys.stderr)
 
 
+def print_line(line: str) -> None:
+    """Print a result at once, also into a pipe."""
+    print(_escape(line), flush=True)
+
+
 def print_rows(rows: Iterable[Sequence[str]]) -> None:
     """Print tab-separated rows, in which a spreadsheet finds no formula."""
     writer = csv.writer(sys.stdout, delimiter="\t", lineterminator="\n")

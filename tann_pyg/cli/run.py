@@ -44,6 +44,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename is not None:
         return f"{error.filename}: {error.strerror}"
-    if isinstance(error, OSError | ValueError):
+    if isinstance(error, OSError | ValueError | ImportError):
         return str(error)
     return f"{type(error).__name__}: {error} (PYTHONDEVMODE=1 shows the traceback)"

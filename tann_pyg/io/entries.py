@@ -1,8 +1,8 @@
-"""What the readers share: programs found but not yet parsed, and the count of those left out."""
+"""What the readers share: samples found but not yet parsed, and the count of those left out."""
 
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,13 +17,25 @@ class Entry(NamedTuple):
     label: Label | None
     place: str
     """Where the label is written."""
+    format: str | None = None
+    position: int = 0
+    """Among the stored records, rows or files, also those that are left out."""
+    is_repeat: bool = False
+
+
+class Stored(NamedTuple):
+    """How the samples that were read lie among those on disk."""
+
+    positions: Sequence[int]
+    size: int | None
+    """``None`` if a file of an unknown number of samples was left out."""
 
 
 class Omissions:
     """Keeps count of what a reader leaves out, and tells ``report``, or else warns at the end."""
 
     def __init__(self, report: Report | None, noun: str = "program") -> None:
-        self._noun = noun
+        self.noun = noun
         self._unreported: list[str] = []
         self._other_types = Counter[str]()
         self.report = self._unreported.append if report is None else report
@@ -38,7 +50,7 @@ class Omissions:
 
     def summarize(self, read: int, stacklevel: int) -> None:
         if left_out := len(self.causes):
-            self.report(f"Left out {left_out:,} of {count(left_out + read, self._noun)}.")
+            self.report(f"Left out {left_out:,} of {count(left_out + read, self.noun)}.")
         if self._other_types:
             kinds = [f"{kind}: {number:,}" for kind, number in self._other_types.most_common(5)]
             kinds += ["..."] * (len(self._other_types) > len(kinds))

@@ -1,14 +1,11 @@
 """Files: their kinds, their text, and those below a folder."""
 
-from collections.abc import Callable
 from pathlib import Path
 
-from tann_pyg.convert import from_python
-from tann_pyg.data import NeuroTree
 from tann_pyg.data.archive import FilePath
 from tann_pyg.io.entries import Omissions
 
-CONVERTERS: dict[str, Callable[..., NeuroTree]] = {".py": from_python, ".pyw": from_python}
+PYTHON = (".py", ".pyw")
 TABLES = (".csv", ".tsv")
 JSON_LINES = (".jsonl", ".ndjson", ".json")
 
@@ -21,7 +18,11 @@ def extension(path: Path) -> str:
 
 
 def is_program(name: str) -> bool:
-    return name.lower().endswith(tuple(CONVERTERS))
+    return name.lower().endswith(PYTHON)
+
+
+def is_hidden(path: Path) -> bool:
+    return path.name.startswith(_HIDDEN) or path.name in _CLUTTER
 
 
 def existing(path: FilePath) -> Path:
@@ -53,7 +54,7 @@ def walk(root: Path, omissions: Omissions) -> list[Path]:
         folder, above = pending.pop()
         try:
             for path in sorted(folder.iterdir()):
-                if path.name.startswith(_HIDDEN) or path.name in _CLUTTER:
+                if is_hidden(path):
                     continue
                 if not path.is_dir():
                     files.append(path)

@@ -3,11 +3,14 @@
 import io
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tann_pyg.io.entries import Entry
+from tann_pyg.convert.python import from_python
+from tann_pyg.io.entries import Entry, Omissions
 from tann_pyg.io.files import read_text
+from tann_pyg.io.formats import checked_format, format_named
 
 _FORM = 'Each line must be one object, such as {"source": "x = 1", "label": "a"}.'
 
@@ -31,7 +34,20 @@ def jsonl_records(path: Path, text: str, form: str) -> Iterator[tuple[int, dict[
         yield number, record
 
 
-def jsonl_entries(path: Path, encoding: str, labelled: bool) -> Iterator[Entry]:
+def holds_records(path: Path, encoding: str) -> bool:
+    """Whether the first line is a record with a ``source``, as no ``package.json`` has."""
+    try:
+        _, record = next(jsonl_records(path, read_text(path, encoding), _FORM))
+    except (ValueError, StopIteration):
+        return path.suffix.lower() != ".json"
+    return any(key.strip().lower() == "source" and type(record[key]) is str for key in record)
+
+
+def jsonl_entries(
+    path: Path, encoding: str, labelled: bool, language: str | None, omissions: Omissions
+) -> Iterator[Entry]:
+    """``language`` is that of records that name none: Python if ``None``, an error if empty."""
+    formats = {"": "python" if language is None else language}
     for number, record in jsonl_records(path, read_text(path, encoding), _FORM):
         place = f"{path}:{number}"
         fields = {key.strip().lower(): value for key, value in record.items()} | record
@@ -48,5 +64,20 @@ def jsonl_entries(path: Path, encoding: str, labelled: bool) -> Iterator[Entry]:
             raise ValueError(
                 f"{place}: 'label' must be one string or number, not {json.dumps(label):.40}."
             )
+        named = str(fields.get("language") or "").strip()
+        if named not in formats:
+            formats[named] = _format(named, source, formats[""], place, omissions)
+        if not formats[named]:
+            raise ValueError(f"{place}: this record has no 'language'. Pass --language.")
         # A record made from a file that was read as plain UTF-8 keeps that file's mark.
-        yield Entry(place, source.removeprefix("\ufeff"), label, place)
+        yield Entry(place, source.removeprefix("\ufeff"), label, place, formats[named])
+
+
+def _format(named: str, source: str, default: str, place: str, omissions: Omissions) -> str:
+    """In a file of Python, the key may well be about something else, such as the comments."""
+    if format_named(named) is None and default == "python":
+        with suppress(SyntaxError):
+            from_python(source)
+            omissions.report(f"{place}: the unknown language {named!r:.40} is read as Python.")
+            return default
+    return checked_format(named, f"{place}: ")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tann_pyg.data.archive import FilePath
-from tann_pyg.io.entries import Entry, Omissions, Report, count
+from tann_pyg.io.entries import Entry, Omissions, Report, Stored, count
 from tann_pyg.io.files import JSON_LINES, TABLES, existing, extension, is_program, read_text
 from tann_pyg.io.grid import Grid, headed_grid, json_grid, numbered_grid
 from tann_pyg.io.labels import as_classes, as_numbers
@@ -70,8 +70,27 @@ def read_table(
     Raises:
         ValueError: If a column is missing, a row is malformed or a number is unclear.
     """
-    omissions, label = Omissions(report, "row"), str(label)
+    omissions = Omissions(report, "row")
+    table, _ = read_stored_table(
+        path, str(label), header, numeric, ignore, text, encoding, omissions
+    )
+    omissions.summarize(len(table.rows), stacklevel=2)
+    return table
+
+
+def read_stored_table(
+    path: FilePath,
+    label: str,
+    header: bool,
+    numeric: bool,
+    ignore: Sequence[str | int],
+    text: Sequence[str | int],
+    encoding: str,
+    omissions: Omissions,
+) -> tuple[Table, Stored]:
+    """What ``read_table`` gives, and where its rows lie among all those below the header."""
     grid = _read_grid(path, encoding, header, [label], label, None, omissions)
+    positions = {line: position for position, (line, _) in enumerate(grid.rows)}
     target = grid.find(label)
     unused = {target, *(grid.find(str(name)) for name in ignore)}
     as_text = {grid.find(str(name)) for name in text}
@@ -99,9 +118,10 @@ def read_table(
     if not kinds:
         raise ValueError(f"{path} has no column to learn from beside the label {label!r}.")
     rows = _records(grid, {grid.names[at]: (at, kind) for at, kind in kinds.items()})
-    omissions.summarize(len(rows), stacklevel=2)
     layout = Layout(grid.names, grid.names[target], header, grid.separator)
-    return Table(rows, labels, [line for line, _ in grid.rows], layout)
+    lines = [line for line, _ in grid.rows]
+    stored = Stored([positions[line] for line in lines], len(positions))
+    return Table(rows, labels, lines, layout), stored
 
 
 def read_table_for(

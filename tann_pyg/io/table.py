@@ -4,12 +4,13 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from tann_pyg.io.entries import Entry
 from tann_pyg.io.files import is_program, read_text
+from tann_pyg.io.formats import FORMATS, format_of
 from tann_pyg.io.rows import SEPARATORS, Row, read_rows, too_many_cells
 
 # In order of preference, where a header has several.
@@ -24,31 +25,47 @@ class _Columns(NamedTuple):
     first_row: int
 
 
-def table_entries(table: Path, encoding: str) -> list[Entry] | None:
-    """The files that a table lists, in its order; ``None`` if the table is about something else."""
+def table_entries(table: Path, encoding: str, beside_python: bool = False) -> list[Entry] | None:
+    """The files that a table lists, in its order; ``None`` if the table is about something else.
+
+    ``beside_python`` says that Python programs have labels already. A table of other files then
+    needs a header to take their place.
+    """
     text = read_text(table, encoding)
     if not text.strip():
         raise ValueError(f"{table} is empty. Fill it with paths and labels, or remove it.")
     readings = {separator: read_rows(table, text, separator) for separator in SEPARATORS}
+    cells = {cell for rows in readings.values() for _, row in rows for cell in row}
+    files = set(filter(is_program, cells))
+    if files or not beside_python:
+        files |= {cell for cell in cells - files if _names_a_sample(table.parent, cell)}
     for find in (_named_columns, _two_columns):
         for separator, rows in readings.items():
-            if columns := find(table, rows):
+            if columns := find(table, rows, files.__contains__):
                 rows = read_rows(table, text, separator, strict=True)
                 if len(rows) == columns.first_row:
                     raise ValueError(f"{table} has a header, but no rows below it.")
                 return list(_entries(table, rows[columns.first_row :], columns))
-    if any(is_program(cell) for rows in readings.values() for _, row in rows for cell in row):
+    if files:
         raise ValueError(
-            f"{table} lists programs, but it is not clear which column holds their labels. "
+            f"{table} lists files, but it is not clear which column holds their labels. "
             "Give it a header with the columns 'path' and 'label'."
         )
     return None
 
 
-def _named_columns(table: Path, rows: list[Row]) -> _Columns | None:
+def _names_a_sample(folder: Path, cell: str) -> bool:
+    """The extension alone would also match a word such as Node.js."""
+    if os.path.splitext(cell)[1].lower() not in (*FORMATS, ".txt") or "\0" in cell:
+        return False
+    file = _locate(folder, cell.replace("\\", "/"))
+    return os.path.isfile(file) and format_of(file) is not None
+
+
+def _named_columns(table: Path, rows: list[Row], is_file: Callable[[str], bool]) -> _Columns | None:
     """The columns by their header, which may stand below a title."""
     for number, (line, row) in enumerate(rows):
-        if any(map(is_program, row)):
+        if any(map(is_file, row)):
             break
         names = [re.sub(r"[\W_]", "", cell.lower()) for cell in row]
         path = next((name for name in _PATH_NAMES if name in names), None)
@@ -61,14 +78,14 @@ def _named_columns(table: Path, rows: list[Row]) -> _Columns | None:
     return None
 
 
-def _two_columns(table: Path, rows: list[Row]) -> _Columns | None:
+def _two_columns(table: Path, rows: list[Row], is_file: Callable[[str], bool]) -> _Columns | None:
     """Paths and one other column need no names."""
-    listing = [number for number, (_, row) in enumerate(rows) if any(map(is_program, row))]
+    listing = [number for number, (_, row) in enumerate(rows) if any(map(is_file, row))]
     cells = [(at, cell) for number in listing for at, cell in enumerate(rows[number][1]) if cell]
     filled = {at for at, _ in cells}
     if len(filled) != 2:
         return None
-    [(path, _)] = Counter(at for at, cell in cells if is_program(cell)).most_common(1)
+    [(path, _)] = Counter(at for at, cell in cells if is_file(cell)).most_common(1)
     [label] = filled - {path}
     return _Columns(path, label, max(filled) + 1, listing[0])
 
@@ -97,8 +114,8 @@ def _entries(table: Path, rows: list[Row], columns: _Columns) -> Iterator[Entry]
                 f"{place}: {name} has the label {label!r} here, but {first_label!r} on line "
                 f"{first_line}. Keep one of the rows."
             )
-        if line == first_line:
-            yield Entry(str(file), file, label, place)
+        format = format_of(file, is_named=True)
+        yield Entry(str(file), file, label, place, format, is_repeat=line != first_line)
 
 
 def _locate(folder: Path, name: str) -> Path:

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tann_pyg import NeuroTreeDataset, NeuroTreeRegressor, from_python
-from tann_pyg.cli.holdout import count_repeats, hold_out
+from tann_pyg.cli.folds import Fold, hold_out
+from tann_pyg.cli.repeats import count_repeats, tree_keys
 
 
 def figures_of(result):
@@ -35,9 +36,9 @@ def test_the_seed_decides_the_split():
 
 
 def test_a_repeat_is_an_equal_tree_not_an_equal_text():
-    train = NeuroTreeDataset(["a - b", "f(c)"], from_python)
-    test = NeuroTreeDataset(["(a-b)  # again", "b - a", "c", "f(c)", "f(c)"], from_python)
-    assert count_repeats(test, train) == 3
+    sources = ["a - b", "f(c)", "(a-b)  # again", "b - a", "c", "f(c)", "f(c)"]
+    keys = tree_keys(NeuroTreeDataset(sources, from_python))
+    assert count_repeats(keys, Fold([0, 1], [2, 3, 4, 5, 6])) == 3
 
 
 def test_hold_out(run, data, quick):

@@ -1,0 +1,243 @@
+"""Reads any layout and format, for the public readers and for the command."""
+
+import gc
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tann_pyg.data import NeuroTree
+from tann_pyg.data.archive import FilePath
+from tann_pyg.data.tree import describe_converter
+from tann_pyg.io.entries import Entry, Omissions, Report, Stored
+from tann_pyg.io.files import existing
+from tann_pyg.io.formats import (
+    FORMATS,
+    TU,
+    check_options,
+    checked_format,
+    checked_formats,
+    formats_for,
+    noun_for,
+    options_for,
+)
+from tann_pyg.io.labels import as_classes, as_numbers
+from tann_pyg.io.layouts import LAYOUTS, Listing, Search, find_entries, list_records
+from tann_pyg.io.trees import SEVERAL, Converted, Converters, describe, root_label
+from tann_pyg.io.tu import TUFolder, find_tu
+from tann_pyg.transforms.to_neuro_tree import ToNeuroTree
+
+
+class Labelled(NamedTuple):
+    trees: list[NeuroTree]
+    labels: list[Any]
+    graphs: list[Any]
+    """For each tree, the PyG or networkx graph that it was made from, or ``None``."""
+    stored: Stored
+    noun: str
+
+
+class Reader:
+    """One reading of data. The arguments are those of ``read_folder``."""
+
+    def __init__(
+        self,
+        encoding: str,
+        report: Report | None,
+        language: str | None,
+        formats: str | Iterable[str] | None,
+        converter: Mapping[str, Any] | None,
+        options: Mapping[str, Any],
+    ) -> None:
+        self.omissions = Omissions(report)
+        self._given = set(options) | ({"language"} if language else set())
+        self._options, self._fitted = dict(options), None
+        self._formats_given = formats is not None
+        if converter is not None:
+            self._fitted = converter["name"].split("+")
+            self._options = converter["options"] | self._options
+            formats = formats_for(self._fitted) if formats is None else formats
+        language = None if language is None else checked_format(language)
+        self._search = Search(True, encoding, language, checked_formats(formats))
+
+    def labelled(
+        self, path: FilePath, numeric: bool, keep_graphs: bool = False, as_records: bool = False
+    ) -> Labelled:
+        with _no_collection():
+            if as_records:
+                found = list_records(existing(path), self._search, self.omissions)
+            elif isinstance(either := self._find(path, labelled=True), Listing):
+                found = either
+            else:
+                return self._labelled_tu(either, numeric, keep_graphs)
+            if found.is_treebank:
+                return self._treebank(found, numeric)
+            return self._labelled_files(path, found, numeric, keep_graphs)
+
+    def unlabelled(self, paths: Sequence[FilePath]) -> Iterator[Converted]:
+        found = [self._find(path, labelled=False) for path in paths]
+        converters = self._converters(found)
+        read = 0
+        for each in found:
+            parts: Iterable[Iterable[Converted]]
+            if isinstance(each, Listing):
+                parts = (converters.attempt(entry, self.omissions) for entry in each.entries)
+            else:
+                parts = [self._convert_tu(each)]
+            for part in parts:
+                for sample in part:
+                    read += 1
+                    yield sample
+        if not read:
+            raise ValueError(self._nothing_read(paths[0] if len(paths) == 1 else "these paths"))
+
+    def _find(self, path: FilePath, labelled: bool) -> Listing | TUFolder:
+        place = existing(path)
+        if (folder := find_tu(place, self._search.encoding)) is None:
+            return find_entries(place, self._search._replace(labelled=labelled), self.omissions)
+        if self._fitted is not None and TU not in self._fitted:
+            raise ValueError(
+                f"{path} is a TU folder, but the model was fitted on trees from "
+                f"{' and '.join(self._fitted)}."
+            )
+        if self._fitted is not None and "columns" not in self._options:
+            raise ValueError(
+                "The model was fitted on PyG graphs, and does not record which labels their "
+                f"columns stand for, so {path} cannot be read for it. Give it the graphs in Python."
+            )
+        return folder
+
+    def _converters(self, found: Sequence[Listing | TUFolder]) -> Converters:
+        """Also checks that each option applies to some of the data."""
+        entries = [entry for each in found if isinstance(each, Listing) for entry in each.entries]
+        folders = [each for each in found if isinstance(each, TUFolder)]
+        formats = sorted({str(entry.format) for entry in entries})
+        converters = Converters(formats, self._options, self._search.encoding)
+        unused = self._given & (converters.unused | {"language"})
+        if any(isinstance(entry.source, str) for entry in entries):
+            unused -= {"language"}
+        if folders:
+            unused -= {"columns", *self._for_graphs()}
+            unused -= {"attributes"} if any(map(TUFolder.has_attributes, folders)) else set()
+            unused |= {"formats"} if self._formats_given and not entries else set()
+        if kinds := formats + ["TU format"] * bool(folders):
+            lacking = ", with no real attributes" * bool(folders and "attributes" in unused)
+            check_options(sorted(unused), f"in {', '.join(kinds)}{lacking}")
+        self.omissions.noun = "graph" if folders and not entries else noun_for(formats)
+        return converters
+
+    def _for_graphs(self) -> dict[str, Any]:
+        """A TU graph's attributes have no names that a user could choose among."""
+        named = self._given & {"node_attrs", "edge_attrs"}
+        options = options_for(ToNeuroTree, self._options)
+        return {name: v for name, v in options.items() if name not in named or v is None}
+
+    def _labelled_files(
+        self, path: FilePath, found: Listing, numeric: bool, keep_graphs: bool
+    ) -> Labelled:
+        converters = self._converters([found])
+        trees, labels, graphs, positions = [], [], [], list[int]()
+        extra, is_exact = 0, True  # the trees of a file count one by one
+        for entry, label in zip(found.entries, self._labels(found.entries, numeric), strict=True):
+            samples = converters.attempt(entry, self.omissions)
+            for number, (_, tree, graph) in enumerate(samples):
+                trees.append(tree)
+                labels.append(label)
+                graphs.append(graph if keep_graphs else None)
+                positions.append(entry.position + extra + number)
+            extra += max(len(samples) - 1, 0)
+            is_exact &= bool(samples) or entry.format not in SEVERAL
+        if not trees:
+            hint = "" if found.entries else f" {LAYOUTS}"
+            raise ValueError(self._nothing_read(path) + hint + self._language_hint(found))
+        if len(trees) < len(self.omissions.causes) and (hint := self._language_hint(found)):
+            self.omissions.report(hint.strip())
+        stored = Stored(positions, found.size + extra if is_exact or not extra else None)
+        return Labelled(trees, labels, graphs, stored, self.omissions.noun)
+
+    def _treebank(self, found: Listing, numeric: bool) -> Labelled:
+        [file] = found.entries
+        if self._options.setdefault("labels", "target") != "target":
+            raise ValueError(
+                f"The classes of {file.name} are its roots' labels, so its labels cannot be input "
+                "as well. For that, put the trees into a folder for each class."
+            )
+        try:
+            samples = self._converters([found]).convert(file)
+        except SyntaxError as error:
+            raise ValueError(describe(file, error)) from None
+        entries = []
+        for position, (name, tree, _) in enumerate(samples):
+            if (label := root_label(tree)) is None:
+                self.omissions.leave_out(f"{name}: its root has no label")
+            else:
+                entries.append(Entry(name, "", label, name, position=position))
+        if not entries:
+            raise ValueError(self._nothing_read(file.name))
+        stored = Stored([entry.position for entry in entries], len(samples))
+        trees = [samples[position][1] for position in stored.positions]
+        return Labelled(trees, self._labels(entries, numeric), [None] * len(trees), stored, "tree")
+
+    def _labelled_tu(self, folder: TUFolder, numeric: bool, keep_graphs: bool) -> Labelled:
+        self._converters([folder])
+        labels = folder.targets() if numeric else None
+        labels = labels or self._labels(folder.labels(), numeric)
+        _, trees, graphs = map(list, zip(*self._convert_tu(folder), strict=True))
+        stored = Stored(range(len(trees)), len(trees))
+        return Labelled(
+            trees, labels, graphs if keep_graphs else [None] * len(trees), stored, "graph"
+        )
+
+    def _convert_tu(self, folder: TUFolder) -> Iterator[Converted]:
+        """The trees record what their columns stand for, so that a model refuses other ones."""
+        transform, report = ToNeuroTree(**self._for_graphs()), self.omissions.report
+        attributes, columns = self._options.get("attributes", True), self._options.get("columns")
+        graphs, columns = folder.graphs(attributes, columns, report)
+        if self._fitted is None and not self._options.get("direction"):
+            folder.point_out_direction(graphs, report)
+        record = ""
+        for name, graph in zip(folder.names(), graphs, strict=True):
+            try:
+                tree = transform(graph)
+            except ValueError as error:
+                raise ValueError(f"{name} (the graph of this number): {error}") from None
+            record = record or describe_converter(
+                TU, **json.loads(tree.converter)["options"], columns=columns
+            )
+            tree.converter = record
+            yield name, tree, graph
+
+    def _labels(self, entries: list[Entry], numeric: bool) -> list[Any]:
+        return as_numbers(entries) if numeric else as_classes(entries, self.omissions)
+
+    def _language_hint(self, found: Listing) -> str:
+        is_default = self._search.language is None and any(
+            isinstance(entry.source, str) and entry.format == "python" for entry in found.entries
+        )
+        return " If they are not Python, pass --language (language= in Python)." * is_default
+
+    def _nothing_read(self, path: FilePath | Path) -> str:
+        if causes := self.omissions.causes:
+            return (
+                f"No {self.omissions.noun} in {path} could be used: {len(causes):,} left out, the "
+                f"first being {causes[0].removesuffix('.')}."
+            )
+        if self._fitted == [TU]:
+            return f"The model was fitted on a TU folder, but there is none at {path}."
+        if (wanted := self._search.formats) is None:
+            return f"Found no programs (.py, .c, .java, ...), documents, trees or graphs in {path}."
+        suffixes = ", ".join(suffix for suffix, name in FORMATS.items() if name in wanted)
+        return f"Found no {noun_for(wanted)}s ({suffixes}) in {path}."
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """The collector would go through all the trees again and again, and find no garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
