@@ -7,7 +7,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tann_pyg.convert import from_python
+    from tann_pyg.convert import (
+        from_brackets,
+        from_json,
+        from_networkx,
+        from_newick,
+        from_python,
+        from_source,
+        to_networkx,
+    )
     from tann_pyg.data import NeuroNode, NeuroTree, NeuroTreeDataset, NeuroTreeLoader
     from tann_pyg.estimators import (
         NeuroTreeClassifier,
@@ -28,8 +36,14 @@ __all__ = [
     "NeuroTreeRegressor",
     "TANNClassifier",
     "TANNRegressor",
+    "from_brackets",
+    "from_json",
+    "from_networkx",
+    "from_newick",
     "from_python",
+    "from_source",
     "load",
+    "to_networkx",
 ]
 
 # In the order of their dependencies, so that a name costs no import that it does not need.

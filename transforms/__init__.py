@@ -1,6 +1,7 @@
-"""PyG transforms: merging equal subtrees, and routing through a trie."""
+"""PyG transforms: graphs as neurotrees, merging equal subtrees, and routing through a trie."""
 
 from tann_pyg.transforms.merge_subtrees import MergeSubtrees
+from tann_pyg.transforms.to_neuro_tree import ToNeuroTree
 from tann_pyg.transforms.trie_router import TrieRouter
 
-__all__ = ["MergeSubtrees", "TrieRouter"]
+__all__ = ["MergeSubtrees", "ToNeuroTree", "TrieRouter"]

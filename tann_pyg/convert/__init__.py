@@ -1,5 +1,23 @@
 """Converters that make neurotrees. None needs fitted state."""
 
+from tann_pyg.convert.brackets import from_brackets, iter_brackets
+from tann_pyg.convert.building import FormatError
+from tann_pyg.convert.export import to_networkx
+from tann_pyg.convert.json import from_json
+from tann_pyg.convert.networkx import from_networkx
+from tann_pyg.convert.newick import from_newick, iter_newick
 from tann_pyg.convert.python import from_python
+from tann_pyg.convert.source import from_source
 
-__all__ = ["from_python"]
+__all__ = [
+    "FormatError",
+    "from_brackets",
+    "from_json",
+    "from_networkx",
+    "from_newick",
+    "from_python",
+    "from_source",
+    "iter_brackets",
+    "iter_newick",
+    "to_networkx",
+]
