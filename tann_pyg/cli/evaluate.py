@@ -18,7 +18,6 @@ from tann_pyg.cli.output import print_figures, print_line, tell
 from tann_pyg.cli.repeats import count_repeats, graph_keys, tree_keys
 from tann_pyg.cli.scores import Scores, chance, describe, score
 from tann_pyg.cli.workers import Job, default_workers, run_jobs
-from tann_pyg.data import NeuroTreeDataset
 from tann_pyg.io.entries import count
 from tann_pyg.io.labels import label_text
 
@@ -99,8 +98,7 @@ def _prepare(args: Namespace, data: Data, is_table: bool) -> tuple[Any, list[Has
         for at, (tree, graph) in enumerate(zip(data.samples, data.graphs, strict=True))
         if args.gin or graph is not None
     }
-    trees = NeuroTreeDataset(data.samples)
-    data.samples.clear()
+    trees = data.take_dataset()
     were_graphs = [at for at, graph in enumerate(data.graphs) if graph is not None]
     keys = dict(enumerate(tree_keys(trees))) if len(were_graphs) < len(trees) else {}
     keys.update(zip(were_graphs, graph_keys([plain[at] for at in were_graphs]), strict=True))

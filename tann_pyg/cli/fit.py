@@ -7,7 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from tann_pyg.cli.inputs import read_training_data
-from tann_pyg.cli.models import new_estimator
+from tann_pyg.cli.models import new_estimator, takes_tables
 from tann_pyg.cli.output import tell
 from tann_pyg.io.files import JSON_LINES, TABLES, extension
 from tann_pyg.io.formats import FORMATS
@@ -17,7 +17,8 @@ def run(args: Namespace) -> None:
     _check_output(args.output, args.data)
     estimator = new_estimator(args, args.regression)
     data = read_training_data(args)
-    estimator.fit(data.samples, data.labels, **data.for_fit)
+    samples = data.samples if takes_tables(estimator) else data.take_dataset()
+    estimator.fit(samples, data.labels, **data.for_fit)
     estimator.save(args.output)
     if not args.quiet:
         tell(f"Saved the model to {args.output}.")

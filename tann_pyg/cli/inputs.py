@@ -9,6 +9,7 @@ from sklearn.base import is_regressor
 from tann_pyg.cli.arguments import given
 from tann_pyg.cli.models import takes_tables
 from tann_pyg.cli.output import tell
+from tann_pyg.data import NeuroTreeDataset
 from tann_pyg.io import Table, read_programs, read_table_for
 from tann_pyg.io.entries import Omissions, Stored, count
 from tann_pyg.io.labels import label_text
@@ -31,6 +32,12 @@ class Data(NamedTuple):
     stored: Stored = Stored((), None)
     graphs: Sequence[Any] = ()
     """For each tree, the graph that it was made from, or ``None``."""
+
+    def take_dataset(self) -> NeuroTreeDataset:
+        """The trees as one data set. The list is emptied, or they would be in memory twice."""
+        dataset = NeuroTreeDataset(self.samples)
+        self.samples.clear()
+        return dataset
 
 
 def converter_options(args: Namespace) -> dict[str, Any]:

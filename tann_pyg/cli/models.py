@@ -35,7 +35,7 @@ def load_estimator(args: Namespace) -> Any:
     nouns = {kind.converter: kind.noun for kind in KINDS.values()} | {TU: "graph"}
     if converter is None or not nouns.keys() >= set(names := converter["name"].split("+")):
         raise ValueError(
-            f"{args.model} was not fitted on trees from from_python or another built-in converter, "
+            f"{args.model} was not fitted on trees from from_python or another converter of files, "
             "nor on a table's rows, so the command cannot make its input. Use it from Python, "
             "through tann_pyg.load."
         )

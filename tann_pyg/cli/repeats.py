@@ -87,7 +87,7 @@ def _refine(graph: Graph) -> tuple[Array, bool]:
 
 def _are_isomorphic(*pair: tuple[Graph, Array]) -> bool:
     # Symmetric vertices are often interchangeable, so pairing them off as they come may do.
-    if np.array_equal(*(_edges_by_colour(*each) for each in pair)):
+    if np.array_equal(_edges_by_colour(*pair[0]), _edges_by_colour(*pair[1])):
         return True
     first, second = (nx.DiGraph() for _ in pair)
     for made, (graph, colours) in zip((first, second), pair, strict=True):

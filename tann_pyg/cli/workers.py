@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import psutil  # type: ignore[import-untyped]
-from joblib import Parallel, cpu_count, delayed, parallel_config  # type: ignore[import-untyped]
+from joblib import Parallel, cpu_count, delayed, parallel_config
 from sklearn.base import clone
 
 from tann_pyg.cli.folds import Fold

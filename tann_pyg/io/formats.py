@@ -44,8 +44,8 @@ FORMATS = {
     **dict.fromkeys((".tre", ".tree", ".trees"), "newick"),
     **{f".{name}": name for name in ("graphml", "gml", "gexf")},
 }
-TU = "ToNeuroTree"
-"""The converter of a TU folder."""
+TU = "read_folder"
+"""What the trees of a TU folder record: only the reader knows what their columns stand for."""
 
 _AMBIGUOUS = (".txt", ".tre", ".tree", ".trees")
 _BRACKETS = re.compile(rb"(\(\s*){1,2}[^\s(),:;]+(\s+[^\s,:)]|\()")

@@ -1,7 +1,6 @@
 """Reads any layout and format, for the public readers and for the command."""
 
 import gc
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Any, NamedTuple
 
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.archive import FilePath
-from tann_pyg.data.tree import describe_converter
 from tann_pyg.io.entries import Entry, Omissions, Report, Stored
 from tann_pyg.io.files import existing
 from tann_pyg.io.formats import (
@@ -24,7 +22,7 @@ from tann_pyg.io.formats import (
 )
 from tann_pyg.io.labels import as_classes, as_numbers
 from tann_pyg.io.layouts import LAYOUTS, Listing, Search, find_entries, list_records
-from tann_pyg.io.trees import SEVERAL, Converted, Converters, describe, root_label
+from tann_pyg.io.trees import SEVERAL, Converted, Converters, describe, recording, root_label
 from tann_pyg.io.tu import TUFolder, find_tu
 from tann_pyg.transforms.to_neuro_tree import ToNeuroTree
 
@@ -101,11 +99,6 @@ class Reader:
                 f"{path} is a TU folder, but the model was fitted on trees from "
                 f"{' and '.join(self._fitted)}."
             )
-        if self._fitted is not None and "columns" not in self._options:
-            raise ValueError(
-                "The model was fitted on PyG graphs, and does not record which labels their "
-                f"columns stand for, so {path} cannot be read for it. Give it the graphs in Python."
-            )
         return folder
 
     def _converters(self, found: Sequence[Listing | TUFolder]) -> Converters:
@@ -113,7 +106,7 @@ class Reader:
         entries = [entry for each in found if isinstance(each, Listing) for entry in each.entries]
         folders = [each for each in found if isinstance(each, TUFolder)]
         formats = sorted({str(entry.format) for entry in entries})
-        converters = Converters(formats, self._options, self._search.encoding)
+        converters = Converters(formats, self._options, self._search.encoding, self._fitted is None)
         unused = self._given & (converters.unused | {"language"})
         if any(isinstance(entry.source, str) for entry in entries):
             unused -= {"language"}
@@ -181,8 +174,9 @@ class Reader:
 
     def _labelled_tu(self, folder: TUFolder, numeric: bool, keep_graphs: bool) -> Labelled:
         self._converters([folder])
-        labels = folder.targets() if numeric else None
-        labels = labels or self._labels(folder.labels(), numeric)
+        labels = (
+            (folder.targets() or list(map(float, folder.labels()))) if numeric else folder.labels()
+        )
         _, trees, graphs = map(list, zip(*self._convert_tu(folder), strict=True))
         stored = Stored(range(len(trees)), len(trees))
         return Labelled(
@@ -202,9 +196,7 @@ class Reader:
                 tree = transform(graph)
             except ValueError as error:
                 raise ValueError(f"{name} (the graph of this number): {error}") from None
-            record = record or describe_converter(
-                TU, **json.loads(tree.converter)["options"], columns=columns
-            )
+            record = record or recording(tree, TU, columns=columns)
             tree.converter = record
             yield name, tree, graph
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from tann_pyg.io.entries import Entry
-from tann_pyg.io.formats import KINDS, formats_for
+from tann_pyg.io.formats import KINDS, Kind, formats_for
 
 _PYTHON, _JSON = KINDS["python"], KINDS["json"]
 
@@ -15,7 +15,7 @@ def choose_formats(entries: Iterable[Entry]) -> frozenset[str]:
     A kind that can tell labels apart comes first; then Python, any kind but JSON, and the count.
     JSON beside programs is their settings or their metadata, however much of it there is.
     """
-    sizes: Counter = Counter()
+    sizes = Counter[Kind]()
     labels = defaultdict(set)
     for entry in entries:
         if entry.format is not None:
@@ -24,10 +24,10 @@ def choose_formats(entries: Iterable[Entry]) -> frozenset[str]:
     if not sizes:
         return frozenset()
 
-    def is_spread(kind: object) -> bool:
+    def is_spread(kind: Kind) -> bool:
         return len(labels[kind]) > 1 or labels[kind] == {None}
 
-    def rank(kind: object) -> tuple[bool, bool, int, bool]:
+    def rank(kind: Kind) -> tuple[bool, bool, int, bool]:
         spread = is_spread(kind)
         return spread and kind == _PYTHON, spread and kind != _JSON, sizes[kind], kind == _PYTHON
 

@@ -1,10 +1,13 @@
 """From the samples that were found to their neurotrees."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from tann_pyg.convert.json import from_json
 from tann_pyg.data import NeuroTree
+from tann_pyg.data.tree import describe_converter
 from tann_pyg.io.entries import Entry, Omissions
 from tann_pyg.io.files import read_text
 from tann_pyg.io.formats import KINDS, options_for
@@ -18,9 +21,15 @@ Converted = tuple[str, NeuroTree, Any]
 
 
 class Converters:
-    """Gives each entry to its format's converter, with the options that this one takes."""
+    """Gives each entry to its format's converter, with the options that this one takes.
 
-    def __init__(self, formats: Iterable[str], options: Mapping[str, Any], encoding: str) -> None:
+    Without ``needs_target`` a JSON document may lack the key ``target``, as a new one does.
+    """
+
+    def __init__(
+        self, formats: Iterable[str], options: Mapping[str, Any], encoding: str, needs_target: bool
+    ) -> None:
+        self._needs_target = needs_target
         self._options = {name: options_for(KINDS[name].function, options) for name in formats}
         self._encoding = encoding
         self.unused = set(options).difference(*self._options.values())
@@ -67,10 +76,28 @@ class Converters:
                 raise SyntaxError(f"it holds {len(trees) or 'no'} trees")
             yield from ((f"{name}:{at}" if len(trees) > 1 else name, t, None) for at, t in trees)
         elif format == "json":
-            yield name, kind.function(content, filename=name, **options), None
+            yield name, self._document(content, name, **options), None
         else:
             language = [format] * (format != "python")
             yield name, kind.function(content, *language, filename=name, **options), None
+
+    def _document(self, text: Any, name: str, target: Any = None, **options: Any) -> NeuroTree:
+        try:
+            tree = from_json(text, filename=name, target=target, **options)
+        except SyntaxError:
+            if target is None or self._needs_target:
+                raise
+            tree = from_json(text, filename=name, **options)
+            if isinstance(document := json.loads(text), dict) and target in document:
+                raise
+        if target is not None:  # so that a saved model has the key left out of new documents too
+            tree.converter = recording(tree, KINDS["json"].converter, target=target)
+        return tree
+
+
+def recording(tree: NeuroTree, name: str, **options: Any) -> str:
+    """A ``converter`` of this name, with the tree's options and more."""
+    return describe_converter(name, **json.loads(tree.converter)["options"] | options)
 
 
 def describe(entry: Entry, error: SyntaxError) -> str:

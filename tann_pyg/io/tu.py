@@ -6,7 +6,7 @@ second folder.
 
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -17,7 +17,7 @@ from torch_geometric.data import Data
 from torch_geometric.utils import coalesce, remove_self_loops
 
 from tann_pyg.data.arrays import Array, offsets, ranks, stable_order
-from tann_pyg.io.entries import Entry, Report, count
+from tann_pyg.io.entries import Report, count
 from tann_pyg.io.files import is_hidden, read_text
 
 Columns = dict[str, Any]
@@ -77,22 +77,15 @@ class TUFolder:
         table = self._table("graph_attributes", float, len(self), "graph")
         return (table[:, 0] if table.shape[1] == 1 else table).tolist()
 
-    def labels(self) -> list[Entry]:
+    def labels(self) -> list[Any]:
         if "graph_attributes" in self._parts and "graph_labels" not in self._parts:
             raise ValueError(
                 f"{self._parts['graph_attributes']} holds numbers to predict, and there is no "
                 f"{self._name('graph_labels')}. Pass --regression (numeric=True in Python)."
             )
         self._require("graph_labels", "each graph's label")
-        file, lines = self._parts["graph_labels"], list(self._lines("graph_labels"))
-        self._check_length("graph_labels", len(lines), len(self), "graph")
-        entries = []
-        for number, line in lines:
-            if re.search(r"[,;\t]", line):
-                raise ValueError(f"{file}:{number}: a graph needs one label, not {line!r:.40}.")
-            whole = re.fullmatch(r"([-+]?\d{1,18})(\.0*)?", line)
-            entries.append(Entry("", "", int(whole[1]) if whole else line, f"{file}:{number}"))
-        return entries
+        labels = self._table("graph_labels", float, len(self), "graph", width=1)[:, 0].tolist()
+        return [int(label) if label.is_integer() else label for label in labels]
 
     def graphs(
         self, attributes: bool, columns: Columns | None, report: Report
@@ -155,6 +148,8 @@ class TUFolder:
 
     def _read_edges(self) -> Array:
         edges, size = self._table("a", int, width=2).T - 1, len(self._graph)
+        if not edges.size:
+            raise ValueError(f"{self._parts['a']} is empty, but must list the graphs' edges.")
         indicator = self._parts["graph_indicator"].name
         outside = ((edges < 0) | (edges >= size)).any(axis=0)
         self._check("a", outside, f"{indicator} has the vertices 1 to {size:,}")
@@ -176,7 +171,7 @@ class TUFolder:
             wanted = {"attributes": numbers.shape[1], "labels": values}
         widths = {real: wanted["attributes"], labels: len(wanted["labels"])}
         for (part, width), table in zip(widths.items(), (numbers, codes), strict=True):
-            if size and table.shape[1] != width:
+            if table.shape[1] != width:
                 columns = count(width, "column")
                 self._require(part, f"{columns} on which the model was fitted")
                 raise ValueError(
@@ -198,7 +193,7 @@ class TUFolder:
             if not seen.all():
                 report(
                     f"{self._parts[labels]}: a label that the model does not know, such as "
-                    f"{column[~seen][0]}, counts as none ({count((~seen).sum(), noun)})."
+                    f"{column[~seen][0]}, counts as none ({count(int((~seen).sum()), noun)})."
                 )
         return (torch.from_numpy(features) if starts[-1] else None), wanted
 
@@ -206,15 +201,15 @@ class TUFolder:
         self, part: str, kind: type, rows: int | None = None, noun: str = "", width: int = 0
     ) -> Array:
         """A file's numbers, ``[rows, width]``."""
-        text = read_text(self._parts[part], self._encoding)
-        first = re.search(r"\S[^\r\n]*", text)
+        first = next(self._lines(part), None)
         table = np.empty((0, width))
         if first:
-            separator = next((each for each in ";\t," if each in first[0].strip()), None)
-            separator = "," if separator == "\t" and re.search(r",\s", first[0]) else separator
-            lines = filter(_is_filled, io.StringIO(text, newline=None))
+            # Beside a semicolon or a bare tab, a comma would be a decimal mark.
+            separator = next(
+                (each for each in ";\t," if each in first[1].replace(",\t", ",")), None
+            )
             try:
-                table = np.loadtxt(lines, delimiter=separator, comments=None, ndmin=2)
+                table = _numbers((line for _, line in self._lines(part)), separator)
             except ValueError:
                 self._blame(part, separator, width)
             if width and table.shape[1] != width:
@@ -229,9 +224,9 @@ class TUFolder:
 
     def _blame(self, part: str, separator: str | None, width: int) -> NoReturn:
         """NumPy's message has no line of the file, so look for it once reading has failed."""
-        for number, line in self._lines(part, strip=False):
+        for number, line in self._lines(part):
             try:
-                found = np.loadtxt([line], delimiter=separator, comments=None, ndmin=1).size
+                found = _numbers([line], separator).size
             except ValueError:
                 found = -1
             width = width or found
@@ -239,18 +234,18 @@ class TUFolder:
                 needed = f"be {count(width, 'number')}" if width > 0 else "hold numbers only"
                 raise ValueError(
                     f"{self._parts[part]}:{number}: each line must {needed}, not "
-                    f"{line.strip()!r:.60}. A TU file has no header, has commas between its "
+                    f"{line!r:.60}. A TU file has no header, has commas between its "
                     "numbers, and writes decimals with a point."
                 )
         raise ValueError(f"{self._parts[part]} is no table of numbers.")
 
-    def _lines(self, part: str, strip: bool = True) -> Iterator[tuple[int, str]]:
+    def _lines(self, part: str) -> Iterator[tuple[int, str]]:
         text = read_text(self._parts[part], self._encoding)
         for number, line in enumerate(io.StringIO(text, newline=None), 1):
-            if _is_filled(line):
-                yield number, line.strip() if strip else line
+            if line := line.rstrip(" \t\n,;"):
+                yield number, line
 
-    def _check(self, part: str, wrong: Array, cause: str) -> None:
+    def _check(self, part: str, wrong: Array | np.bool, cause: str) -> None:
         if wrong.any():
             number, line = list(self._lines(part))[int(wrong.argmax())]
             raise ValueError(f"{self._parts[part]}:{number}: {line!r:.60} cannot be: {cause}.")
@@ -273,5 +268,5 @@ class TUFolder:
         return f"{file.stem[: -len(other)]}{'A' if part == 'a' else part}.txt"
 
 
-def _is_filled(line: str) -> bool:
-    return bool(line.strip(" \t\n,;"))
+def _numbers(lines: Iterable[str], separator: str | None) -> Array:
+    return np.loadtxt(lines, delimiter=separator, comments=None, quotechar='"', ndmin=2)

@@ -1,0 +1,185 @@
+import json
+
+import networkx as nx
+import pytest
+
+from tann_pyg.cli.repeats import tree_keys
+from tann_pyg.convert.networkx import from_networkx
+from tann_pyg.convert.source import from_source
+from tann_pyg.data import NeuroTreeDataset
+from tann_pyg.io import read_folder, read_programs
+
+C = "int f(int a) { return a; }"
+WRITERS = {"graphml": nx.generate_graphml, "gml": nx.generate_gml, "gexf": nx.generate_gexf}
+
+
+def found(path, **options):
+    """Each sample's converter and label, and the report."""
+    lines = []
+    trees, labels = read_folder(path, report=lines.append, **options)
+    names = [json.loads(tree.converter)["name"].removeprefix("from_") for tree in trees]
+    return list(zip(names, labels, strict=True)), lines
+
+
+def are_equal(*trees):
+    return len(set(tree_keys(NeuroTreeDataset(trees)))) == 1
+
+
+def records(*rows):
+    return "\n".join(json.dumps({"label": "x", **row}) for row in rows)
+
+
+def test_a_mixed_folder(write):
+    files = {
+        "a.py": "a",
+        "b.C": C,
+        "c.nwk": "(a,b);",
+        "d.mrg": "(S a)",
+        "e.gml": "graph [node [id 0]]",
+    }
+    folder = write({f"{label}/{name}": text for label in "xy" for name, text in files.items()})
+    samples, [line] = found(folder)
+    kinds = ["python", "source", "newick", "brackets", "networkx"]
+    assert samples == [(kind, label) for label in "xy" for kind in kinds]
+    assert "reading 8 files in brackets, c, gml, newick" in line
+    assert found(folder, formats="all") == (samples, [])
+    assert found(folder, formats=["c"])[0] == [("source", "x"), ("source", "y")]
+
+
+@pytest.mark.parametrize(
+    "strays",
+    [
+        ["package.json", "x/package.json"],
+        ["x/0.json", "x/1.json", "y/0.json", "y/1.json", "y/2.json"],
+        ["x/fast.c", "static/app.js"],
+        [f"node_modules/{number}/index.js" for number in range(9)],
+        ["plan_a.txt", "notes.mrg"],
+    ],
+)
+def test_strays_add_nothing_to_python_programs(write, strays):
+    programs = {f"{label}/{number}.py": "a" for label in "xy" for number in range(2)}
+    samples, lines = found(write(programs | dict.fromkeys(strays, "{}")))
+    assert samples == [("python", label) for label in "xxyy"]
+    assert lines[-1].startswith(f"Passed over {len(strays)} files")
+
+
+def test_a_script_among_documents_and_settings_among_programs_are_strays(write):
+    documents = {f"j/{label}/{number}.json": "[1]" for label in "xy" for number in range(2)}
+    folder = write(documents | {"j/tools/get.py": "a", "j/get.py": "a"})
+    assert found(folder / "j")[0] == [("json", label) for label in "xxyy"]
+    write({"c/x/a.c": C, "c/y/a.cpp": C, "c/package.json": '{"name": "c"}', "c/x/a.json": "1"})
+    assert found(folder / "c")[0] == [("source", "x"), ("source", "y")]
+
+
+def test_json_lines_keeps_its_folder(write):
+    folder = write({"d.json": records({"source": "a"}), "meta/a.json": "{}", "src/b.c": C})
+    assert found(folder)[0] == found(folder / "d.json")[0] == [("python", "x")]
+
+
+def test_a_table_lists_any_format(write):
+    files = {"a.json": "{}", "b.tree": "(a,b);", "c.tree": "(S a)", "d.txt": "(S a)", "z.go": ""}
+    folder = write(files | {"t.csv": "a.json,x\nb.tree,y\nc.tree,x\nd.txt,y\n"})
+    expected = [("json", "x"), ("newick", "y"), ("brackets", "x"), ("brackets", "y")]
+    assert found(folder) == (expected, ["Passed over 1 file of other types (.go: 1)."])
+
+
+def test_a_table_about_other_files_leaves_python_its_labels(write):
+    files = {"x/a.py": "a", "y/a.py": "a", "x/in.json": "1", "t.csv": "x/in.json,3\nNode.js,4"}
+    assert found(write(files))[0] == [("python", "x"), ("python", "y")]
+
+
+def test_each_tree_of_a_file_is_a_sample(write):
+    folder = write({"x/a.nwk": "(a,b);\n(c,d);", "y/b.nwk": "(a,b", "y/c.nwk": "(e,f);"})
+    samples, lines = found(folder)
+    assert samples == [("newick", label) for label in "xxy"] and f"{folder}/y/b.nwk:1: " in lines[0]
+    names = [name for name, _ in read_programs(folder / "x", folder / "y/c.nwk")]
+    assert names == [f"{folder}/x/a.nwk:1", f"{folder}/x/a.nwk:2", f"{folder}/y/c.nwk"]
+
+
+def test_a_treebanks_labels_are_no_input(write):
+    folder = write({"train.txt": "(3 (2 a) (4 b))\n\n(0 (1 a)\n (1 b))\n((2 a) (2 b))\n"})
+    lines = []
+    trees, labels = read_folder(folder / "train.txt", report=lines.append)
+    assert labels == [3, 0] and are_equal(*trees) and trees[0].domain_names == ["word"]
+    assert lines == [f"{folder}/train.txt:5: its root has no label", "Left out 1 of 3 trees."]
+    assert found(folder)[0] == [("brackets", 3), ("brackets", 0)]
+    with pytest.raises(ValueError, match="cannot be input"):
+        read_folder(folder, labels="input")
+    write({"dev.txt": "(pos a)\n(neg (b c)\n"})
+    with pytest.raises(ValueError, match=r"dev\.txt:2: Unbalanced"):
+        read_folder(folder / "dev.txt")
+    with pytest.raises(ValueError, match=r"several files of trees: dev\.txt, train\.txt"):
+        read_folder(folder)
+    assert read_folder(write({"r.mrg": "(0.1 a) (2.5 b)"}) / "r.mrg", numeric=True)[1] == [0.1, 2.5]
+
+
+def test_the_language_of_records(write):
+    rows = [{"source": C}, {"source": "a", "Language": "Python 3"}, {"source": C, "language": "C"}]
+    path = write({"d.jsonl": records(*rows)}) / "d.jsonl"
+    trees, _ = read_folder(path, language="C++14 (GCC)", names=False)
+    for tree, row, language in zip(trees, rows, ["cpp", "python", "c"], strict=True):
+        assert are_equal(tree, from_source(row["source"], language, names=False))
+    with pytest.raises(ValueError, match=r"'cobol'.*tann-pyg\[code\]"):
+        read_folder(path, language="cobol")
+
+
+def test_records_whose_language_is_unknown_or_not_given(write):
+    def path(*rows):
+        return write({"d.jsonl": records(*rows)}) / "d.jsonl"
+
+    samples, [line] = found(path(*[{"source": "a", "language": "en"}] * 2))
+    assert samples == [("python", "x")] * 2 and "'en' is read as Python" in line
+    with pytest.raises(ValueError, match=r"d\.jsonl:1: Unknown language or format 'ruby'"):
+        read_folder(path({"source": "puts 1", "language": "ruby"}))
+    with pytest.raises(ValueError, match="If they are not Python, pass --language"):
+        read_folder(path({"source": C}))
+
+
+@pytest.mark.parametrize(
+    "option", [{"flow": True}, {"height": 2}, {"language": "c"}, {"nmes": False}]
+)
+def test_an_option_that_applies_to_nothing_is_an_error(write, option):
+    with pytest.raises(ValueError, match=f"{next(iter(option))}=.* applies to nothing"):
+        read_folder(write({"x/a.c": C}), **option)
+
+
+def test_an_option_reaches_the_converters_that_take_it(write):
+    folder = write({"x/a.c": C, "x/b.nwk": "(a,b);"})
+    trees, _ = read_folder(folder, names=False, ordered=True)
+    options = [json.loads(tree.converter)["options"] for tree in trees]
+    assert options == [{"names": False}, {"names": False, "ordered": True}]
+
+
+@pytest.mark.parametrize("format", WRITERS)
+def test_a_graph_file_gives_the_graphs_tree_without_its_numbering(write, format):
+    graph = nx.cycle_graph(["n5", "n3", "n9", "n1"])
+    nx.set_node_attributes(graph, dict(zip(graph, "CCON", strict=True)), "atom")
+    nx.set_edge_attributes(graph, 1.5, "weight")
+    [tree], _ = read_folder(write({f"x/g.{format}": "\n".join(WRITERS[format](graph))}))
+    expected = from_networkx(graph)
+    assert are_equal(tree, expected) and set(tree.domain_names) == set(expected.domain_names)
+
+
+def test_labels_and_defaults_in_a_graph_file_are_inputs(write):
+    graphml = (
+        '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">'
+        '<key id="k" for="node" attr.name="label" attr.type="string"><default>C</default></key>'
+        '<graph><node id="a"/><node id="b"><data key="k">O</data></node></graph></graphml>'
+    )
+    gml = 'graph [ node [ id 0 label "C" graphics [ x 1 ] ] node [ id 1 label "O" ] ]'
+    trees, _ = read_folder(write({"x/a.graphml": graphml, "x/b.gml": gml}))
+    for tree in trees:
+        assert [tree.strings[each] for each in tree.payload("label")[0]] == ["C", "O"]
+
+
+def test_a_broken_graph_file_is_left_out_and_an_unsuitable_one_is_an_error(write):
+    cycle = "\n".join(nx.generate_gml(nx.cycle_graph(3, nx.DiGraph)))
+    broken = {"x/a.gexf": "\n<gexf", "x/b.gml": "graph [", "x/c.graphml": "<a/>"}
+    folder = write(broken | {"x/d.gml": cycle, "x/e.gpickle": "", "x/f.pkl": ""})
+    samples, lines = found(folder, unfold="paths")
+    assert samples == [("networkx", "x")] and f"{folder}/x/a.gexf:2: this is not valid" in lines[0]
+    assert lines[3] == "Left out 3 of 4 graphs." and lines[4].startswith("Passed over 2 files")
+    with pytest.raises(ValueError, match=r"d\.gml: .*cycle.*unfold="):
+        found(folder)
+    with pytest.raises(ValueError, match=r"d\.gml: The graph is empty"):
+        found(write({"x/d.gml": "graph [ ]"}))
