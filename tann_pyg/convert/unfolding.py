@@ -12,7 +12,7 @@ from tann_pyg.convert.graph import Graph, Payloads
 from tann_pyg.convert.shells import Neighbours, Shell, first_shell, layer_shells, path_shells
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array, distinct, offsets, ranges, scramble, stable_order, to_array
-from tann_pyg.data.schema import DEGREE
+from tann_pyg.data.schema import DEGREE, ROLES
 from tann_pyg.data.subtrees import hash_payloads, hash_rows
 from tann_pyg.data.targets import no_targets
 from tann_pyg.data.tree import neutral_rows
@@ -83,28 +83,31 @@ def _merged(graph: Graph, shells: list[Shell]) -> tuple[list[Shell], Payloads]:
         of_edge += hash_rows(graph.edge_attr)
     shells, num_parents = list(shells), [np.zeros(graph.num_vertices, dtype=np.int64)] * len(shells)
     labels = np.arange(0)
-    for number in range(len(shells) - 1, 0, -1):
+    for number in reversed(range(len(shells))):
         shell, below = shells[number], shells[number + 1 : number + 2]
-        parents = np.bincount(shell.child)
+        parents = np.bincount(shell.child, minlength=len(shell.vertex))
         totals = scramble(of_vertex[shell.vertex] + (parents << 32) + shell.peers)
         for under in below:
-            np.add.at(totals, under.parent, scramble(labels[under.child] + of_edge[under.edge]))
-        kept, index = distinct(totals)
+            sent = scramble(labels[under.child] + of_edge[under.edge])
+            np.add.at(totals, under.parent, sent)
+        kept, index = distinct(totals) if number else (shell.vertex, shell.vertex)
         labels, num_parents[number] = totals[kept], parents[kept]
         shells[number] = shell._replace(
             vertex=shell.vertex[kept], child=index[shell.child], peers=shell.peers[kept]
         )
         for under in below:
             links = (kept[index[under.parent]] == under.parent).nonzero()[0]
+            # In the order of their labels, so that a batch can merge across graphs as well.
+            links = links[(under.parent[links] << 24 | sent[links] & 2**24 - 1).argsort()]
             shells[number + 1] = under._replace(
                 child=under.child[links], parent=index[under.parent[links]], edge=under.edge[links]
             )
-    roles = {
-        "path.shell": (np.arange(len(shells)).repeat([len(each.vertex) for each in shells]), 0),
-        "path.parents": (np.concatenate(num_parents), 1),
-        "path.peers": (np.concatenate([shell.peers for shell in shells]), 0),
-    }
-    return shells, {name: _above(values, usual) for name, (values, usual) in roles.items()}
+    roles = (
+        _above(np.arange(len(shells)).repeat([len(shell.vertex) for shell in shells]), 0),
+        _above(np.concatenate(num_parents), 1),
+        _above(np.concatenate([shell.peers for shell in shells]), 0),
+    )
+    return shells, dict(zip(ROLES, roles, strict=True))
 
 
 def _above(values: Array, usual: int) -> tuple[Tensor, Tensor]:

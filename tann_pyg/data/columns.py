@@ -135,7 +135,7 @@ class Columns:
                 start, stop = ptr[number : number + 2].tolist()
                 if isinstance(values, Tensor):
                     attributes[name] = values.narrow_copy(_dim(key, name), start, stop - start)
-                elif values[number] is not None:
+                elif key is None or values[number] is not None:
                     attributes[name] = values[number]
         stores[None].update(schema=self.schema, strings=self.strings)
         for key in (NODE, LINK):
@@ -253,8 +253,9 @@ def _join(key: Any, name: str, store: dict[str, dict[int, Any]], num_trees: int)
         parts = [part for part in parts if part.shape[0]] or parts[:1]
         joined = concatenate(parts, place)
         if joined.is_floating_point() and any(_has_ids(part) for part in parts):
+            first = next(number for number in sorted(given) if _has_ids(_as_tensor(given[number])))
             raise ValueError(
-                f"{place} holds text in some trees and floats in others. "
+                f"{place} holds text in some trees and floats in others; tree {first} has text. "
                 "Give each a domain of its own."
             )
     return Column(joined.detach().cpu(), offsets(counts))

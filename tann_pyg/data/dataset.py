@@ -1,5 +1,6 @@
 """A data set of neurotrees, stored as columns."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
@@ -11,11 +12,11 @@ from torch_geometric.data import Dataset
 from tann_pyg.data.archive import FilePath, check_plain, read_archive, write_archive
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.columns import Column, Columns, describe_attribute
-from tann_pyg.data.schema import NODE
+from tann_pyg.data.schema import LINK, NODE, feeds
 from tann_pyg.data.strings import StringTable
 from tann_pyg.data.tree import NeuroTree
 
-_FORMAT = ("data set", 1)
+_FORMAT = ("data set", 2)
 
 
 class NeuroTreeDataset(Dataset):
@@ -72,6 +73,30 @@ class NeuroTreeDataset(Dataset):
         """How many neuronodes each tree has."""
         counts = np.diff(self._columns.node_ptr[NODE])
         return counts if self._indices is None else counts[list(self._indices)]
+
+    def attribute(self, name: str) -> list[Any]:
+        """Each tree's value of an attribute that is no tensor, or ``None`` where it has none."""
+        if self.transform is not None:
+            return [tree._global_store.get(name) for tree in self]
+        column = self._columns.stores[None].get(name)
+        return [column and column.values[number] for number in self.indices()]
+
+    def without(self, domains: Iterable[str]) -> Self:
+        """The same trees with these domains left out."""
+        dropped = {key for name in domains for key in (name, feeds(name), feeds(name, LINK))}
+        if not dropped:
+            return self
+        stores = {key: store for key, store in self._columns.stores.items() if key not in dropped}
+        view = copy.copy(self)
+        view._columns = Columns(stores, self.strings)
+        return view
+
+    def runs(self, most_nodes: int, most_trees: int, indices: Array | None = None) -> list[Array]:
+        """The ``indices`` (all by default), cut into runs of about ``most_nodes`` or fewer."""
+        indices = np.arange(len(self)) if indices is None else indices
+        run = self.node_counts[indices].cumsum() // most_nodes
+        run += np.arange(len(indices)) // most_trees
+        return np.split(indices, np.diff(run).nonzero()[0] + 1)
 
     def len(self) -> int:
         return len(self._columns)

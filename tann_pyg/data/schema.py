@@ -8,6 +8,8 @@ FEEDS = "feeds"
 
 DEGREE = "graph.degree"
 """The domain that every unfolded graph has."""
+ROLES = ("path.shell", "path.parents", "path.peers")
+"""The domains that say where a copy of a vertex stands among the shortest paths from another."""
 TARGET = "target:"
 """Begins the name of a node attribute that holds a task's targets."""
 ORIGINS = {"line": 0, "vertex": -1}

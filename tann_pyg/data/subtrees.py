@@ -33,7 +33,7 @@ def payload_labels(tree: NeuroTree, owner: str = NODE) -> Array:
 
 
 def hash_payloads(payloads: Mapping[str, tuple[Tensor, Tensor]], size: int) -> Array:
-    """A hash for each of ``size`` owners of payloads, given as ``NeuroTree.assemble`` takes them."""
+    """A hash for each of ``size`` owners of payloads, as ``NeuroTree.assemble`` takes them."""
     labels = np.zeros(size, dtype=np.int64)
     for domain, (x, owners) in payloads.items():
         index, hashes = to_array(owners), scramble(hash_rows(x) + label_id(domain))

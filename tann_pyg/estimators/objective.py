@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.optimize
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from tann_pyg.data.arrays import Array
@@ -37,6 +38,13 @@ class Objective(NamedTuple):
         return self.weights[indices] * self.loss(
             self.prior + outputs, self.targets[indices], self.smoothing * training
         )
+
+    def residuals(self, indices: Array) -> Tensor:
+        """``[B, out_channels]``, how far these targets lie from the prior's prediction."""
+        targets = self.targets[indices]
+        if targets.is_floating_point():
+            return targets - self.prior
+        return F.one_hot(targets, len(self.prior)) - self.prior.exp()
 
     def best_blend(self, paths: Tensor, indices: Array) -> Tensor:
         """The positive weights of the paths with the least loss on these samples.

@@ -38,6 +38,8 @@ class Trainer:
     learning_rate: float
     verbose: bool
     rng: np.random.Generator
+    patience: int = _PATIENCE
+    """The fewest epochs without a better validation loss that end the constant rate."""
     history: list[dict[str, float]] = field(default_factory=list)
     """Each epoch's ``loss`` and, while there is one, its ``validation_loss``."""
 
@@ -49,7 +51,7 @@ class Trainer:
         """Train for at most ``epochs``, and return how many of them the weights have had."""
         everything = np.sort(np.concatenate([train, held]))
         constant = math.floor(epochs * (1 - _COOLING))
-        stopping = EarlyStopping(max(_PATIENCE, _PATIENCE_STEPS // self._num_batches(train)))
+        stopping = EarlyStopping(max(self.patience, _PATIENCE_STEPS // self._num_batches(train)))
         with self._start(model, epochs) as bar:
             for epoch in range(1, constant + 1):
                 self._train(model, train, 1.0, 1.0, bar)

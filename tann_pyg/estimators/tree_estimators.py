@@ -1,9 +1,7 @@
 """The classifier and the regressor for whole neurotrees."""
 
 import copy
-import json
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,35 +14,40 @@ from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.schema import SIBLING
 from tann_pyg.estimators.estimator import NetworkEstimator
+from tann_pyg.estimators.inputs import Trees, as_trees, check_converter, common_converter
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.saving import plain
 from tann_pyg.estimators.stopping import hold_out
 from tann_pyg.estimators.tasks import Classification, Regression
 from tann_pyg.estimators.training import Trainer
-from tann_pyg.estimators.tree_network import Samples, TreeNetwork
+from tann_pyg.estimators.tree_network import Samples, TreeNetwork, is_unfolded
 from tann_pyg.nn.cells import Cell, make_cell
 
-Trees = NeuroTreeDataset | Iterable[NeuroTree]
 _EPOCHS = 14
+_GRAPH_EPOCHS = 40
+_GRAPH_NODES = 30_000_000  # in all epochs together
 
 
 class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
-    """An ``AAN`` and a linear model on the trees' small patterns, blended on validation data.
+    """An ``AAN`` and a model on the trees' small patterns, blended on validation data.
+
+    ``X`` holds neurotrees, or PyG or networkx graphs, which are converted.
 
     Args:
-        hidden_channels: The width of the sweep.
+        hidden_channels: The width of the sweep: by default 128, or 64 for unfolded graphs.
         cell: A built-in cell's name, or a ``Cell``. ``"auto"`` is ``"gau"``, or ``"egnn_c"`` for
             trees with E_c.
         aggr: How children are summarised. ``"position"`` sees their order.
-        pool: How a tree's states are read, as for ``AAN``.
+        pool: How a tree's states are read, as for ``AAN``. ``"auto"`` is the root, max and mean;
+            for unfolded graphs also the sum, and all over the vertices.
         detectors: As for ``AAN``; by default four times ``hidden_channels``.
         num_layers: How many times to sweep.
         direction: ``"up"`` or ``"both"``, as for ``AAN``.
         encoders: Your own modules for some domains. They are copied, and rule out ``save``.
-        bag: Whether to use the linear model on patterns.
+        bag: Whether to use the model on patterns: linear, or for unfolded graphs a kernel.
         trie_depth: Above 0, a ``TrieRouter`` of this depth sends each tree to a leaf expert, which
             reads the shared sweep and corrects the shared head.
-        epochs: The most epochs. By default 14, or more for small data sets.
+        epochs: The most epochs. By default 14, or more for graphs and small data sets.
         batch_size: By default 16 to 64, growing with the data set.
         learning_rate: AdamW's peak rate.
         validation_fraction: The share of samples that decides when to stop; 0 never stops early.
@@ -68,11 +71,11 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
 
     def __init__(
         self,
-        hidden_channels: int = 128,
+        hidden_channels: int | None = None,
         cell: str | Cell = "auto",
         *,
         aggr: Any = "position",
-        pool: str | Sequence[str] = ("root", "max", "mean"),
+        pool: str | Sequence[str] = "auto",
         detectors: int | None = None,
         num_layers: int = 1,
         direction: str = "up",
@@ -106,12 +109,13 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
     def fit(self, X: Trees, y: Any = None, sample_weight: Any = None) -> Self:
         """Train a new model on the trees ``X``. Without ``y``, each tree's own ``y`` is used."""
         self._check_parameters()
-        trees = NeuroTreeDataset(X)
+        trees = as_trees(X)
         if len(trees) < 2:
             raise ValueError("fit needs at least two trees, but got 1 sample.")
         everything = trees.batch(hints=False)
         if y is None:
-            if (y := everything._global_store.get("y")) is None:
+            y = everything._global_store.get("y")
+            if y is None or (isinstance(y, list) and any(each is None for each in y)):
                 raise ValueError("fit needs targets: pass y, or give each tree a y.")
             if isinstance(y, Tensor) and len(y) > len(trees) and not len(y) % len(trees):
                 y = y.reshape(len(trees), -1)  # batching joins the trees' vectors end to end
@@ -124,25 +128,21 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
                 raise ValueError(
                     f"There are {len(trees)} trees, but {name} has {len(values)} rows."
                 )
-        converters = _converters(everything)
-        for first, second in pairwise(filter(None, converters)):
-            if first["name"] == second["name"]:
-                raise ValueError(
-                    f"Some trees come from {_call(first)} and some from {_call(second)}. "
-                    "Convert them in the same way."
-                )
+        converter = common_converter(trees)
         options = self._sweep_options(everything)
         del everything
 
         def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
+            rest, held = hold_out(objective.strata, self.validation_fraction, rng)
             network, samples = TreeNetwork.for_trees(
-                trees, objective, self.bag, self.trie_depth, options
+                trees, objective, held, self.bag, self.trie_depth, options
             )
             batch_size = self.batch_size or min(max(len(trees) // 16, 16), 64)
             trainer = Trainer(samples, objective, batch_size, self.learning_rate, self.verbose, rng)
-            rest, held = hold_out(objective.strata, self.validation_fraction, rng)
-            trainer.run(network, rest, held, self.epochs or trainer.enough_epochs(rest, _EPOCHS))
-            converter = converters[0] if len(converters) == 1 else None
+            epochs = self.epochs or trainer.enough_epochs(rest, _usual_epochs(trees))
+            if network.kernel is not None:
+                trainer.patience = epochs  # the blend barely moves until the sweep catches up
+            trainer.run(network, rest, held, epochs)
             return {"network_": network, "history_": trainer.history, "converter_": converter}
 
         return self._fit(y, weights, train)
@@ -166,22 +166,26 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
 
     def _new_trees(self, X: Trees) -> NeuroTreeDataset:
         check_is_fitted(self)
-        trees = NeuroTreeDataset(X)
-        if self.converter_ is not None:
-            for found in filter(None, _converters(trees.batch(hints=False))):
-                if found != self.converter_:
-                    raise ValueError(
-                        f"The model was fitted on trees from {_call(self.converter_)}, but these "
-                        f"come from {_call(found)}. Convert them in the same way."
-                    )
+        trees = as_trees(X, self.converter_)
+        if self.converter_ is not None and check_converter(trees, self.converter_):
+            # An attribute that no training graph had is as unknown as a word that none had.
+            unknown = set(trees.domain_names) - set(self.network_.aan.encoders)
+            return trees.without(unknown)
         return trees
 
     def _sweep_options(self, batch: NeuroTree) -> dict[str, Any]:
-        names = ("hidden_channels", "cell", "aggr", "pool", "num_layers", "direction", "encoders")
+        names = ("cell", "aggr", "pool", "num_layers", "direction", "encoders")
         options = copy.deepcopy({name: getattr(self, name) for name in names})
-        options["detectors"] = (
-            4 * self.hidden_channels if self.detectors is None else self.detectors
-        )
+        is_graph = is_unfolded(batch)
+        # A module of the user's own was made for the width that the manual names first.
+        is_narrow = is_graph and not self.encoders and isinstance(self.cell, str)
+        options["hidden_channels"] = width = self.hidden_channels or (64 if is_narrow else 128)
+        options["detectors"] = 4 * width if self.detectors is None else self.detectors
+        if self.pool == "auto":
+            options["pool"] = ("root", "max", "mean", "sum")[: 3 + is_graph]
+        if is_graph:
+            options["over"] = "children"
+            options["aggr"] = "sum" if self.aggr == "position" else options["aggr"]
         if self.cell == "auto":
             sibling_attr = batch[SIBLING].get("edge_attr")
             has_features = sibling_attr is not None and sibling_attr.dim() > 1
@@ -214,12 +218,12 @@ class NeuroTreeClassifier(Classification, NeuroTreeEstimator):
     # scikit-learn reads the parameters off this signature, so it names them all.
     def __init__(
         self,
-        hidden_channels: int = 128,
+        hidden_channels: int | None = None,
         cell: str | Cell = "auto",
         *,
         class_weight: str | Mapping[Any, float] | None = None,
         aggr: Any = "position",
-        pool: str | Sequence[str] = ("root", "max", "mean"),
+        pool: str | Sequence[str] = "auto",
         detectors: int | None = None,
         num_layers: int = 1,
         direction: str = "up",
@@ -242,11 +246,8 @@ class NeuroTreeRegressor(Regression, NeuroTreeEstimator):
     """Predicts a number, or a vector, for each neurotree. See ``NeuroTreeEstimator``."""
 
 
-def _converters(batch: NeuroTree) -> list[Any]:
-    records = sorted({record or "" for record in batch._global_store.get("converter", [])})
-    return [json.loads(record) if record else None for record in records]
-
-
-def _call(converter: dict[str, Any]) -> str:
-    options = ", ".join(f"{name}={value!r}" for name, value in converter["options"].items())
-    return f"{converter['name']}({options})"
+def _usual_epochs(trees: NeuroTreeDataset) -> int:
+    """Graphs have no names to learn quickly from, so they get more, as far as time allows."""
+    if not is_unfolded(trees):
+        return _EPOCHS
+    return int(np.clip(_GRAPH_NODES // trees.node_counts.sum(), _EPOCHS, _GRAPH_EPOCHS))

@@ -1,17 +1,18 @@
-"""The model inside the neurotree estimators: a sweep, and a bag of patterns."""
+"""The model inside the neurotree estimators: a sweep, and a bag of patterns or a kernel."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
 import scipy.sparse
 import torch
 from torch import Tensor, nn
 
-from tann_pyg.data import NeuroTreeDataset
+from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.schema import DEGREE
 from tann_pyg.estimators.bag import Bag, find_occurrences
 from tann_pyg.estimators.heads import HEADS
+from tann_pyg.estimators.kernel import Kernel
 from tann_pyg.estimators.model import Model
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.patterns import KINDS
@@ -28,11 +29,12 @@ _DECAY_STEPS = 130  # a longer epoch gets the decay of one this long
 
 
 class Samples(NamedTuple):
-    """Trees, their rows for the bag, and their leaves in the trie."""
+    """Trees, their rows for the bag, their leaves in the trie, and the kernel's outputs."""
 
     trees: NeuroTreeDataset
     rows: scipy.sparse.csr_array | None
     leaf: Tensor | None
+    by_kernel: Tensor | None
 
     @property
     def size(self) -> int:
@@ -40,7 +42,7 @@ class Samples(NamedTuple):
 
 
 class TreeNetwork(Model):
-    """Its paths are the sweep, with a head and perhaps leaf experts, and those of the bag."""
+    """Its paths are the sweep, with a head and perhaps leaf experts, the bag's and the kernel."""
 
     def __init__(
         self,
@@ -50,8 +52,10 @@ class TreeNetwork(Model):
         head: str,
         bag: Bag | None,
         router: TrieRouter | None,
+        kernel: Kernel | None,
     ) -> None:
-        super().__init__(1 if bag is None else 1 + KINDS, out_channels)
+        super().__init__(1 + KINDS * (bag is not None) + (kernel is not None), out_channels)
+        self.kernel = kernel
         self.aan, self.options, self.bag, self.router = aan, options, bag, router
         self.head_name = head
         self.head = HEADS[head](aan.embedding_channels, out_channels)
@@ -64,46 +68,56 @@ class TreeNetwork(Model):
         cls,
         trees: NeuroTreeDataset,
         objective: Objective,
+        held: Array,
         with_bag: bool,
         trie_depth: int,
         options: dict[str, Any],
     ) -> tuple["TreeNetwork", Samples]:
         """A new network for these training trees. ``options`` are those of ``AAN``."""
         aan = AAN.from_trees(trees, token_dropout=_TOKEN_DROPOUT, **options)
-        bag, rows, router = None, None, None
-        if with_bag:
+        bag, rows, router, kernel, by_kernel = None, None, None, None, None
+        if with_bag and (is_unfolded(trees) or __import__("os").environ.get("KERNEL")):
+            kernel, by_kernel = Kernel.for_trees(trees, objective, held)
+        if with_bag and not is_unfolded(trees):
             occurrences = find_occurrences(trees)
             bag = Bag.from_occurrences(occurrences, len(objective.prior))
             bag, rows = (bag, bag.vectorize(occurrences)) if len(bag.patterns) else (None, None)
         if trie_depth:
             router = TrieRouter(trie_depth, min_samples_leaf=_TREES_PER_LEAF).fit(trees)
-        network = cls(aan, options, len(objective.prior), objective.head, bag, router)
-        return network, Samples(trees, rows, router and router.route(trees))
+        network = cls(aan, options, len(objective.prior), objective.head, bag, router, kernel)
+        return network, Samples(trees, rows, router and router.route(trees), by_kernel)
 
     def samples(self, trees: NeuroTreeDataset) -> Samples:
         """New trees, ready for ``forward``."""
         rows = None if self.bag is None else self.bag.vectorize(find_occurrences(trees))
-        return Samples(trees, rows, self.router and self.router.route(trees))
+        return Samples(
+            trees,
+            rows,
+            self.router and self.router.route(trees),
+            self.kernel and self.kernel(trees),
+        )
 
     def forward(self, samples: Samples, indices: Array) -> Tensor:
         h = self.head.features(self.aan(samples.trees.batch(indices)))
         swept = self.head(h)
         if self.experts is not None and samples.leaf is not None:
             swept = swept + self.experts(h, samples.leaf[indices])
-        if self.bag is None:
-            return swept[None]
-        return torch.cat([swept[None], self.bag(samples.rows, indices)])
+        paths = [swept[None]]
+        if self.bag is not None:
+            paths.append(self.bag(samples.rows, indices))
+        if samples.by_kernel is not None:
+            paths.append(samples.by_kernel[indices][None])
+        return torch.cat(paths)
 
     @torch.no_grad()
     def embed(self, trees: NeuroTreeDataset) -> Tensor:
         """The sweep's pooled states, as its head sees them."""
         self.eval()
-        parts = self.parts(Samples(trees, None, None), np.arange(len(trees)))
+        parts = trees.runs(_NODES_AT_ONCE, _NODES_AT_ONCE)
         return torch.cat([self.head.features(self.aan(trees.batch(part))) for part in parts])
 
     def parts(self, samples: Samples, indices: Array) -> Iterable[Array]:
-        run = samples.trees.node_counts[indices].cumsum() // _NODES_AT_ONCE
-        return np.split(indices, np.diff(run).nonzero()[0] + 1)
+        return samples.trees.runs(_NODES_AT_ONCE, _NODES_AT_ONCE, indices)
 
     def optimizers(
         self, samples: Samples, objective: Objective, rate: float, batch_size: int
@@ -142,6 +156,7 @@ class TreeNetwork(Model):
             "head": self.head_name,
             "num_patterns": None if self.bag is None else len(self.bag.patterns),
             "router": self.router and self.router.describe(),
+            "kernel": self.kernel and self.kernel.describe(),
             "state": dict(self.state_dict()),
         }
 
@@ -150,6 +165,7 @@ class TreeNetwork(Model):
         """The network that ``describe`` described."""
         out_channels, num_patterns = saved["out_channels"], saved["num_patterns"]
         router = saved["router"] and TrieRouter.rebuild(saved["router"])
+        kernel = Kernel.rebuild(saved["kernel"]) if saved.get("kernel") else None
         # No weights are drawn or allocated: the saved tensors take their place.
         with torch.device("meta"):
             encoders = {
@@ -158,9 +174,14 @@ class TreeNetwork(Model):
             }
             bag = None if num_patterns is None else Bag(num_patterns, out_channels)
             aan = AAN(encoders, **saved["options"])
-            network = cls(aan, saved["options"], out_channels, saved["head"], bag, router)
+            network = cls(aan, saved["options"], out_channels, saved["head"], bag, router, kernel)
         network.load_state_dict(saved["state"], assign=True)
         return network.eval()
+
+
+def is_unfolded(trees: NeuroTree | NeuroTreeDataset) -> bool:
+    """Whether these trees are unfolded graphs."""
+    return DEGREE in trees.domain_names
 
 
 def _silent(in_channels: int, out_channels: int) -> nn.Linear:

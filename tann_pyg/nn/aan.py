@@ -8,16 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.nn.inits import reset
 
-from tann_pyg.data import NeuroTree, NeuroTreeDataset, StringTable, find_roots
-from tann_pyg.data.arrays import Array, distinct, to_array
+from tann_pyg.data import NeuroTree, NeuroTreeDataset, StringTable
+from tann_pyg.data.arrays import Array, to_array
 from tann_pyg.data.checks import check_domain_name, check_stores
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING
 from tann_pyg.nn.cells import Cell
-from tann_pyg.nn.cells.readout import reduce
 from tann_pyg.nn.dfc_conv import DFCConv
 from tann_pyg.nn.dfd_conv import DFDConv
 from tann_pyg.nn.domain_dict import DomainDict
@@ -29,9 +27,9 @@ from tann_pyg.nn.merging import (
     needs_input_gradients,
     whole_graph,
 )
+from tann_pyg.nn.pooling import POOLS, SCOPES, Pooling
 
 _SWEEPS = {"up": [DFCConv], "down": [DFDConv], "both": [DFCConv, DFDConv]}
-_POOLS = ("root", "max", "mean", "sum")
 
 
 class AAN(nn.Module):
@@ -49,6 +47,8 @@ class AAN(nn.Module):
         cell: A built-in cell's name, or a ``Cell``. Further sweeps get copies of it.
         pool: ``"root"``, or ``"max"``, ``"mean"`` or ``"sum"`` over all nodes, or a list of these,
             which are concatenated. ``None`` gives a result for each node.
+        over: ``"children"`` lets the pools and detectors read only the root's children, which in
+            an unfolded graph are the vertices.
         detectors: That many linear maps of a state, whose maxima over the tree are appended to
             the pools. A few hundred let a narrow sweep report many things that it found.
         num_layers: How many times to sweep.
@@ -69,6 +69,7 @@ class AAN(nn.Module):
         cell: str | Cell = "gau",
         *,
         pool: str | Sequence[str] | None = "root",
+        over: str = "nodes",
         detectors: int = 0,
         num_layers: int = 1,
         direction: str = "up",
@@ -79,8 +80,10 @@ class AAN(nn.Module):
     ) -> None:
         super().__init__()
         self.pools = [pool] if isinstance(pool, str) else list(pool or ())
-        if not set(self.pools) <= set(_POOLS):
-            raise ValueError(f"Unknown pool {pool!r}. Choose from {', '.join(_POOLS)}, or None.")
+        if not set(self.pools) <= set(POOLS):
+            raise ValueError(f"Unknown pool {pool!r}. Choose from {', '.join(POOLS)}, or None.")
+        if over not in SCOPES:
+            raise ValueError(f"Unknown over={over!r}. Choose from {', '.join(SCOPES)}.")
         if detectors < 0:
             raise ValueError(f"detectors must be at least 0, not {detectors}.")
         if detectors and not self.pools:
@@ -92,6 +95,7 @@ class AAN(nn.Module):
         for domain in encoders:
             check_domain_name(domain)
         self.hidden_channels = hidden_channels
+        self.over = over
         self.merge = merge
         self.encoders = DomainDict(encoders)
         self.biases = nn.ParameterDict(
@@ -179,44 +183,8 @@ class AAN(nn.Module):
         if not self.pools:
             return self.states(batch)
         self._check(batch)
-        num_nodes, edge_index = batch[NODE]["num_nodes"], batch[CHILD_OF]["edge_index"]
-        tree = batch[NODE].get("batch")
-        size = 1 if tree is None else batch.num_graphs
-        tree = edge_index.new_zeros(num_nodes) if tree is None else tree
-        roots = find_roots(edge_index, num_nodes) if "root" in self.pools else None
-        if not _is_grouped(to_array(tree), size):
-            return self._embed_cut(batch, roots, tree, size)
-        if roots is not None and self.pools == ["root"] and self.detectors is None:
-            return reduce(self._sweep(batch, roots)[0], tree[roots], size, "mean")
-        return self._pool(*self._sweep(batch, None), roots, tree, size)
-
-    def _embed_cut(self, batch: NeuroTree, roots: Tensor | None, tree: Tensor, size: int) -> Tensor:
-        """``subgraph`` may shuffle a batch's nodes, or leave a tree none, which gives zeros."""
-        h, merged = self._sweep(batch, None)
-        zeros = h.new_zeros(size, self.embedding_channels)
-        if not len(tree):
-            return zeros
-        tree, order = tree.sort(stable=True)
-        present, tree = tree.unique_consecutive(return_inverse=True)
-        roots = None if roots is None else order.argsort()[roots].sort().values
-        pooled = self._pool(
-            h, order if merged is None else merged[order], roots, tree, len(present)
-        )
-        return zeros.index_copy(0, present, pooled.to(zeros.dtype))
-
-    def _pool(
-        self, h: Tensor, merged: Tensor | None, roots: Tensor | None, tree: Tensor, size: int
-    ) -> Tensor:
-        everywhere = h if merged is None else h.index_select(0, merged)
-        pooled = [
-            reduce(everywhere, tree, size, pool)
-            if roots is None or pool != "root"
-            else reduce(h[roots if merged is None else merged[roots]], tree[roots], size, "mean")
-            for pool in self.pools
-        ]
-        if self.detectors is not None:
-            pooled.append(_strongest(self.detectors(h), merged, tree, size))
-        return torch.cat(pooled, dim=1)
+        pooling = Pooling(batch, self.pools, self.over, self.detectors is not None)
+        return pooling(*self._sweep(batch, pooling.wanted), self.detectors)
 
     @torch.compiler.disable
     def states(self, batch: NeuroTree) -> Tensor:
@@ -258,6 +226,11 @@ class AAN(nn.Module):
 
     def _edge_attr(self, batch: NeuroTree, graph: Graph) -> Tensor | None:
         edge_attr = graph.edge_attr
+        if edge_attr is None and self.edge_scale is not None and _is_flat(batch):
+            # A graph with no edges has no features for them, but its root has links.
+            edge_attr = self.edge_scale.mean.new_zeros(
+                len(graph.position), len(self.edge_scale.mean)
+            )
         if edge_attr is not None and self.edge_scale is not None:
             fits = edge_attr.shape[1:] == self.edge_scale.mean.shape
             edge_attr = self.edge_scale(edge_attr) if fits else edge_attr
@@ -341,10 +314,10 @@ class AAN(nn.Module):
         check_stores(batch)
 
 
-def _is_grouped(tree: Array, size: int) -> bool:
-    """Whether each of ``size`` trees has nodes, and they stand together in the trees' order."""
-    steps = np.diff(tree, prepend=-1, append=size)
-    return bool(steps[0] == steps[-1] == 1 and steps.view(np.uint64).max() <= 1)
+def _is_flat(batch: NeuroTree) -> bool:
+    """Whether no vertex of a graph has children."""
+    vertex = batch[NODE].get("vertex")
+    return vertex is not None and bool((vertex[batch[CHILD_OF]["edge_index"][1]] < 0).all())
 
 
 def _refuse_text(batch: NeuroTree, domain: str, x: Tensor) -> None:
@@ -358,14 +331,3 @@ def _refuse_text(batch: NeuroTree, domain: str, x: Tensor) -> None:
                 f"The domain {domain!r} held numbers when the model was made, but now holds the "
                 f"text {strings[label]!r:.40}. Convert it to a number."
             )
-
-
-def _strongest(rows: Tensor, merged: Tensor | None, tree: Tensor, size: int) -> Tensor:
-    """Each channel's maximum over each tree. A merged node is looked at once per tree."""
-    if merged is None:
-        merged = torch.arange(rows.size(0), device=rows.device)
-    else:
-        first, _ = distinct(to_array(tree) * rows.size(0) + to_array(merged))
-        merged, tree = merged[first], tree[first]
-    starts = torch.searchsorted(tree, torch.arange(size, device=tree.device))
-    return F.embedding_bag(merged, rows, starts, mode="max")

@@ -54,7 +54,10 @@ class NumericEncoder(nn.Module):
     def from_payloads(cls, x: Tensor, hidden_channels: int) -> "NumericEncoder":
         """An encoder for payloads that are distributed like the rows of ``x``."""
         encoder = cls(x.shape[1:], hidden_channels)
-        encoder.standardize.fit(x.reshape(-1, len(encoder.standardize.mean)))
+        columns = x.reshape(-1, len(encoder.standardize.mean))
+        encoder.standardize.fit(columns)
+        # A rare label's column would be blown up; this makes one-hot rows as loud as tokens.
+        encoder.standardize.deviation[((columns == 0) | (columns == 1)).all(dim=0)] = 1 / 3
         return encoder
 
     def arguments(self) -> dict[str, Any]:

@@ -1,0 +1,64 @@
+"""How often each subtree stands in a tree, as hashes. Saved models rely on them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tann_pyg.data import NeuroTree
+from tann_pyg.data.arrays import Array, scramble, to_array
+from tann_pyg.data.schema import CHILD_OF, LINK, NODE, ROLES, SIBLING
+from tann_pyg.data.subtrees import hash_payloads
+from tann_pyg.estimators.layouts import Layout, rows_of
+
+_HEIGHT = 5
+_TREE_BITS = 16
+
+
+def take_census(batch: NeuroTree, layouts: Mapping[str, Layout]) -> tuple[Array, Array]:
+    """Each mark, and the tree that has it.
+
+    A mark stands for the ``k``-th occurrence of a subtree, cut off at a height of 0 to 5, so two
+    trees share as many marks as they share subtrees. Labels are read from each domain alone, and
+    from all together. The batch holds at most 65,536 trees.
+    """
+    child, parent = to_array(batch[CHILD_OF]["edge_index"])
+    source, target = to_array(batch[SIBLING]["edge_index"])
+    counted = _counted(batch)
+    tree = to_array(batch[NODE]["batch"])[counted]
+    link = scramble(to_array(batch[LINK]["position"]))
+    views, everything = [], np.zeros(batch[NODE]["num_nodes"], dtype=np.int64)
+    for domain, layout in layouts.items():
+        # Measurements would make every subtree unique.
+        if not (layout.is_label or layout.flags):
+            continue
+        x, owners, _ = rows_of(batch, domain, layout)
+        labels = {domain: (x.long() if layout.is_label else x[:, layout.flags].bool(), owners)}
+        if layout.owner == LINK:
+            link += hash_payloads(labels, len(link))
+        else:
+            own = hash_payloads(labels, len(everything))
+            everything += own
+            views += [own] * (domain not in ROLES)
+
+    found = []
+    for number, own in enumerate([*views, everything]):
+        label = own = scramble(own + number)
+        for height in range(_HEIGHT + 1):
+            if height:
+                sent, label = scramble(label[child] + link), own + height
+                np.add.at(label, parent, sent)
+                np.add.at(label, child[target], scramble(sent[source]))
+            found.append(scramble(label[counted]) >> _TREE_BITS << _TREE_BITS | tree)
+    keys = np.sort(np.concatenate(found))
+    places = np.arange(len(keys))
+    first = np.maximum.accumulate(places * (np.diff(keys, prepend=keys[:1]) != 0))
+    return scramble(keys >> _TREE_BITS) + places - first, keys & 2**_TREE_BITS - 1
+
+
+def _counted(batch: NeuroTree) -> Array:
+    """All nodes, but for the deeper copies of an unfolded graph's vertices."""
+    store = batch[NODE]
+    if "vertex" not in store:
+        return np.arange(store["num_nodes"])
+    vertex = to_array(store["vertex"])
+    return ((vertex < 0) | (vertex == to_array(store["n_id"]))).nonzero()[0]

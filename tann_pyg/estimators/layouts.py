@@ -1,0 +1,67 @@
+"""Which columns of a domain are labels, and which are amounts."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tann_pyg.data import NeuroTree, StringTable
+from tann_pyg.data.arrays import to_array
+from tann_pyg.data.schema import LINK, NODE
+
+_MOST_TOKENS = 128
+_MOST_COLUMNS = 512
+
+
+class Layout(NamedTuple):
+    """What the training trees showed of one domain. The name ``"link"`` means ``edge_attr``."""
+
+    owner: str
+    """``"node"`` or ``"link"``."""
+    width: int
+    is_label: bool
+    """Whether the rows are integers, which can be compared whole."""
+    tokens: list[int]
+    """The commonest texts, ascending."""
+    flags: list[int]
+    """The columns that hold only 0 and 1."""
+    amounts: list[int]
+    """The other columns, unless they hold texts."""
+
+
+def find_layouts(batch: NeuroTree, strings: StringTable) -> dict[str, Layout]:
+    """The layout of each domain that has rows."""
+    owners = dict.fromkeys(batch.domain_names, NODE) | dict.fromkeys(batch.link_domain_names, LINK)
+    layouts = {}
+    for domain, owner in sorted((owners | {LINK: LINK}).items()):
+        x = batch[domain].get("x")
+        if x is None or not x.numel() or x.is_complex():
+            continue
+        is_label, width = not x.is_floating_point(), x[0].numel()
+        if is_label and x.dim() == 1 and int(x.max()) in strings:
+            tokens, counts = np.unique(to_array(x), return_counts=True)
+            commonest = np.sort(tokens[(-counts).argsort(kind="stable")[:_MOST_TOKENS]])
+            layouts[domain] = Layout(owner, width, True, commonest.tolist(), [], [])
+            continue
+        rows = x.reshape(-1, width)
+        is_flag = to_array(((rows == 0) | (rows == 1)).all(dim=0))
+        flags, amounts = is_flag.nonzero()[0], (~is_flag).nonzero()[0]
+        spread = amounts[:: -(-len(amounts) // _MOST_COLUMNS) or 1]
+        layouts[domain] = Layout(owner, width, is_label, [], flags.tolist(), spread.tolist())
+    return layouts
+
+
+def rows_of(batch: NeuroTree, domain: str, layout: Layout) -> tuple[Tensor, Tensor, Tensor]:
+    """A domain's ``[rows, width]`` payloads, their owners and their trees; no rows if it lacks."""
+    x = batch[domain].get("x") if domain in batch.node_types else None
+    if x is None or not x.size(0):
+        none = torch.arange(0)
+        return none.view(0, layout.width), none, none
+    if x[0].numel() != layout.width:
+        raise ValueError(
+            f"The rows of {'edge_attr' if domain == LINK else repr(domain)} had {layout.width} "
+            f"numbers in training, but now have shape {list(x.shape[1:])}."
+        )
+    owners = torch.arange(x.size(0)) if domain == LINK else batch.shared_payload(domain)[1]
+    return x.reshape(-1, layout.width), owners, batch[domain]["batch"]
