@@ -41,6 +41,16 @@ def test_cpythons_shared_objects_give_no_node_two_parents():
     assert Counter(texts(tree, "type"))["Load"] == 3
 
 
+def test_a_node_has_its_own_line_or_else_its_parents():
+    tree = from_python("\nmatch (a\n  + b):\n case [\n  c]: pass")
+    assert sorted(zip(tree["node"].line.tolist(), texts(tree, "type"), strict=True)) == [
+        *((0, "Module"), (2, "Add"), (2, "BinOp"), (2, "Load"), (2, "Match"), (2, "Name")),
+        *((3, "Load"), (3, "Name"), (4, "MatchSequence"), (4, "match_case")),
+        *((5, "MatchAs"), (5, "Pass")),
+    ]
+    assert from_python(ast.Name("a", ast.Load()))["node"].line.tolist() == [0, 0]
+
+
 # No two of these mean the same.
 PROGRAMS = [
     *("", "a - b", "b - a", "x[a:]", "x[:a]", "x[::a]", "x[a]", "x[a,]", "a.b", "b.a"),
@@ -80,7 +90,9 @@ def test_different_programs_give_different_trees():
     ],
 )
 def test_spelling_and_encoding_do_not_matter(source):
-    assert_same_tree(from_python(source), from_python("x = 'é'"))
+    found, expected = from_python(source), from_python("x = 'é'")
+    del found["node"].line, expected["node"].line
+    assert_same_tree(found, expected)
 
 
 def test_without_names_no_identifier_or_string_is_kept():

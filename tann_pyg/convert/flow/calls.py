@@ -1,7 +1,5 @@
 """The edges from a call to the functions that it may run, and back."""
 
-from collections.abc import Hashable
-
 from tann_pyg.convert.flow.blocks import BIND, Blocks
 from tann_pyg.convert.flow.definitions import FAN, Definitions
 from tann_pyg.convert.flow.scopes import Variable
@@ -25,7 +23,7 @@ class _Resolver:
         self.blocks, self.definitions, self.syntax = blocks, definitions, blocks.syntax
         self.read_at = {node: index for index, node in enumerate(blocks.reads)}
         self.known = {node: [frame] for node, frame in blocks.frames.items()}
-        self.narrowed: dict[Hashable, Callees] = {}
+        self.by_variable: dict[Variable, Callees] = {}
         self.methods: dict[str, Callees] = {}
         self.functions: dict[Variable, list[int]] = {}
         for events in blocks.events:
@@ -37,6 +35,7 @@ class _Resolver:
                 self.methods.setdefault(name, []).extend(blocks.frames[node] for node in nodes)
         for node, methods in blocks.classes.items():
             self.known[node] = self._constructors(node, methods)
+        self.by_variable.clear()  # it was filled before all classes were known
 
     def callees(self, node: int) -> Callees:
         """What a call of this expression may run."""
@@ -70,11 +69,11 @@ class _Resolver:
         return self._narrow(found)
 
     def _ever_bound(self, variable: Variable) -> Callees:
-        if variable not in self.narrowed:
+        if variable not in self.by_variable:
             nodes = self.functions.get(variable, ())
             found = [callee for node in nodes for callee in self.known.get(node, ())]
-            self.narrowed[variable] = self._narrow(found)
-        return self.narrowed[variable]
+            self.by_variable[variable] = self._narrow(found)
+        return self.by_variable[variable]
 
     def _narrow(self, callees: Callees) -> Callees:
         """Many callees are reached through one block, or many calls would make all pairs."""

@@ -32,7 +32,7 @@ def find_dominance(before: list[list[int]], entries: set[int]) -> Dominance:
     """
     size = len(before)
     above, live = [0] * size, [False] * size
-    result = Dominance(*([[] for _ in before] for _ in range(3)))
+    result = Dominance([[] for _ in before], [[] for _ in before], [[] for _ in before])
     dominated, frontier, joins = result
     meeting = []
     for vertex in range(1, size):

@@ -165,7 +165,7 @@ class Expressions(Blocks):
     def _comprehension(self, node: int) -> Step:
         loops = self.syntax.under(node, "generators")
         outer, inner = self.scope, Scope("comprehension", self.scope)
-        heads = []
+        heads: list[tuple[int, list[int]]] = []
         for loop in loops:
             target, iterable, *tests = self.children(loop)
             if heads:

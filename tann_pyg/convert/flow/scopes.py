@@ -39,8 +39,9 @@ class Scope(dict[str, Variable]):
         self.declared: dict[str, str] = {}  # "Global" or "Nonlocal"
 
     def __missing__(self, name: str) -> Variable:
-        scope, sees_class = self, True
-        while scope.parent is not None:
+        scope: Scope = self
+        sees_class = True
+        while (outer := scope.parent) is not None:
             if sees_class or scope.kind != "class":
                 declared = scope.declared.get(name)
                 if declared is None and name in scope.local:
@@ -50,7 +51,7 @@ class Scope(dict[str, Variable]):
                     break
             # A class's names are hidden from all inside it but its members' type parameters.
             sees_class = sees_class and scope.kind == "type parameters"
-            scope = scope.parent
+            scope = outer
         variable = self[name] = scope[name] = scope.get(name) or Variable(scope.frame)
         return variable
 
