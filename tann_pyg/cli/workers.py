@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import psutil  # type: ignore[import-untyped]
 from joblib import Parallel, cpu_count, delayed, parallel_config
 from sklearn.base import clone
+from tqdm import tqdm
 
 from tann_pyg.cli.folds import Fold
 from tann_pyg.data import NeuroTreeDataset
@@ -54,7 +55,8 @@ def run_jobs(jobs: Sequence[Job], workers: int) -> Generator[Outcome, None, None
         with _workers_ignore_interrupts():
             outcomes = parallel(delayed(_run)(*each, alone=False) for each in enumerate(jobs))
         # joblib warns of the jobs that it cancels, which is what is wanted here.
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="joblib")
             yield from outcomes
 
 
@@ -63,6 +65,7 @@ def _run(number: int, job: Job, alone: bool) -> Outcome:
     estimator = clone(job.estimator)
     if not alone and "verbose" in estimator.get_params():
         estimator.set_params(verbose=False)  # several bars would write over each other
+        tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker would leak
     train, test = job.fold
     estimator.fit(_take(job.samples, train), _take(job.labels, train))
     predicted = estimator.predict(_take(job.samples, test)).tolist()

@@ -1,8 +1,6 @@
 """Reads any layout and format, for the public readers and for the command."""
 
-import gc
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -62,16 +60,15 @@ class Reader:
     def labelled(
         self, path: FilePath, numeric: bool, keep_graphs: bool = False, as_records: bool = False
     ) -> Labelled:
-        with _no_collection():
-            if as_records:
-                found = list_records(existing(path), self._search, self.omissions)
-            elif isinstance(either := self._find(path, labelled=True), Listing):
-                found = either
-            else:
-                return self._labelled_tu(either, numeric, keep_graphs)
-            if found.is_treebank:
-                return self._treebank(found, numeric)
-            return self._labelled_files(path, found, numeric, keep_graphs)
+        if as_records:
+            found = list_records(existing(path), self._search, self.omissions)
+        elif isinstance(either := self._find(path, labelled=True), Listing):
+            found = either
+        else:
+            return self._labelled_tu(either, numeric, keep_graphs)
+        if found.is_treebank:
+            return self._treebank(found, numeric)
+        return self._labelled_files(path, found, numeric, keep_graphs)
 
     def unlabelled(self, paths: Sequence[FilePath]) -> Iterator[Converted]:
         found = [self._find(path, labelled=False) for path in paths]
@@ -93,6 +90,8 @@ class Reader:
     def _find(self, path: FilePath, labelled: bool) -> Listing | TUFolder:
         place = existing(path)
         if (folder := find_tu(place, self._search.encoding)) is None:
+            if self._fitted == [TU]:
+                raise ValueError(f"The model was fitted on a TU folder, but {path} is none.")
             return find_entries(place, self._search._replace(labelled=labelled), self.omissions)
         if self._fitted is not None and TU not in self._fitted:
             raise ValueError(
@@ -215,21 +214,7 @@ class Reader:
                 f"No {self.omissions.noun} in {path} could be used: {len(causes):,} left out, the "
                 f"first being {causes[0].removesuffix('.')}."
             )
-        if self._fitted == [TU]:
-            return f"The model was fitted on a TU folder, but there is none at {path}."
         if (wanted := self._search.formats) is None:
             return f"Found no programs (.py, .c, .java, ...), documents, trees or graphs in {path}."
         suffixes = ", ".join(suffix for suffix, name in FORMATS.items() if name in wanted)
         return f"Found no {noun_for(wanted)}s ({suffixes}) in {path}."
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """The collector would go through all the trees again and again, and find no garbage."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

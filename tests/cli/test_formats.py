@@ -134,4 +134,6 @@ def test_a_model_of_several_formats_reads_just_those(run, fails, tmp_path):
     assert len(run("predict", model, data / "0/00.py")[1]) == 1
     graphs = write_data(tmp_path / "tu", "tu", ["up", "down"], [0, 1])
     assert "is a TU folder, but the model" in fails("predict", model, graphs)
+    assert run("fit", graphs, "-o", model, "--epochs", 1, *TINY)[0] == 0
+    assert "was fitted on a TU folder" in fails("predict", model, data)
     assert "no model file" in fails("fit", graphs, "-o", graphs / "T_A.txt")
