@@ -139,7 +139,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
             )
             batch_size = self.batch_size or min(max(len(trees) // 16, 16), 64)
             trainer = Trainer(samples, objective, batch_size, self.learning_rate, self.verbose, rng)
-            epochs = self.epochs or trainer.enough_epochs(rest, _usual_epochs(trees))
+            epochs = self.epochs or _default_epochs(trees, trainer, rest)
             if network.kernel is not None:
                 trainer.patience = epochs  # the blend barely moves until the sweep catches up
             trainer.run(network, rest, held, epochs)
@@ -246,8 +246,9 @@ class NeuroTreeRegressor(Regression, NeuroTreeEstimator):
     """Predicts a number, or a vector, for each neurotree. See ``NeuroTreeEstimator``."""
 
 
-def _usual_epochs(trees: NeuroTreeDataset) -> int:
+def _default_epochs(trees: NeuroTreeDataset, trainer: Trainer, train: Array) -> int:
     """Graphs have no names to learn quickly from, so they get more, as far as time allows."""
     if not is_unfolded(trees):
-        return _EPOCHS
-    return int(np.clip(_GRAPH_NODES // trees.node_counts.sum(), _EPOCHS, _GRAPH_EPOCHS))
+        return trainer.enough_epochs(train, _EPOCHS)
+    affordable = max(_GRAPH_NODES // int(trees.node_counts.sum()), _EPOCHS)
+    return min(trainer.enough_epochs(train, _GRAPH_EPOCHS), affordable)

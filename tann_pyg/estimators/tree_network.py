@@ -76,9 +76,9 @@ class TreeNetwork(Model):
         """A new network for these training trees. ``options`` are those of ``AAN``."""
         aan = AAN.from_trees(trees, token_dropout=_TOKEN_DROPOUT, **options)
         bag, rows, router, kernel, by_kernel = None, None, None, None, None
-        if with_bag and (is_unfolded(trees) or __import__("os").environ.get("KERNEL")):
+        if with_bag and is_unfolded(trees):
             kernel, by_kernel = Kernel.for_trees(trees, objective, held)
-        if with_bag and not is_unfolded(trees):
+        elif with_bag:
             occurrences = find_occurrences(trees)
             bag = Bag.from_occurrences(occurrences, len(objective.prior))
             bag, rows = (bag, bag.vectorize(occurrences)) if len(bag.patterns) else (None, None)

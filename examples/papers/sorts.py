@@ -1,0 +1,54 @@
+"""The Association Networks paper's sorting programs: each cell, on syntax trees and with flow.
+
+DATA is JSON Lines with `source` and `label`: the 213 programs of the paper's authors
+(github.com/therk987/Artificial-Association-Networks). Names are left out, since most give the class.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+import numpy as np
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+
+from tann_pyg import NeuroTreeClassifier, from_python
+from tann_pyg.nn.cells import CELLS
+
+
+def read(path, flow):
+    records = [json.loads(line) for line in Path(path).read_text("utf-8").splitlines()]
+    trees = [from_python(record["source"], names=False, flow=flow) for record in records]
+    return trees, [record["label"] for record in records]
+
+
+def accuracy(trees, labels, seeds, jobs=1, **options):
+    """The mean over three folds, as its mean and deviation over the seeds."""
+    scores = [
+        cross_val_score(
+            NeuroTreeClassifier(random_state=seed, verbose=False, **options),
+            trees,
+            labels,
+            cv=StratifiedKFold(3, shuffle=True, random_state=seed),
+            n_jobs=jobs,
+        ).mean()
+        for seed in range(seeds)
+    ]
+    return f"{100 * np.mean(scores):.1f} ± {100 * np.std(scores):.1f}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", metavar="DATA")
+    parser.add_argument("--cells", nargs="+", default=[c for c in CELLS if c != "nary_treelstm"])
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--jobs", type=int, default=1)
+    args = parser.parse_args()
+    forms = [read(args.data, flow) for flow in (False, True)]
+    print("| cell | syntax tree | flow=True |\n|---|---|---|")
+    for cell in args.cells:
+        scores = [accuracy(*form, args.seeds, args.jobs, cell=cell) for form in forms]
+        print(f"| {cell} | {' | '.join(scores)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
