@@ -14,12 +14,12 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 from torch_geometric.nn import MLP, GINConv, GINEConv, global_add_pool
 
+from tann_pyg.data import StringTable
 from tann_pyg.data.arrays import Array
 from tann_pyg.estimators.stopping import EarlyStopping, hold_out
 from tann_pyg.nn.encoders import NumericEncoder, TokenEncoder
 
 _AT_ONCE = 256  # graphs in a batch that needs no gradient
-_COMMON = 256  # a larger vocabulary leaves out the tokens of one graph alone
 
 
 class GINEstimator(BaseEstimator):
@@ -182,22 +182,12 @@ class _Numbers(NumericEncoder):
 
 
 def _numbers(x: Tensor, hidden: int) -> nn.Module | None:
-    if not x.size(1):
-        return None
-    encoder = _Numbers.from_payloads(x, hidden)
-    # Standardising a one-hot column would blow up the rare labels.
-    is_flag = ((x == 0) | (x == 1)).all(dim=0)
-    encoder.standardize.mean[is_flag], encoder.standardize.deviation[is_flag] = 0, 1
-    return encoder
+    return _Numbers.from_payloads(x, hidden) if x.size(1) else None
 
 
 def _tokens(x: Tensor, graph: Tensor, hidden: int) -> nn.Module:
-    vocabulary, which = np.unique(x.numpy(), return_inverse=True)
-    if len(vocabulary) > _COMMON:
-        pairs = np.unique(graph.numpy() * len(vocabulary) + which)
-        vocabulary = vocabulary[np.bincount(pairs % len(vocabulary)) > 1]
-    encoder = TokenEncoder(len(vocabulary), hidden)
-    encoder.vocabulary.copy_(torch.from_numpy(vocabulary))
+    encoder = TokenEncoder.from_payloads(x, graph, StringTable(), hidden, dropout=0.0)
+    encoder.magnitude = None  # these are categories; amounts come in the float columns
     return encoder
 
 

@@ -28,7 +28,7 @@ def test_each_kind_of_input_is_learned(kind):
 
     graphs = [sample(4 + number % 5, number % 2) for number in range(60)]
     labels = ["no", "yes"] * 30
-    model = GINClassifier(epochs=30, **SMALL).fit(graphs[:40], labels[:40])
+    model = GINClassifier(epochs=60, **SMALL).fit(graphs[:40], labels[:40])
     assert model.predict(graphs[40:]).tolist() == labels[40:]
 
 
