@@ -32,10 +32,10 @@ def existing(path: FilePath) -> Path:
     return Path(path)
 
 
-def read_text(path: Path, encoding: str) -> str:
+def read_text(path: Path, encoding: str, errors: str = "strict") -> str:
     """The file's text, with its line ends as they are and without a byte-order mark."""
     try:
-        return path.read_bytes().decode(encoding).removeprefix("\ufeff")
+        return path.read_bytes().decode(encoding, errors).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = len(error.object[: error.end].splitlines())
         raise ValueError(

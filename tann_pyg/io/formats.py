@@ -12,7 +12,7 @@ from tann_pyg.convert.networkx import from_networkx
 from tann_pyg.convert.newick import iter_newick
 from tann_pyg.convert.python import from_python
 from tann_pyg.convert.source import EXTENSIONS, from_source
-from tann_pyg.io.files import PYTHON, extension
+from tann_pyg.io.files import PYTHON, extension, read_text
 
 
 class Kind(NamedTuple):
@@ -48,26 +48,32 @@ TU = "read_folder"
 """What the trees of a TU folder record: only the reader knows what their columns stand for."""
 
 _AMBIGUOUS = (".txt", ".tre", ".tree", ".trees")
-_BRACKETS = re.compile(rb"(\(\s*){1,2}[^\s(),:;]+(\s+[^\s,:)]|\()")
+_BRACKETS = re.compile(r"(\(\s*){1,2}[^\s(),:;]+(\s+[^\s,:)]|\()", re.ASCII)
+_OPENING = re.compile(rb"[\s\0\x80-\xff]*[(\[]")  # after any byte order mark
+_COMMENT = re.compile(r"\[[^\[\]]*\]")
+_CLADE = re.compile(r"\)[^\s(),:]*[,:]|,\(")  # a treebank has a space or a bracket there
 _NAMES = {suffix[1:]: name for suffix, name in FORMATS.items()} | {name: name for name in KINDS}
 _NAMES |= {"golang": "go", "pypy": "python", "cpython": "python", "nodejs": "javascript"}
 _NO_OPTIONS = {"source", "text", "graph", "language", "filename"}
 
 
-def format_of(file: Path, is_named: bool = False) -> str | None:
+def format_of(file: Path, encoding: str, is_named: bool = False) -> str | None:
     """A file's format, by its extension. Both kinds of tree files share some, so these are opened,
     as is a file of an unknown type that the user has named."""
     found = FORMATS.get(extension(file))
     if (extension(file) in _AMBIGUOUS or (is_named and not found)) and file.is_file():
         try:
             with file.open("rb") as stream:
-                text = stream.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
-                text += stream.read() if text.startswith(b"(") else b""
+                if not _OPENING.match(stream.read(4096)):
+                    return found
+            # Under the wrong encoding, it is for the converter to say so.
+            text = read_text(file, encoding, errors="ignore").replace("\0", "").strip()
         except OSError:
             return found
-        if text.startswith(b"(") and text.rstrip().endswith(b";"):
+        bare = _COMMENT.sub("", text).strip()
+        if bare.startswith("(") and bare.endswith(";"):
             return "newick"
-        if _BRACKETS.match(text):
+        if _BRACKETS.match(text) and not (found and _CLADE.search(bare)):
             return "brackets"
     return found
 
@@ -112,12 +118,16 @@ def options_for(function: Callable[..., Any], options: Mapping[str, Any]) -> dic
 
 def check_options(unused: Iterable[str], content: str) -> None:
     for name in unused:
-        flag = _FLAGS.get(name, f"--{name}" if name in _PLAIN_FLAGS else None)
-        option = f"{flag} ({name}= in Python)" if flag else f"{name}="
-        raise ValueError(f"{option} applies to nothing here: the data is {content}.")
+        raise ValueError(f"{spelled(name)} applies to nothing here: the data is {content}.")
 
 
-_PLAIN_FLAGS = ("flow", "unfold", "height", "direction", "ordered", "language")
+def spelled(option: str) -> str:
+    """A reader's option, as the command and as Python take it."""
+    flag = _FLAGS.get(option, f"--{option}" if option in _PLAIN_FLAGS else None)
+    return f"{flag} ({option}= in Python)" if flag else f"{option}="
+
+
+_PLAIN_FLAGS = ("flow", "unfold", "height", "direction", "ordered", "language", "target")
 _FLAGS = {
     "names": "--no-names",
     "attributes": "--no-attributes",

@@ -8,7 +8,7 @@ import networkx as nx
 from networkx.readwrite.graphml import GraphMLReader
 
 _DRAWING = ("viz", "graphics", "LabelGraphics")
-_NUMBERED = re.compile(r".*\d\W*", re.DOTALL)
+_DIGITS = re.compile(r"-?\d+")
 
 
 def read_graph(content: bytes, format: str, filename: str) -> nx.Graph:
@@ -38,7 +38,7 @@ def read_graph(content: bytes, format: str, filename: str) -> nx.Graph:
             values.update((defaults if isinstance(defaults, dict) else {}) | values)
             for name in (*_DRAWING, *["id"] * (owner == "edge")):
                 values.pop(name, None)
-    if format != "graphml" and _labels_are_names(graph):
+    if format != "graphml" and _labels_are_names(graph, format):
         for values in nodes:
             del values["label"]
     return graph
@@ -53,9 +53,18 @@ def _parse(content: bytes, format: str) -> list[nx.Graph]:
     return list(GraphMLReader()(string=content)) or [nx.read_graphml(io.BytesIO(content))]
 
 
-def _labels_are_names(graph: nx.Graph) -> bool:
-    """networkx writes each node's key as its label. Labels such as ``C`` and ``O`` are data."""
+def _labels_are_names(graph: nx.Graph, format: str) -> bool:
+    """networkx writes each node's key as its label. Labels such as ``C`` and ``O`` are data.
+
+    GEXF keeps the key beside it. In GML the key is lost, but a numbering shows as texts that differ
+    in their digits alone.
+    """
     labels: dict[Any, Any] = dict(graph.nodes(data="label"))
     if None in labels.values() or len(set(map(str, labels.values()))) < len(labels):
         return False
-    return all(label == key or _NUMBERED.fullmatch(str(label)) for key, label in labels.items())
+    if all(str(label) == str(key) for key, label in labels.items()):
+        return True
+    if format != "gml" or not all(isinstance(label, str) for label in labels.values()):
+        return False
+    stems = {_DIGITS.sub("0", label) for label in labels.values()}
+    return len(stems) == 1 and "0" in stems.pop()

@@ -34,13 +34,24 @@ def jsonl_records(path: Path, text: str, form: str) -> Iterator[tuple[int, dict[
         yield number, record
 
 
-def holds_records(path: Path, encoding: str) -> bool:
-    """Whether the first line is a record with a ``source``, as no ``package.json`` has."""
+def holds_records(path: Path, encoding: str, expects_documents: bool) -> bool:
+    """Whether the first line is a record with a ``source``, as no ``package.json`` has.
+
+    Other documents may have one, so where they are expected a lone line needs a ``label`` too.
+    """
+    is_json = path.suffix.lower() == ".json"
     try:
-        _, record = next(jsonl_records(path, read_text(path, encoding), _FORM))
+        text = read_text(path, encoding)
+        _, record = next(jsonl_records(path, text, _FORM))
     except (ValueError, StopIteration):
-        return path.suffix.lower() != ".json"
-    return any(key.strip().lower() == "source" and type(record[key]) is str for key in record)
+        return not is_json
+    fields = _fields(record)
+    is_doubtful = expects_documents and is_json and len(text.strip().splitlines()) == 1
+    return type(fields.get("source")) is str and ("label" in fields or not is_doubtful)
+
+
+def _fields(record: dict[str, Any]) -> dict[str, Any]:
+    return {key.strip().lower(): value for key, value in record.items()} | record
 
 
 def jsonl_entries(
@@ -50,7 +61,7 @@ def jsonl_entries(
     formats = {"": "python" if language is None else language}
     for number, record in jsonl_records(path, read_text(path, encoding), _FORM):
         place = f"{path}:{number}"
-        fields = {key.strip().lower(): value for key, value in record.items()} | record
+        fields = _fields(record)
         for key in ("source", "label") if labelled else ("source",):
             if key not in fields:
                 table = " For a table, name the column to predict with --label." * labelled

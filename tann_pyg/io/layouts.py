@@ -46,7 +46,7 @@ def find_entries(path: Path, search: Search, omissions: Omissions) -> Listing:
         return list_records(path, search, omissions)
     if extension(path) in TABLES and (rows := table_entries(path, search.encoding)) is not None:
         return _listed(rows, [], search, omissions)
-    entry = Entry(str(path), path, None, str(path), format_of(path, is_named=True))
+    entry = Entry(str(path), path, None, str(path), format_of(path, search.encoding, True))
     if not search.labelled:
         return _usable([entry], [], search, omissions)
     if entry.format != "brackets":
@@ -67,11 +67,15 @@ def _is_document(path: Path, search: Search) -> bool:
     """Whether a file that the user has named is one JSON sample, and not JSON Lines."""
     if search.labelled or extension(path) != ".json" or "json" not in (search.formats or KINDS):
         return False
-    return search.formats == {"json"} or not holds_records(path, search.encoding)
+    return search.formats == {"json"} or not _holds_records(path, search)
+
+
+def _holds_records(path: Path, search: Search) -> bool:
+    return holds_records(path, search.encoding, search.labelled or "json" in (search.formats or ()))
 
 
 def _folder(folder: Path, search: Search, omissions: Omissions) -> Listing:
-    found = [_file_entry(file, folder, search.labelled) for file in walk(folder, omissions)]
+    found = [_file_entry(file, folder, search) for file in walk(folder, omissions)]
     top = {
         file: entry
         for entry in found
@@ -120,12 +124,13 @@ def _folder(folder: Path, search: Search, omissions: Omissions) -> Listing:
     return _usable(samples, others, search._replace(formats=formats), omissions)
 
 
-def _file_entry(file: Path, folder: Path, labelled: bool) -> Entry:
+def _file_entry(file: Path, folder: Path, search: Search) -> Entry:
     *folders, _ = file.relative_to(folder).parts
-    format = format_of(file)
+    format = format_of(file, search.encoding)
     if format != "python" and "node_modules" in folders:
         format = None
-    return Entry(str(file), file, folders[0] if folders and labelled else None, str(file), format)
+    label = folders[0] if folders and search.labelled else None
+    return Entry(str(file), file, label, str(file), format)
 
 
 def _single_file(top: dict[Path, Entry], samples: list[Entry], search: Search) -> Path | None:
@@ -135,7 +140,7 @@ def _single_file(top: dict[Path, Entry], samples: list[Entry], search: Search) -
         candidates = [
             file
             for file in candidates
-            if not _is_document(file, search) and holds_records(file, search.encoding)
+            if not _is_document(file, search) and _holds_records(file, search)
         ]
     if candidates:
         return _only(candidates, "JSON files")

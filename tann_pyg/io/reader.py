@@ -143,6 +143,8 @@ class Reader:
         if not trees:
             hint = "" if found.entries else f" {LAYOUTS}"
             raise ValueError(self._nothing_read(path) + hint + self._language_hint(found))
+        if self._fitted is None:
+            converters.check_attributes(self._options)
         if len(trees) < len(self.omissions.causes) and (hint := self._language_hint(found)):
             self.omissions.report(hint.strip())
         stored = Stored(positions, found.size + extra if is_exact or not extra else None)

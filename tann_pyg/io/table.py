@@ -38,14 +38,14 @@ def table_entries(table: Path, encoding: str, beside_python: bool = False) -> li
     cells = {cell for rows in readings.values() for _, row in rows for cell in row}
     files = set(filter(is_program, cells))
     if files or not beside_python:
-        files |= {cell for cell in cells - files if _names_a_sample(table.parent, cell)}
+        files |= {cell for cell in cells - files if _names_a_sample(table.parent, cell, encoding)}
     for find in (_named_columns, _two_columns):
         for separator, rows in readings.items():
             if columns := find(table, rows, files.__contains__):
                 rows = read_rows(table, text, separator, strict=True)
                 if len(rows) == columns.first_row:
                     raise ValueError(f"{table} has a header, but no rows below it.")
-                return list(_entries(table, rows[columns.first_row :], columns))
+                return list(_entries(table, rows[columns.first_row :], columns, encoding))
     if files:
         raise ValueError(
             f"{table} lists files, but it is not clear which column holds their labels. "
@@ -54,12 +54,12 @@ def table_entries(table: Path, encoding: str, beside_python: bool = False) -> li
     return None
 
 
-def _names_a_sample(folder: Path, cell: str) -> bool:
+def _names_a_sample(folder: Path, cell: str, encoding: str) -> bool:
     """The extension alone would also match a word such as Node.js."""
     if os.path.splitext(cell)[1].lower() not in (*FORMATS, ".txt") or "\0" in cell:
         return False
     file = _locate(folder, cell.replace("\\", "/"))
-    return os.path.isfile(file) and format_of(file) is not None
+    return os.path.isfile(file) and format_of(file, encoding) is not None
 
 
 def _named_columns(table: Path, rows: list[Row], is_file: Callable[[str], bool]) -> _Columns | None:
@@ -90,7 +90,7 @@ def _two_columns(table: Path, rows: list[Row], is_file: Callable[[str], bool]) -
     return _Columns(path, label, max(filled) + 1, listing[0])
 
 
-def _entries(table: Path, rows: list[Row], columns: _Columns) -> Iterator[Entry]:
+def _entries(table: Path, rows: list[Row], columns: _Columns, encoding: str) -> Iterator[Entry]:
     home = os.path.realpath(table.parent)
     seen: dict[Path, tuple[int, str]] = {}
     for line, row in rows:
@@ -114,7 +114,7 @@ def _entries(table: Path, rows: list[Row], columns: _Columns) -> Iterator[Entry]
                 f"{place}: {name} has the label {label!r} here, but {first_label!r} on line "
                 f"{first_line}. Keep one of the rows."
             )
-        format = format_of(file, is_named=True)
+        format = format_of(file, encoding, is_named=True)
         yield Entry(str(file), file, label, place, format, is_repeat=line != first_line)
 
 

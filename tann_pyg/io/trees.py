@@ -10,7 +10,7 @@ from tann_pyg.data import NeuroTree
 from tann_pyg.data.tree import describe_converter
 from tann_pyg.io.entries import Entry, Omissions
 from tann_pyg.io.files import read_text
-from tann_pyg.io.formats import KINDS, options_for
+from tann_pyg.io.formats import KINDS, options_for, spelled
 from tann_pyg.io.graphs import read_graph
 
 SEVERAL = ("brackets", "newick")
@@ -33,6 +33,7 @@ class Converters:
         self._options = {name: options_for(KINDS[name].function, options) for name in formats}
         self._encoding = encoding
         self.unused = set(options).difference(*self._options.values())
+        self._met: dict[str, set[Any]] = {}  # for each option, the attributes that it could name
 
     def attempt(self, entry: Entry, omissions: Omissions) -> list[Converted]:
         """The entry's trees, or none if it has to be left out."""
@@ -60,6 +61,26 @@ class Converters:
                 raise
             raise ValueError(f"{entry.name}: {error}") from None
 
+    def check_attributes(self, options: Mapping[str, Any]) -> None:
+        """One graph may lack an attribute, but not all: a misspelt target would stay an input."""
+        for option, met in self._met.items():
+            if (given := options.get(option)) is None:
+                continue
+            for name in [given] if isinstance(given, str | int) else given:
+                if name not in met:
+                    owner = {"target": "graph or node"}.get(option, option[:4])
+                    raise ValueError(
+                        f"{spelled(option)} names {name!r}, but no {owner} has that attribute. "
+                        f"They have {sorted(met, key=str)!r:.200}."
+                    )
+
+    def _note_attributes(self, graph: Any) -> None:
+        nodes = {key for _, values in graph.nodes(data=True) for key in values}
+        edges = {key for *_, values in graph.edges(data=True) for key in values}
+        found = {"node_attrs": nodes, "edge_attrs": edges, "target": {*nodes, *graph.graph}}
+        for option, names in found.items():
+            self._met.setdefault(option, set()).update(names)
+
     def _convert(self, entry: Entry) -> Iterator[Converted]:
         name, format = entry.name, str(entry.format)
         kind, options = KINDS[format], self._options[format]
@@ -69,6 +90,7 @@ class Converters:
             content = read_text(content, self._encoding) if is_text else content.read_bytes()
         if kind.noun == "graph":
             graph = read_graph(content.encode() if type(content) is str else content, format, name)
+            self._note_attributes(graph)
             yield name, kind.function(graph, **options), graph
         elif format in SEVERAL:
             trees = list(kind.function(content, filename=name, **options))
@@ -85,10 +107,16 @@ class Converters:
         try:
             tree = from_json(text, filename=name, target=target, **options)
         except SyntaxError:
-            if target is None or self._needs_target:
+            if target is None:
                 raise
-            tree = from_json(text, filename=name, **options)
-            if isinstance(document := json.loads(text), dict) and target in document:
+            tree = from_json(text, filename=name, **options)  # raises if the text is at fault
+            if (
+                isinstance(document := json.loads(text, parse_int=float), dict)
+                and target in document
+            ):
+                del document[target]  # it can be no y, but the label comes from elsewhere
+                tree = from_json(document, filename=name, **options)
+            elif self._needs_target:
                 raise
         if target is not None:  # so that a saved model has the key left out of new documents too
             tree.converter = recording(tree, KINDS["json"].converter, target=target)

@@ -183,3 +183,68 @@ def test_a_broken_graph_file_is_left_out_and_an_unsuitable_one_is_an_error(write
         found(folder)
     with pytest.raises(ValueError, match=r"d\.gml: The graph is empty"):
         found(write({"x/d.gml": "graph [ ]"}))
+
+
+def test_labels_that_are_all_different_are_inputs_unless_they_number_the_nodes(write):
+    graph = nx.path_graph(2)
+    nx.set_node_attributes(graph, {0: "6", 1: "8"}, "label")
+    gml = "graph [ node [ id 0 label {} ] node [ id 1 label {} ] ]".format
+    files = {"x/a.gexf": "\n".join(nx.generate_gexf(graph)), "x/b.gml": gml(6, 8)}
+    files |= {"x/c.gml": gml('"C1"', '"O2"'), "x/d.gml": gml('"(0,7)"', '"(-1,12)"')}
+    trees, _ = read_folder(write(files))
+    assert ["label" in tree.domain_names for tree in trees] == [True, True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"target": "clas"}, r"--target .* 'clas', but no graph or node has .*\['class'\]"),
+        ({"target": "bond"}, "'bond', but no graph or node has"),
+        ({"node_attrs": ["class", "atom"]}, "--node-attr .* 'atom', but no node has"),
+        ({"edge_attrs": ["class"]}, r"--edge-attr .* no edge has .*\['bond'\]"),
+    ],
+)
+def test_an_attribute_that_no_graph_has_is_an_error(write, options, message):
+    bare, full = nx.path_graph(2), nx.path_graph(2)
+    full.nodes[0]["class"], full.edges[0, 1]["bond"] = "x", "double"
+    texts = ["\n".join(nx.generate_gml(graph)) for graph in (bare, full, bare)]
+    folder = write({f"x/{number}.gml": text for number, text in enumerate(texts)})
+    assert len(found(folder, target="class", edge_attrs=["bond"])[0]) == 3
+    with pytest.raises(ValueError, match=message):
+        found(folder, **options)
+
+
+@pytest.mark.parametrize("answer", [["x"], {"name": "x"}, []])
+def test_a_target_of_any_type_leaves_the_document(write, answer):
+    files = {"x/a.json": json.dumps({"y": answer, "v": 1}), "x/b.json": '{"y": "x", "v": 1}'}
+    trees, labels = read_folder(write(files), target="y")
+    assert labels == ["x", "x"] and are_equal(*trees) and trees[0].converter == trees[1].converter
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "converter"),
+    [
+        ("a.tre", "(Homo sapiens:1,Pan:2);[lnL=-3]", "newick"),
+        ("a.tre", "(Homo sapiens:1,(Pan:2,Gorilla:1):1)", "newick"),
+        ("a.txt", "[&R] (A,B);", "newick"),
+        ("a.tree", "(S (NP (CD 1,000))(, ,)(: ;)(X [)(X ]))", "brackets"),
+    ],
+)
+def test_the_kind_of_a_tree_file_is_told_by_its_content(write, name, text, converter):
+    assert found(write({f"x/{name}": text})) == ([(converter, "x")], [])
+
+
+def test_a_treebank_in_another_encoding(write):
+    file = write({"train.txt": "(1 (2 é))\n(3 (2 b))".encode("utf-16")}) / "train.txt"
+    assert found(file, encoding="utf-16")[0] == [("brackets", 1), ("brackets", 3)]
+    with pytest.raises(ValueError, match=r"train\.txt:1: This is not UTF-8"):
+        found(file)
+
+
+def test_a_document_with_a_source_is_no_record(write):
+    document = '{"source": "web"}\n'
+    folder = write(dict.fromkeys(("about.json", "x/a.json", "x/b.json"), document))
+    assert found(folder)[0] == [("json", "x")] * 2
+    mixed = {"name": "from_json+from_python", "options": {}}
+    read = list(read_programs(folder / "about.json", folder / "x", converter=mixed))
+    assert [json.loads(tree.converter)["name"] for _, tree in read] == ["from_json"] * 3
