@@ -1,7 +1,8 @@
-"""The classifier's defaults beside LinearSVC on token n-grams, on a stratified 80/20 split.
+"""The classifier's defaults beside LinearSVC on token n-grams, on a stratified test fifth.
 
 DATA is JSON Lines with `source` and `label`. The figures in docs/benchmarks.md are for the Python
-programs of AtCoder in CLCDSA (Nafi et al. 2019; github.com/Kawser-nerd/CLCDSA), labelled by task.
+programs of AtCoder in CLCDSA (Nafi et al. 2019; github.com/Kawser-nerd/CLCDSA), labelled by task,
+and for POJ-104 (Mou et al. 2016; github.com/microsoft/CodeXGLUE) with --language cpp --spare 0.2.
 """
 
 import argparse
@@ -14,13 +15,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from timing import print_header, print_row
 
-from tann_pyg import NeuroTreeClassifier, from_python
+from tann_pyg import NeuroTreeClassifier, NeuroTreeDataset, from_source
 from tann_pyg.cli.demo import make_baseline
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", metavar="DATA")
+    parser.add_argument("--language", default="python")
+    parser.add_argument("--spare", type=float, help="a further share to leave out, for validation")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--shuffle-labels", action="store_true", help="should score chance")
     args = parser.parse_args()
@@ -32,9 +35,17 @@ def main():
     train, test, y_train, y_test = train_test_split(
         sources, labels, test_size=0.2, stratify=labels, random_state=args.seed
     )
+    if args.spare:
+        train, _, y_train, _ = train_test_split(
+            train, y_train, test_size=args.spare / 0.8, stratify=y_train, random_state=args.seed
+        )
+
+    def convert(sources):
+        return NeuroTreeDataset(from_source(source, args.language) for source in sources)
+
     models = {
         "NeuroTreeClassifier": make_pipeline(
-            FunctionTransformer(lambda sources: [from_python(source) for source in sources]),
+            FunctionTransformer(convert),
             NeuroTreeClassifier(random_state=args.seed, verbose=False),
         ),
         "LinearSVC": make_baseline(args.seed),

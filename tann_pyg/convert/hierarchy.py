@@ -72,6 +72,11 @@ class Rule:
                 "Pass root=, or give the graph an attribute 'root'."
             )
         if self.unfold is not None or (not directed and root is None):
+            if self.ordered and graph.edges.size:
+                raise ValueError(
+                    "An undirected graph is unfolded, and then has no order. For a tree, pass "
+                    "root=; otherwise leave out ordered=True."
+                )
             if directed and self.direction == UP:
                 graph = graph._replace(edges=graph.edges[[1, 0]])
             return Converted(unfold_graph(graph, self.unfold or "paths", self.height, converter))

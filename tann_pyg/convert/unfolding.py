@@ -40,8 +40,7 @@ def unfold_graph(
     if not graph.num_vertices:
         raise ValueError("The graph is empty, and a neurotree needs at least one node.")
     neighbours = Neighbours(graph.edges, graph.num_vertices)
-    degree = torch.from_numpy(neighbours.degree), torch.arange(graph.num_vertices)
-    graph = graph._replace(payloads=_joined(graph.payloads, {DEGREE: degree}))
+    graph = graph._replace(payloads=_joined(graph.payloads, {DEGREE: _above(neighbours.degree, 0)}))
     if unfold == "siblings":
         return _as_siblings(graph, converter)
     if unfold == "layers":

@@ -7,7 +7,7 @@ SIBLING = (LINK, "sibling", LINK)
 FEEDS = "feeds"
 
 DEGREE = "graph.degree"
-"""The domain that every unfolded graph has."""
+"""The domain that the vertices of an unfolded graph have, unless no edge leaves them."""
 ROLES = ("path.shell", "path.parents", "path.peers")
 """The domains that say where a copy of a vertex stands among the shortest paths from another."""
 TARGET = "target:"

@@ -215,6 +215,12 @@ class NeuroTree(HeteroData):
         return self[domain]["x"], store["edge_index"]
 
     @property
+    def string_table(self) -> StringTable:
+        """``strings`` as one table, also for a batch."""
+        tables = self._global_store.get("strings", [])
+        return StringTable.union(tables if isinstance(tables, list) else [tables])
+
+    @property
     def task_names(self) -> list[str]:
         """The tasks for which nodes may have targets."""
         return [name.removeprefix(TARGET) for name in self[NODE] if name.startswith(TARGET)]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from torch import Tensor
 
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array, scramble, to_array
@@ -11,6 +12,7 @@ from tann_pyg.data.subtrees import hash_payloads
 from tann_pyg.estimators.layouts import Layout, rows_of
 
 _HEIGHT = 5
+_MOST_ALONE = 8
 _TREE_BITS = 16
 
 
@@ -18,31 +20,26 @@ def take_census(batch: NeuroTree, layouts: Mapping[str, Layout]) -> tuple[Array,
     """Each mark, and the tree that has it.
 
     A mark stands for the ``k``-th occurrence of a subtree, cut off at a height of 0 to 5, so two
-    trees share as many marks as they share subtrees. Labels are read from each domain alone, and
-    from all together. The batch holds at most 65,536 trees.
+    trees share as many marks as they share subtrees. Labels are read from each of the first eight
+    domains alone, and from all together. The batch holds at most 65,536 trees.
     """
     child, parent = to_array(batch[CHILD_OF]["edge_index"])
     source, target = to_array(batch[SIBLING]["edge_index"])
     counted = _counted(batch)
     tree = to_array(batch[NODE]["batch"])[counted]
-    link = scramble(to_array(batch[LINK]["position"]))
-    views, everything = [], np.zeros(batch[NODE]["num_nodes"], dtype=np.int64)
+    labels: dict[str, dict[str, tuple[Tensor, Tensor]]] = {NODE: {}, LINK: {}}
     for domain, layout in layouts.items():
         # Measurements would make every subtree unique.
-        if not (layout.is_label or layout.flags):
-            continue
-        x, owners, _ = rows_of(batch, domain, layout)
-        labels = {domain: (x.long() if layout.is_label else x[:, layout.flags].bool(), owners)}
-        if layout.owner == LINK:
-            link += hash_payloads(labels, len(link))
-        else:
-            own = hash_payloads(labels, len(everything))
-            everything += own
-            views += [own] * (domain not in ROLES)
+        if layout.is_label or layout.flags:
+            x, owners, _ = rows_of(batch, domain, layout)
+            x = x.long() if layout.is_label else x[:, layout.flags].bool()
+            labels[layout.owner][domain] = x, owners
+    link = scramble(to_array(batch[LINK]["position"])) + hash_payloads(labels[LINK], len(child))
+    alone = [{domain: rows} for domain, rows in labels[NODE].items() if domain not in ROLES]
 
     found = []
-    for number, own in enumerate([*views, everything]):
-        label = own = scramble(own + number)
+    for number, view in enumerate([*alone[:_MOST_ALONE], labels[NODE]]):
+        label = own = scramble(hash_payloads(view, batch[NODE]["num_nodes"]) + number)
         for height in range(_HEIGHT + 1):
             if height:
                 sent, label = scramble(label[child] + link), own + height

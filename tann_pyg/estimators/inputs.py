@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
+from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from tann_pyg.convert import from_networkx
@@ -36,6 +37,25 @@ def as_trees(X: Trees, converter: Converter | None = None) -> NeuroTreeDataset:
             ) from None
 
     return NeuroTreeDataset(convert(number, item) for number, item in enumerate(X))
+
+
+def own_targets(batch: NeuroTree) -> Any:
+    """The ``y`` of each tree."""
+    y, size = batch._global_store.get("y"), batch.num_graphs
+    if y is None or (isinstance(y, list) and any(each is None for each in y)):
+        raise ValueError(
+            "The estimator needs targets: pass y, or give each tree a y, as "
+            "from_networkx(graph, target=...) does."
+        )
+    if not isinstance(y, Tensor) or len(y) <= size:
+        return y
+    if "y" in batch.task_names and len(batch.targets("y")[1]) == len(y):
+        raise ValueError(
+            "Each graph's y has a row for each vertex, but the estimator predicts for whole "
+            "graphs. If y is one vector for each graph, pass it to fit."
+        )
+    # Batching joins the trees' vectors end to end.
+    return y if len(y) % size else y.reshape(size, -1)
 
 
 def common_converter(trees: NeuroTreeDataset) -> Converter | None:

@@ -76,7 +76,7 @@ class Kernel(NamedTuple):
     ) -> tuple["Kernel", Tensor]:
         """A kernel with the ``chosen`` trees as references, and their leave-one-out outputs."""
         trees = trees[chosen.tolist()]
-        layouts = find_layouts(trees.batch(hints=False), trees.strings)
+        layouts = find_layouts(trees.batch(hints=False))
         parts = list(_describe(trees, layouts))
         starts = offsets(np.array([len(part.profiles) for part in parts]))
         tree = np.concatenate([part.tree + starts[k] for k, part in enumerate(parts)])

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data import NeuroTree, StringTable
+from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import to_array
 from tann_pyg.data.schema import LINK, NODE
+from tann_pyg.data.tree import neutral_rows
 
 _MOST_TOKENS = 128
 _MOST_COLUMNS = 512
@@ -30,10 +31,10 @@ class Layout(NamedTuple):
     """The other columns, unless they hold texts."""
 
 
-def find_layouts(batch: NeuroTree, strings: StringTable) -> dict[str, Layout]:
-    """The layout of each domain that has rows."""
+def find_layouts(batch: NeuroTree) -> dict[str, Layout]:
+    """The layout of each domain that has rows, the domains with most rows first."""
     owners = dict.fromkeys(batch.domain_names, NODE) | dict.fromkeys(batch.link_domain_names, LINK)
-    layouts = {}
+    layouts, strings = {}, batch.string_table
     for domain, owner in sorted((owners | {LINK: LINK}).items()):
         x = batch[domain].get("x")
         if x is None or not x.numel() or x.is_complex():
@@ -49,7 +50,7 @@ def find_layouts(batch: NeuroTree, strings: StringTable) -> dict[str, Layout]:
         flags, amounts = is_flag.nonzero()[0], (~is_flag).nonzero()[0]
         spread = amounts[:: -(-len(amounts) // _MOST_COLUMNS) or 1]
         layouts[domain] = Layout(owner, width, is_label, [], flags.tolist(), spread.tolist())
-    return layouts
+    return dict(sorted(layouts.items(), key=lambda item: -batch[item[0]]["x"].size(0)))
 
 
 def rows_of(batch: NeuroTree, domain: str, layout: Layout) -> tuple[Tensor, Tensor, Tensor]:
@@ -63,5 +64,9 @@ def rows_of(batch: NeuroTree, domain: str, layout: Layout) -> tuple[Tensor, Tens
             f"The rows of {'edge_attr' if domain == LINK else repr(domain)} had {layout.width} "
             f"numbers in training, but now have shape {list(x.shape[1:])}."
         )
-    owners = torch.arange(x.size(0)) if domain == LINK else batch.shared_payload(domain)[1]
-    return x.reshape(-1, layout.width), owners, batch[domain]["batch"]
+    rows, tree = x.reshape(-1, layout.width), batch[domain]["batch"]
+    if domain != LINK:
+        return rows, batch.shared_payload(domain)[1], tree
+    # Whether a tree's links are padded depends on the other trees.
+    given = (x != neutral_rows(x, 1)).reshape(-1, layout.width).any(dim=1).nonzero().view(-1)
+    return rows[given], given, tree[given]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.utils import scatter
@@ -27,12 +26,19 @@ def take_profiles(batch: NeuroTree, layouts: Mapping[str, Layout]) -> Tensor:
             flags = pairs.bincount(minlength=size * len(tokens)).view(size, -1)
         else:
             flags = scatter(x[:, layout.flags[:_MOST_FLAGS]].float(), tree, 0, size)
-        mean = scatter(amounts, tree, 0, size, "mean")
-        variance = scatter((amounts - mean[tree]).square(), tree, 0, size, "mean")
-        extremes = [scatter(amounts, tree, 0, size, how) for how in ("min", "max")]
-        columns += [count, flags, flags / count.clamp(min=1), mean * count, mean, variance]
-        columns += extremes
-    profiles = torch.cat([torch.zeros(size, 0, dtype=torch.double), *columns], dim=1)
-    # A sum's last digits depend on the order of its terms, and must not break a tie.
-    fraction, exponent = np.frexp(profiles.numpy())
-    return torch.from_numpy(np.ldexp((fraction * 2**32).round() / 2**32, exponent))
+        low, high = (scatter(amounts, tree, 0, size, how) for how in ("min", "max"))
+        mean = _rounded(scatter(amounts, tree, 0, size, "mean"), high.maximum(-low))
+        variance = scatter((amounts - mean[tree]).square(), tree, 0, size, "mean") * (low < high)
+        columns += [count, flags, flags / count.clamp(min=1), low, high]
+        columns += [
+            mean,
+            _rounded(mean * count, mean * count, 24),
+            _rounded(variance, variance, 24),
+        ]
+    return torch.cat([torch.zeros(size, 0, dtype=torch.double), *columns], dim=1)
+
+
+def _rounded(values: Tensor, scale: Tensor, bits: int = 32) -> Tensor:
+    """A sum's last digits depend on the order of its terms, and must not break a tie."""
+    unit = (scale.frexp().exponent - bits).clamp(min=-1000).double().exp2()
+    return (values / unit).round() * unit

@@ -14,13 +14,20 @@ from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.schema import SIBLING
 from tann_pyg.estimators.estimator import NetworkEstimator
-from tann_pyg.estimators.inputs import Trees, as_trees, check_converter, common_converter
+from tann_pyg.estimators.expectations import Expectations, is_unfolded
+from tann_pyg.estimators.inputs import (
+    Trees,
+    as_trees,
+    check_converter,
+    common_converter,
+    own_targets,
+)
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.saving import plain
 from tann_pyg.estimators.stopping import hold_out
 from tann_pyg.estimators.tasks import Classification, Regression
 from tann_pyg.estimators.training import Trainer
-from tann_pyg.estimators.tree_network import Samples, TreeNetwork, is_unfolded
+from tann_pyg.estimators.tree_network import Samples, TreeNetwork
 from tann_pyg.nn.cells import Cell, make_cell
 
 _EPOCHS = 14
@@ -68,6 +75,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         "batch_size": 2,
     }
     converter_: dict[str, Any] | None
+    _expectations: Expectations
 
     def __init__(
         self,
@@ -113,12 +121,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         if len(trees) < 2:
             raise ValueError("fit needs at least two trees, but got 1 sample.")
         everything = trees.batch(hints=False)
-        if y is None:
-            y = everything._global_store.get("y")
-            if y is None or (isinstance(y, list) and any(each is None for each in y)):
-                raise ValueError("fit needs targets: pass y, or give each tree a y.")
-            if isinstance(y, Tensor) and len(y) > len(trees) and not len(y) % len(trees):
-                y = y.reshape(len(trees), -1)  # batching joins the trees' vectors end to end
+        y = own_targets(everything) if y is None else y
         y = y.numpy(force=True) if isinstance(y, Tensor) else y
         weights = np.ones(len(trees))
         if sample_weight is not None:
@@ -129,6 +132,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
                     f"There are {len(trees)} trees, but {name} has {len(values)} rows."
                 )
         converter = common_converter(trees)
+        expectations = Expectations.of(everything, converter)
         options = self._sweep_options(everything)
         del everything
 
@@ -139,11 +143,16 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
             )
             batch_size = self.batch_size or min(max(len(trees) // 16, 16), 64)
             trainer = Trainer(samples, objective, batch_size, self.learning_rate, self.verbose, rng)
-            epochs = self.epochs or _default_epochs(trees, trainer, rest)
+            epochs = self.epochs or _default_epochs(trees, "over" in options, trainer, rest)
             if network.kernel is not None:
                 trainer.patience = epochs  # the blend barely moves until the sweep catches up
             trainer.run(network, rest, held, epochs)
-            return {"network_": network, "history_": trainer.history, "converter_": converter}
+            return {
+                "network_": network,
+                "history_": trainer.history,
+                "converter_": converter,
+                "_expectations": expectations,
+            }
 
         return self._fit(y, weights, train)
 
@@ -154,11 +163,15 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
 
     def _describe(self) -> dict[str, Any]:
         plain(self.network_.options)  # set_params may have replaced a module since fit
-        return super()._describe() | {"converter": self.converter_}
+        return super()._describe() | {
+            "converter": self.converter_,
+            "expectations": list(self._expectations),
+        }
 
     def _restore(self, saved: dict[str, Any]) -> None:
         super()._restore(saved)
         self.network_, self.converter_ = TreeNetwork.rebuild(saved["network"]), saved["converter"]
+        self._expectations = Expectations(*saved.get("expectations", ([], [])))
 
     def _read(self, X: Trees) -> Samples:
         trees = self._new_trees(X)
@@ -167,11 +180,12 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
     def _new_trees(self, X: Trees) -> NeuroTreeDataset:
         check_is_fitted(self)
         trees = as_trees(X, self.converter_)
-        if self.converter_ is not None and check_converter(trees, self.converter_):
-            # An attribute that no training graph had is as unknown as a word that none had.
-            unknown = set(trees.domain_names) - set(self.network_.aan.encoders)
-            return trees.without(unknown)
-        return trees
+        if self.converter_ is None or not check_converter(trees, self.converter_):
+            return trees
+        if any(self._expectations):
+            self._expectations.check(trees.batch(hints=False))
+        # An attribute that no training graph had is as unknown as a word that none had.
+        return trees.without(set(trees.domain_names) - set(self.network_.aan.encoders))
 
     def _sweep_options(self, batch: NeuroTree) -> dict[str, Any]:
         names = ("cell", "aggr", "pool", "num_layers", "direction", "encoders")
@@ -207,7 +221,18 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         return tags
 
 
-class NeuroTreeClassifier(Classification, NeuroTreeEstimator):
+class _Scoring:
+    """Stands before scikit-learn's mixins, whose ``score`` insists on ``y``."""
+
+    def score(self: Any, X: Trees, y: Any = None, sample_weight: Any = None) -> float:
+        """The accuracy, or for a regressor R2. Without ``y``, each tree's own ``y`` is used."""
+        if y is None:
+            X = as_trees(X, self.converter_)
+            y = own_targets(X.batch(hints=False))
+        return super().score(X, y, sample_weight)  # type: ignore[misc]
+
+
+class NeuroTreeClassifier(_Scoring, Classification, NeuroTreeEstimator):
     """Predicts a label for each neurotree.
 
     Args:
@@ -242,13 +267,13 @@ class NeuroTreeClassifier(Classification, NeuroTreeEstimator):
         self.class_weight = class_weight
 
 
-class NeuroTreeRegressor(Regression, NeuroTreeEstimator):
+class NeuroTreeRegressor(_Scoring, Regression, NeuroTreeEstimator):
     """Predicts a number, or a vector, for each neurotree. See ``NeuroTreeEstimator``."""
 
 
-def _default_epochs(trees: NeuroTreeDataset, trainer: Trainer, train: Array) -> int:
+def _default_epochs(trees: NeuroTreeDataset, is_graph: bool, trainer: Trainer, train: Array) -> int:
     """Graphs have no names to learn quickly from, so they get more, as far as time allows."""
-    if not is_unfolded(trees):
+    if not is_graph:
         return trainer.enough_epochs(train, _EPOCHS)
     affordable = max(_GRAPH_NODES // int(trees.node_counts.sum()), _EPOCHS)
     return min(trainer.enough_epochs(train, _GRAPH_EPOCHS), affordable)

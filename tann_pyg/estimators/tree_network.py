@@ -7,9 +7,8 @@ import scipy.sparse
 import torch
 from torch import Tensor, nn
 
-from tann_pyg.data import NeuroTree, NeuroTreeDataset
+from tann_pyg.data import NeuroTreeDataset
 from tann_pyg.data.arrays import Array
-from tann_pyg.data.schema import DEGREE
 from tann_pyg.estimators.bag import Bag, find_occurrences
 from tann_pyg.estimators.heads import HEADS
 from tann_pyg.estimators.kernel import Kernel
@@ -76,7 +75,7 @@ class TreeNetwork(Model):
         """A new network for these training trees. ``options`` are those of ``AAN``."""
         aan = AAN.from_trees(trees, token_dropout=_TOKEN_DROPOUT, **options)
         bag, rows, router, kernel, by_kernel = None, None, None, None, None
-        if with_bag and is_unfolded(trees):
+        if with_bag and aan.over == "children":
             kernel, by_kernel = Kernel.for_trees(trees, objective, held)
         elif with_bag:
             occurrences = find_occurrences(trees)
@@ -177,11 +176,6 @@ class TreeNetwork(Model):
             network = cls(aan, saved["options"], out_channels, saved["head"], bag, router, kernel)
         network.load_state_dict(saved["state"], assign=True)
         return network.eval()
-
-
-def is_unfolded(trees: NeuroTree | NeuroTreeDataset) -> bool:
-    """Whether these trees are unfolded graphs."""
-    return DEGREE in trees.domain_names
 
 
 def _silent(in_channels: int, out_channels: int) -> nn.Linear:

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn.inits import reset
 
-from tann_pyg.data import NeuroTree, NeuroTreeDataset, StringTable
+from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array, to_array
 from tann_pyg.data.checks import check_domain_name, check_stores
-from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING
+from tann_pyg.data.schema import LINK, NODE, SIBLING
 from tann_pyg.nn.cells import Cell
 from tann_pyg.nn.dfc_conv import DFCConv
 from tann_pyg.nn.dfd_conv import DFDConv
@@ -160,6 +160,7 @@ class AAN(nn.Module):
         if batch.link_domain_names:
             kwargs.setdefault("link_domains", True)
             if edge_attr is not None:
+                edge_attr = _as_features(edge_attr)
                 kwargs.setdefault("edge_dim", 1)
         model = cls(made, hidden_channels, out_channels, cell, **kwargs)
         if model.edge_scale is not None and edge_attr is not None:
@@ -226,8 +227,10 @@ class AAN(nn.Module):
 
     def _edge_attr(self, batch: NeuroTree, graph: Graph) -> Tensor | None:
         edge_attr = graph.edge_attr
-        if edge_attr is None and self.edge_scale is not None and _is_flat(batch):
-            # A graph with no edges has no features for them, but its root has links.
+        if self.link_domains and edge_attr is not None:
+            edge_attr = _as_features(edge_attr)
+        if edge_attr is None and self.edge_scale is not None and "vertex" in batch[NODE]:
+            # Some graphs of a data set may have no edge features, if only for lack of edges.
             edge_attr = self.edge_scale.mean.new_zeros(
                 len(graph.position), len(self.edge_scale.mean)
             )
@@ -245,7 +248,7 @@ class AAN(nn.Module):
         encoded = self._encode(batch, LINK, graph.links)
         if edge_attr is None:
             return encoded
-        return torch.column_stack([edge_attr.to(encoded.dtype), encoded])
+        return torch.cat([edge_attr.to(encoded.dtype), encoded], dim=1)
 
     def _encode(self, batch: NeuroTree, owner: str, nodes: Array | None) -> Tensor:
         """The inputs of these nodes or links, or of all. Each encoder is called at most once."""
@@ -314,17 +317,15 @@ class AAN(nn.Module):
         check_stores(batch)
 
 
-def _is_flat(batch: NeuroTree) -> bool:
-    """Whether no vertex of a graph has children."""
-    vertex = batch[NODE].get("vertex")
-    return vertex is not None and bool((vertex[batch[CHILD_OF]["edge_index"][1]] < 0).all())
+def _as_features(edge_attr: Tensor) -> Tensor:
+    """Weights as a feature that is 0 where an edge was given none."""
+    return edge_attr[:, None] - 1 if edge_attr.dim() == 1 else edge_attr
 
 
 def _refuse_text(batch: NeuroTree, domain: str, x: Tensor) -> None:
     if x.dtype != torch.long or x.dim() != 1 or x.max() <= 2**32:  # an id has 63 random bits
         return
-    tables = batch._global_store.get("strings", [])
-    strings = StringTable.union(tables if isinstance(tables, list) else [tables])
+    strings = batch.string_table
     for label in x.unique().tolist() if len(strings) else ():
         if label in strings:
             raise ValueError(

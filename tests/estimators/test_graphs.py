@@ -69,7 +69,43 @@ def test_new_attributes_and_graphs_with_no_edges_are_taken(ring_model):
     expected = ring_model.predict_proba([graph])
     graph.nodes[0]["charge"], graph.edges[0, 1]["bond"] = 1.5, "double"
     assert np.array_equal(ring_model.predict_proba([graph]), expected)
-    assert len(ring_model.predict([nx.empty_graph(1), nx.empty_graph(3)])) == 2
+    assert len(ring_model.predict([graph.subgraph([0]), graph.subgraph([0, 2])])) == 2
+
+
+def test_graphs_that_lack_what_all_had_are_refused(ring_model, quick):
+    with pytest.raises(ValueError, match="Every training graph had the input 'atom'"):
+        ring_model.predict([nx.cycle_graph(4)])
+    directed = [nx.path_graph(size, nx.DiGraph) for size in (2, 3, 4)]
+    with pytest.raises(ValueError, match="fitted on unfolded graphs, but is given hierarchies"):
+        ring_model.predict(directed)
+    model = quick(epochs=1).fit([*directed, nx.empty_graph(1)], [0, 1, 0, 1])
+    assert model.network_.kernel is None
+    with pytest.raises(ValueError, match="fitted on hierarchies, but is given unfolded graphs"):
+        model.predict([nx.path_graph(3)])
+
+
+def test_mistakes_that_only_a_whole_data_set_shows_are_named(quick):
+    graphs, labels = rings(4)
+    for options in ({"target": "atoms"}, {"node_attrs": ["element"]}):
+        with pytest.raises(ValueError, match=f"{next(iter(options))} names .*no graph has"):
+            quick().fit([from_networkx(graph, **options) for graph in graphs], labels)
+    nx.set_node_attributes(graphs[2], 6, "atom")
+    with pytest.raises(ValueError, match=r"'atom' holds text in graph \d and numbers in graph 2"):
+        quick().fit(graphs, labels)
+    with pytest.raises(ValueError, match="a row for each vertex"):
+        quick(NeuroTreeRegressor).fit([Data(torch.ones(3, 1), y=torch.rand(3))] * 4)
+
+
+@pytest.mark.parametrize("extra", [{}, {"edge_type": torch.tensor([0, 0])}])
+@pytest.mark.parametrize("shape", [(2,), (2, 3)])
+def test_edge_features_that_some_graphs_lack_leave_predictions_to_themselves(quick, shape, extra):
+    edge_index = torch.tensor([[0, 1], [1, 0]])
+    data = [Data(torch.randn(2, 1), edge_index, y=float(n), **extra) for n in range(8)]
+    for each in data[::2]:
+        each.edge_attr = torch.rand(shape)
+    model = quick(NeuroTreeRegressor, epochs=2).fit(data)
+    assert model.predict(data[1:2]) == pytest.approx(model.predict(data)[1], abs=1e-4)
+    assert model.score(data) == model.score(data, range(8))
 
 
 @pytest.mark.parametrize("unfold", ["paths", "layers", "siblings"])
@@ -186,7 +222,9 @@ def test_a_large_data_set_gives_the_kernel_a_sample(quick, monkeypatch, fraction
 
 def test_real_attributes_in_any_order_give_the_same_prediction(quick):
     graph = to_data(nx.cycle_graph(9))
-    data = [Data(torch.randn(9, 2) + n % 2, graph.edge_index, y=n % 2) for n in range(12)]
+    points = torch.randn(12, 9, 2, dtype=torch.double)
+    points -= points.mean(dim=1, keepdim=True)  # a mean of 0 is all rounding error
+    data = [Data(x, graph.edge_index, y=n % 2) for n, x in enumerate(points)]
     model = quick(epochs=2).fit(NeuroTreeDataset(data, ToNeuroTree()))
     shuffled = [each.subgraph(torch.randperm(9)) for each in data]
     assert_close(model.predict_proba(shuffled), model.predict_proba(data), atol=1e-5, rtol=0)

@@ -1,0 +1,92 @@
+"""What the training graphs had in common, which new graphs must have too."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tann_pyg.convert.attributes import edge_domain, node_domain
+from tann_pyg.data import NeuroTree
+from tann_pyg.data.arrays import to_array
+from tann_pyg.data.schema import CHILD_OF, DEGREE, NODE, ROLES
+from tann_pyg.estimators.inputs import Converter
+
+_KEPT, _UNFOLDED = "hierarchies", "unfolded graphs"
+
+
+class Expectations(NamedTuple):
+    """Both are empty for trees that come from no graphs."""
+
+    kinds: list[str]
+    domains: list[str]
+    """Those that every training graph had."""
+
+    @classmethod
+    def of(cls, batch: NeuroTree, converter: Converter | None) -> "Expectations":
+        """Those of the training ``batch``, which is checked."""
+        if converter is None or "vertex" not in batch[NODE]:
+            return cls([], [])
+        _check_names(batch, converter)
+        strings = batch.string_table
+        for domain in batch.domain_names + batch.link_domain_names:
+            x, tree = batch[domain]["x"], batch[domain]["batch"]
+            if x.numel() and int(x.max()) in strings and int(x.min()) not in strings:
+                raise ValueError(
+                    f"The attribute {domain!r} holds text in graph {tree[x.argmax()]} and numbers "
+                    f"in graph {tree[x.argmin()]}. For a missing value, use None or NaN."
+                )
+        inputs = [domain for domain in batch.domain_names if domain not in (DEGREE, *ROLES)]
+        everywhere = [name for name in inputs if _holders(batch, name) == batch.num_graphs]
+        return cls([kind for kind, count in _kinds(batch).items() if count], everywhere)
+
+    def check(self, batch: NeuroTree) -> None:
+        """Raise if the model would answer these trees from input that it never learned."""
+        for kind, count in _kinds(batch).items() if self.kinds else ():
+            if count and kind not in self.kinds:
+                raise ValueError(
+                    f"The model was fitted on {self.kinds[0]}, but is given {kind}. A directed "
+                    "acyclic graph is kept, and an undirected one is unfolded."
+                )
+        for domain in self.domains:
+            if not _holders(batch, domain):
+                raise ValueError(
+                    f"Every training graph had the input {domain!r}, but none of these has. "
+                    f"They have {[name for name in batch.domain_names if _holders(batch, name)]}."
+                )
+
+
+def is_unfolded(batch: NeuroTree) -> bool:
+    """Whether most of these trees are unfolded graphs. A graph with no edges is neither kind."""
+    counts = _kinds(batch)
+    return counts[_UNFOLDED] > counts[_KEPT]
+
+
+def _kinds(batch: NeuroTree) -> dict[str, int]:
+    unfolded = _holders(batch, DEGREE)
+    if "vertex" not in batch[NODE]:
+        return {_KEPT: 0, _UNFOLDED: unfolded}
+    vertex, tree = to_array(batch[NODE]["vertex"]), to_array(batch[NODE]["batch"])
+    parent = to_array(batch[CHILD_OF]["edge_index"])[1]
+    has_children = np.bincount(tree[parent[vertex[parent] >= 0]], minlength=batch.num_graphs) > 0
+    if unfolded:
+        has_children[to_array(batch[DEGREE]["batch"])] = False
+    return {_KEPT: int(has_children.sum()), _UNFOLDED: unfolded}
+
+
+def _holders(batch: NeuroTree, domain: str) -> int:
+    """How many trees have rows of this domain."""
+    return int(batch[domain]["ptr"].diff().count_nonzero()) if domain in batch.domain_names else 0
+
+
+def _check_names(batch: NeuroTree, converter: Converter) -> None:
+    """One graph may lack a name, but if all do it is misspelt: a label could stay in the input."""
+    if converter["name"] != "from_networkx":
+        return
+    options, domains = converter["options"], batch.domain_names + batch.link_domain_names
+    y = batch._global_store.get("y")
+    has_y = y is not None and not (isinstance(y, list) and all(each is None for each in y))
+    lacking = [("target", options["target"])] * (not has_y and not batch.task_names)
+    for option, domain in (("node_attrs", node_domain), ("edge_attrs", edge_domain)):
+        lacking += [(option, name) for name in options[option] or () if domain(name) not in domains]
+    for option, name in lacking:
+        if name is not None:
+            raise ValueError(f"{option} names {name!r}, which no graph has. They have {domains}.")
