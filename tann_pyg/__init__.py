@@ -16,8 +16,9 @@ if TYPE_CHECKING:
         from_source,
         to_networkx,
     )
-    from tann_pyg.data import NeuroNode, NeuroTree, NeuroTreeDataset, NeuroTreeLoader
+    from tann_pyg.data import NeuroNode, NeuroTree, NeuroTreeDataset, NeuroTreeLoader, Ragged
     from tann_pyg.estimators import (
+        NeuroNodeClassifier,
         NeuroTreeClassifier,
         NeuroTreeRegressor,
         TANNClassifier,
@@ -25,15 +26,17 @@ if TYPE_CHECKING:
         load,
     )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "NeuroNode",
+    "NeuroNodeClassifier",
     "NeuroTree",
     "NeuroTreeClassifier",
     "NeuroTreeDataset",
     "NeuroTreeLoader",
     "NeuroTreeRegressor",
+    "Ragged",
     "TANNClassifier",
     "TANNRegressor",
     "from_brackets",

@@ -33,7 +33,7 @@ class MergeSubtrees(BaseTransform):
         for value in _attributes(data[NODE], data[NODE].num_nodes, "n_id", *ORIGINS):
             own = scramble(own) + hash_rows(value)
         for domain in data.domain_names:
-            for value in _attributes(data[domain], data[domain]["x"].size(0), "x"):
+            for value in _attributes(data[domain], data[domain]["x"].size(0), "x", "ragged_steps"):
                 rows, nodes = to_array(data[feeds(domain)].edge_index)
                 own = scramble(own)
                 np.add.at(own, nodes, scramble(hash_rows(value)[rows]))

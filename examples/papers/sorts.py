@@ -1,7 +1,8 @@
-"""The Association Networks paper's sorting programs: each cell, on syntax trees and with flow.
+"""The Association Networks paper's sorting programs: each cell, and the parent-type subtask.
 
+Run it as `python -m examples.papers.sorts DATA`.
 DATA is JSON Lines with `source` and `label`: the 213 programs of the paper's authors
-(github.com/therk987/Artificial-Association-Networks). Names are left out, since most give the class.
+(github.com/therk987/Artificial-Association-Networks). Names are left out: most give the class.
 """
 
 import argparse
@@ -11,8 +12,21 @@ from pathlib import Path
 import numpy as np
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
+from examples.benchmarks.timing import print_header, print_row
 from tann_pyg import NeuroTreeClassifier, from_python
 from tann_pyg.nn.cells import CELLS
+
+SUBTASK = {
+    "a plain recursive network": {
+        "cell": "ran",
+        "aggr": "max",
+        "pool": "root",
+        "detectors": 0,
+        "bag": False,
+    },
+    "the sweep alone": {"bag": False},
+    "the sweep, with the subtask": {"bag": False, "parent_task": "type"},
+}
 
 
 def read(path, flow):
@@ -40,14 +54,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", metavar="DATA")
     parser.add_argument("--cells", nargs="+", default=[c for c in CELLS if c != "nary_treelstm"])
+    parser.add_argument("--subtask", action="store_true", help="in place of the table of cells")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
     forms = [read(args.data, flow) for flow in (False, True)]
-    print("| cell | syntax tree | flow=True |\n|---|---|---|")
-    for cell in args.cells:
-        scores = [accuracy(*form, args.seeds, args.jobs, cell=cell) for form in forms]
-        print(f"| {cell} | {' | '.join(scores)} |", flush=True)
+    print_header("accuracy, %", "syntax tree", "flow=True")
+    rows = SUBTASK if args.subtask else {cell: {"cell": cell} for cell in args.cells}
+    for name, options in rows.items():
+        print_row(name, *(accuracy(*form, args.seeds, args.jobs, **options) for form in forms))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from torch import Tensor
 from tann_pyg.convert.graph import Graph, Payloads
 from tann_pyg.convert.shells import Neighbours, Shell, first_shell, layer_shells, path_shells
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.arrays import Array, distinct, offsets, ranges, scramble, stable_order, to_array
+from tann_pyg.data.arrays import Array, distinct, offsets, rows_by_owner, scramble, to_array
 from tann_pyg.data.schema import DEGREE, ROLES
 from tann_pyg.data.subtrees import hash_payloads, hash_rows
 from tann_pyg.data.targets import no_targets
@@ -152,10 +152,8 @@ def _copied(payloads: Payloads, original: Array, size: int, first: int) -> Paylo
     """Each row feeds all copies of its owner, which are numbered from ``first``."""
     copied = {}
     for domain, (x, owners) in payloads.items():
-        owner = to_array(owners)
-        counts = np.bincount(owner, minlength=size)
-        rows = stable_order(owner)[ranges(offsets(counts)[original], counts[original])]
-        copies = np.arange(first, first + len(original)).repeat(counts[original])
+        rows, counts = rows_by_owner(to_array(owners), original, size)
+        copies = np.arange(first, first + len(original)).repeat(counts)
         copied[domain] = x, torch.from_numpy(np.array([rows, copies]))
     return copied
 

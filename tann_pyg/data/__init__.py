@@ -4,6 +4,7 @@ from tann_pyg.data.dataset import NeuroTreeDataset
 from tann_pyg.data.levels import find_roots
 from tann_pyg.data.loader import NeuroTreeLoader
 from tann_pyg.data.node import NeuroNode
+from tann_pyg.data.ragged import Ragged
 from tann_pyg.data.strings import StringTable, label_id
 from tann_pyg.data.tree import NeuroTree
 from tann_pyg.data.trie import Trie
@@ -13,6 +14,7 @@ __all__ = [
     "NeuroTree",
     "NeuroTreeDataset",
     "NeuroTreeLoader",
+    "Ragged",
     "StringTable",
     "Trie",
     "find_roots",

@@ -64,6 +64,20 @@ def distinct(values: Array) -> tuple[Array, Array]:
     return first[by_place], index
 
 
+def neighbouring_links(parent: Array, position: Array) -> tuple[Array, Array]:
+    """Each link that has a next sibling, and that sibling. Unordered children have none."""
+    order = np.lexsort((position, parent))
+    left, right = order[:-1], order[1:]
+    follows = (parent[left] == parent[right]) & (position[right] == position[left] + 1)
+    return left[follows], right[follows]
+
+
+def rows_by_owner(owners: Array, wanted: Array, size: int) -> tuple[Array, Array]:
+    """The rows that each ``wanted`` one of ``size`` owners has, end to end, and their counts."""
+    counts = np.bincount(owners, minlength=size)
+    return stable_order(owners)[ranges(offsets(counts)[wanted], counts[wanted])], counts[wanted]
+
+
 def scramble(values: Array) -> Array:
     """A fixed bijection of 64-bit integers that spreads every bit over all (SplitMix64)."""
     bits = values.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)

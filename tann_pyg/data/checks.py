@@ -90,6 +90,10 @@ def check_stores(tree: "NeuroTree") -> Array:
         check_domain_name(domain)
         if not isinstance(tree[domain].get("x"), Tensor):
             raise ValueError(f"The domain {domain!r} has no payload tensor x.")
+        if tree.is_ragged(domain):
+            lengths = to_array(tree[domain]["x"])
+            if lengths.min(initial=0) < 0 or lengths.sum() != len(tree[domain]["ragged_steps"]):
+                raise ValueError(f"The lengths of domain {domain!r} do not add up to its steps.")
         index = tree[feeds(domain, owner)].get("edge_index")
         name = f"The edge_index of {feeds(domain, owner)}"
         size = num_nodes if owner == NODE else edges.shape[1]
@@ -100,7 +104,12 @@ def check_stores(tree: "NeuroTree") -> Array:
 def check_finite(tree: "NeuroTree") -> None:
     """Raise if a payload or an edge's features hold NaN or infinity."""
     domains = tree.domain_names + tree.link_domain_names
-    values = {f"The payload of domain {name!r}": tree[name]["x"] for name in domains}
+    values = {
+        f"The payload of domain {name!r}": tree[name][
+            "ragged_steps" if tree.is_ragged(name) else "x"
+        ]
+        for name in domains
+    }
     values |= {"edge_attr": tree[LINK].get("x"), "sibling_attr": tree[SIBLING].get("edge_attr")}
     for name, value in values.items():
         if value is not None and value.is_floating_point() and not value.isfinite().all():

@@ -1,15 +1,17 @@
 """Neurotrees built by hand, a node at a time."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from tann_pyg.data.levels import describe_path
-from tann_pyg.data.payloads import as_numbers, concatenate, stack_payloads
+from tann_pyg.data.payloads import as_numbers, concatenate
+from tann_pyg.data.ragged import stack_any
 from tann_pyg.data.strings import StringTable
+from tann_pyg.data.targets import is_missing, node_targets
 from tann_pyg.data.tree import NeuroTree, neutral_rows
 
 
@@ -17,14 +19,18 @@ class NeuroNode:
     """One node of a neurotree. A node that stands under several parents is computed once.
 
     Args:
-        x: The payload: a string or an integer (a token), a float, or an array of any shape.
-            A dictionary gives a payload for each of several domains. ``None`` is an empty node.
+        x: The payload: a string or an integer (a token), a float, an array of any shape, or a
+            ``Ragged`` sequence. A dictionary gives a payload for each of several domains.
+            ``None`` is an empty node.
         domain: Names the encoder that reads ``x``.
         children: In their order. One child may stand twice.
         adjacency: A_c, ``[C, C]`` for ``C`` children, or E_c, ``[C, C, D]``. Entry ``[i, j]``
             weighs the edge from child ``i`` to child ``j``. The diagonal is ignored.
         edge_attr: ``[C]`` weights or ``[C, D]`` features of the edges from the children.
         ordered: Whether the children's order means something.
+        task: The task that runs at this node, or a list of them.
+        target: Its answer: a label, a number or an array; for several tasks, a dictionary, which
+            names them too. It is never an input.
     """
 
     def __init__(
@@ -35,6 +41,9 @@ class NeuroNode:
         adjacency: Any = None,
         edge_attr: Any = None,
         ordered: bool = True,
+        *,
+        task: str | Sequence[str] | None = None,
+        target: Any = None,
     ) -> None:
         if not isinstance(domain, str):
             raise TypeError(
@@ -47,6 +56,8 @@ class NeuroNode:
         self.adjacency = adjacency
         self.edge_attr = edge_attr
         self.ordered = ordered
+        self.task = task
+        self.target = target
 
     def to_tree(self, y: Any = None) -> NeuroTree:
         """The tree below this node, with the target ``y``. Children are numbered first."""
@@ -54,11 +65,15 @@ class NeuroNode:
         number = {id(node): index for index, node in enumerate(nodes)}
         links: list[tuple[int, int, int]] = []
         values, owners = defaultdict(list), defaultdict(list)
+        targets: dict[str, dict[int, Any]] = defaultdict(dict)
         edge_attrs, sibling_indices, sibling_attrs = {}, [], []
         for index, node in enumerate(nodes):
             for domain, value in node._payloads().items():
                 values[domain].append(value)
                 owners[domain].append(index)
+            for task, target in node._targets().items():
+                if not is_missing(target):
+                    targets[task][index] = target
             if node.edge_attr is not None:
                 edge_attrs[len(links)] = node._per_child("edge_attr", node.edge_attr, 1)
             if node.adjacency is not None and (node.children or len(node.adjacency)):
@@ -73,10 +88,11 @@ class NeuroNode:
             ]
 
         texts: set[str] = set()
-        payloads = {
-            domain: (stack_payloads(rows, domain, texts), torch.tensor(owners[domain]))
-            for domain, rows in values.items()
-        }
+        stacked = {domain: stack_any(rows, domain, texts) for domain, rows in values.items()}
+        payloads = {domain: (x, torch.tensor(owners[domain])) for domain, (x, _) in stacked.items()}
+        node_attrs: dict[str, Tensor] = {}
+        for task, given in targets.items():
+            node_attrs |= node_targets(task, list(given.values()), list(given), len(nodes), texts)
         columns = torch.tensor(links, dtype=torch.long).view(-1, 3).t().contiguous()
         weights = concatenate(sibling_attrs, "adjacency") if sibling_attrs else None
         if weights is not None and weights.dim() == 1 and (weights == 1).all():
@@ -89,15 +105,37 @@ class NeuroNode:
             edge_attr=_spread(edge_attrs, len(links)) if edge_attrs else None,
             sibling_index=torch.cat(sibling_indices, dim=1) if sibling_indices else None,
             sibling_attr=weights,
+            steps={domain: steps for domain, (_, steps) in stacked.items() if steps is not None},
+            node_attrs=node_attrs,
             strings=StringTable(sorted(texts)),
         )
         tree._global_store["y"] = y
+        tree._global_store["root_tasks"] = list(self._targets()) or None
         tree.validate()
         return tree
 
     def _payloads(self) -> dict[str, Any]:
         given = self.x if isinstance(self.x, Mapping) else {self.domain: self.x}
         return {domain: value for domain, value in given.items() if value is not None}
+
+    def _targets(self) -> dict[str, Any]:
+        """Each task that this node names, with its target or ``None``."""
+        if self.task is None and self.target is None:
+            return {}
+        names = [self.task] if isinstance(self.task, str) else list(self.task or ())
+        if not isinstance(self.target, Mapping):
+            if self.target is not None and len(names) != 1:
+                raise ValueError(
+                    f"The target of {self!r} needs one task: pass task='name', or a dictionary "
+                    "of targets."
+                )
+            targets = dict.fromkeys(names, self.target)
+        else:
+            targets = dict.fromkeys(names) | dict(self.target)
+        for name in targets:
+            if not isinstance(name, str):
+                raise TypeError(f"A task's name is a string, not {name!r:.40}.")
+        return targets
 
     def _per_child(self, name: str, value: Any, dims: int) -> Tensor:
         tensor, shape = as_numbers(value, name), [len(self.children)] * dims

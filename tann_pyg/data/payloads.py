@@ -74,7 +74,10 @@ def concatenate(parts: Sequence[Tensor], name: str) -> Tensor:
     shapes = {part.shape[1:] for part in parts}
     if len(shapes) > 1:
         first, second = sorted(map(list, shapes))[:2]
-        raise ValueError(f"The rows of {name} must have one shape, but have {first} and {second}.")
+        raise ValueError(
+            f"The rows of {name} must have one shape, but have {first} and {second}. "
+            "If sounds or texts differ in length, mark each as Ragged(...)."
+        )
     joined = torch.cat(list(parts))
     if joined.is_floating_point() and any(
         not part.is_floating_point() and _keeping(part, joined.dtype) != joined.dtype

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array, offsets, ranks, scramble, stable_order, to_array
+from tann_pyg.data.arrays import Array, offsets, ranges, ranks, scramble, stable_order, to_array
 from tann_pyg.data.levels import heights
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING
 from tann_pyg.data.strings import label_id
@@ -29,7 +29,17 @@ def payload_labels(tree: NeuroTree, owner: str = NODE) -> Array:
     """A 64-bit hash of each node's, or each link's, own payloads in all domains."""
     size = tree[NODE]["num_nodes"] if owner == NODE else tree[LINK]["position"].size(0)
     domains = tree.domain_names if owner == NODE else tree.link_domain_names
-    return hash_payloads({domain: tree.shared_payload(domain) for domain in domains}, size)
+    payloads = {domain: tree.shared_payload(domain) for domain in domains}
+    for domain, (x, owners) in payloads.items():
+        if tree.is_ragged(domain):
+            payloads[domain] = _hash_ragged(to_array(x), tree[domain]["ragged_steps"]), owners
+    return hash_payloads(payloads, size)
+
+
+def _hash_ragged(lengths: Array, steps: Tensor) -> Tensor:
+    ptr = offsets(lengths)
+    hashes = scramble(hash_rows(steps) + ranges(np.zeros_like(lengths), lengths))
+    return torch.from_numpy(np.diff(offsets(hashes)[ptr]))
 
 
 def hash_payloads(payloads: Mapping[str, tuple[Tensor, Tensor]], size: int) -> Array:

@@ -19,11 +19,20 @@ def node_targets(
     task: str, values: Any, nodes: Sequence[int] | Array | Tensor, num_nodes: int, texts: set[str]
 ) -> dict[str, Tensor]:
     """The node attribute that gives ``nodes`` these ``values``. Strings are added to ``texts``."""
-    given = stack_payloads(values, task, texts)
+    try:
+        given = stack_payloads(values, task, texts)
+    except (TypeError, ValueError) as error:
+        cause = str(error).replace("payload of domain", "target of task").replace("domain", "task")
+        raise type(error)(cause.partition(" If sounds")[0]) from None
     given = given if given.is_floating_point() else given.long()
     rows = no_targets(given, num_nodes)
     rows[torch.as_tensor(np.asarray(nodes), dtype=torch.long)] = given
     return {TARGET + task: rows}
+
+
+def is_missing(value: Any) -> bool:
+    """Whether a user's target is ``None`` or NaN."""
+    return value is None or (isinstance(value, float | np.floating) and bool(np.isnan(value)))
 
 
 def no_targets(like: Tensor, count: int) -> Tensor:

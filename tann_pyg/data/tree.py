@@ -16,10 +16,11 @@ from torch_geometric.data.storage import EdgeStorage, NodeStorage
 from tann_pyg.data import checks
 from tann_pyg.data.arrays import ranks, to_array
 from tann_pyg.data.levels import find_roots, heights
-from tann_pyg.data.payloads import as_numbers, stack_payloads
+from tann_pyg.data.payloads import as_numbers
+from tann_pyg.data.ragged import stack_any, steps_of
 from tann_pyg.data.schema import CHILD_OF, FEEDS, LINK, NODE, SIBLING, TARGET, feeds
 from tann_pyg.data.strings import StringTable
-from tann_pyg.data.targets import has_target
+from tann_pyg.data.targets import has_target, is_missing, node_targets
 
 
 class NeuroTree(HeteroData):
@@ -51,6 +52,7 @@ class NeuroTree(HeteroData):
         sibling_index: Tensor | None = None,
         sibling_attr: Tensor | None = None,
         ordered: bool = True,
+        targets: Mapping[str, Any] | None = None,
         y: Any = None,
     ) -> Self:
         """Build and check a tree. Several roots get one empty node above them, numbered last.
@@ -64,6 +66,7 @@ class NeuroTree(HeteroData):
             sibling_index: A_c, ``[2, S]``, as pairs of columns of ``edge_index``.
             sibling_attr: ``[S]`` weights of A_c, or E_c as ``[S, D]``.
             ordered: Whether the order of a parent's columns means something.
+            targets: Each task's targets, with a row for every node; ``None`` or NaN is none.
             y: The tree's target.
         """
         domains = {} if domains is None else domains
@@ -72,7 +75,8 @@ class NeuroTree(HeteroData):
                 f"domains must be a dictionary, as in {{'x': x}}, not a {type(domains).__name__}."
             )
         texts: set[str] = set()
-        rows = {name: stack_payloads(value, name, texts) for name, value in domains.items()}
+        stacked = {name: stack_any(value, name, texts) for name, value in domains.items()}
+        rows = {name: x for name, (x, _) in stacked.items()}
         edge_index = as_numbers(edge_index, "edge_index")
         if num_nodes is None:
             last = int(edge_index.max()) if edge_index.numel() else 0
@@ -87,6 +91,7 @@ class NeuroTree(HeteroData):
             siblings = checks.checked_siblings(as_numbers(sibling_index, "sibling_index"), edges[1])
             sibling_index = torch.from_numpy(siblings)
         payloads = {name: (x, torch.arange(num_nodes)) for name, x in rows.items()}
+        given = {task: _present(task, each, num_nodes) for task, each in (targets or {}).items()}
         position = ranks(edges[1]) if ordered else np.zeros_like(edges[1])
 
         roots = find_roots(torch.from_numpy(edges), num_nodes).numpy()
@@ -97,6 +102,9 @@ class NeuroTree(HeteroData):
                 edge_attr = torch.cat([edge_attr, neutral_rows(edge_attr, len(roots))])
             num_nodes += 1
 
+        node_attrs: dict[str, Tensor] = {}
+        for task, (values, nodes) in given.items():
+            node_attrs |= node_targets(task, values, nodes, num_nodes, texts) if nodes else {}
         tree = cls.assemble(
             num_nodes,
             torch.from_numpy(edges),
@@ -105,6 +113,8 @@ class NeuroTree(HeteroData):
             edge_attr=edge_attr,
             sibling_index=sibling_index,
             sibling_attr=None if sibling_attr is None else as_numbers(sibling_attr, "sibling_attr"),
+            steps={name: steps for name, (_, steps) in stacked.items() if steps is not None},
+            node_attrs=node_attrs,
             strings=StringTable(sorted(texts)),
         )
         tree._global_store["y"] = y
@@ -123,6 +133,7 @@ class NeuroTree(HeteroData):
         sibling_index: Tensor | None = None,
         sibling_attr: Tensor | None = None,
         link_payloads: Mapping[str, tuple[Tensor, Tensor]] | None = None,
+        steps: Mapping[str, Tensor] | None = None,
         node_attrs: Mapping[str, Tensor] | None = None,
         strings: StringTable | None = None,
         converter: str = "",
@@ -131,7 +142,7 @@ class NeuroTree(HeteroData):
 
         ``payloads`` holds each domain's rows and the node of each row, and ``link_payloads`` the
         link of each row. Where rows are shared, the second tensor is ``[2, K]``, rows above their
-        owners. ``node_attrs`` are targets, and origins such as ``line``.
+        owners. ``steps`` are those of ragged domains. ``node_attrs`` are targets, and origins.
         """
         link_payloads = link_payloads or {}
         if sibling_index is None:
@@ -163,6 +174,8 @@ class NeuroTree(HeteroData):
                 if owners.dim() == 1:
                     owners = torch.stack([torch.arange(x.size(0)), owners])
                 stores[feeds(domain, owner)] = {"edge_index": owners}
+        for domain, values in (steps or {}).items():
+            stores[domain]["ragged_steps"] = values
         return cls.from_stores(stores)
 
     @classmethod
@@ -213,6 +226,18 @@ class NeuroTree(HeteroData):
             known = self.domain_names + self.link_domain_names
             raise ValueError(f"Unknown domain {domain!r}. This tree has {known}.")
         return self[domain]["x"], store["edge_index"]
+
+    def is_ragged(self, domain: str) -> bool:
+        """Whether the domain's ``x`` holds lengths, and its ``ragged_steps`` the payloads."""
+        return "ragged_steps" in self[domain]._mapping and self[domain]["x"].dim() == 1
+
+    @property
+    def main_tasks(self) -> list[list[str]]:
+        """For each tree of a batch, the tasks that its root names."""
+        named = self._global_store.get("root_tasks")
+        if not hasattr(self, "to_data_list"):
+            return [named or []]
+        return [each or [] for each in named or [None] * self.num_graphs]
 
     @property
     def string_table(self) -> StringTable:
@@ -288,10 +313,17 @@ class NeuroTree(HeteroData):
             for name, value in store._mapping.items()
             if type(value) in (list, tuple) or (type(value) is np.ndarray and value.ndim)
         }
-        tree = copy.copy(self) if sequences else self
+        ragged = [name for name in self.domain_names if self.is_ragged(name)]
+        tree = copy.copy(self) if sequences or ragged else self
+        for name in ragged:
+            tree[name]["ragged_steps"] = torch.arange(len(self[name]["x"]))
         for (key, name), value in sequences.items():
             tree[key][name] = torch.arange(len(value))
         tree = method(tree, subsets)
+        for name in ragged:
+            tree[name]["ragged_steps"] = steps_of(
+                self[name]["x"], self[name]["ragged_steps"], tree[name]["ragged_steps"]
+            )
         for (key, name), value in sequences.items():
             rows = tree[key][name].tolist()
             is_array = isinstance(value, np.ndarray)
@@ -333,6 +365,16 @@ def describe_schema(
 def describe_converter(name: str, /, **options: Any) -> str:
     """A tree's ``converter``, with the options that training and prediction must agree on."""
     return json.dumps({"name": name, "options": options})
+
+
+def _present(task: str, values: Any, num_nodes: int) -> tuple[Any, list[int]]:
+    """A task's targets without the ``None``, and their nodes."""
+    if len(values) != num_nodes:
+        raise ValueError(f"The task {task!r} has {len(values)} rows for {num_nodes} nodes.")
+    if not isinstance(values, list | tuple):
+        return values, list(range(num_nodes))
+    nodes = [node for node, value in enumerate(values) if not is_missing(value)]
+    return [values[node] for node in nodes], nodes
 
 
 def neutral_rows(like: Tensor, count: int) -> Tensor:

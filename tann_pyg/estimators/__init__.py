@@ -1,11 +1,13 @@
 """scikit-learn estimators for neurotrees and for matrices."""
 
 from tann_pyg.estimators.loading import load
+from tann_pyg.estimators.node_classifier import NeuroNodeClassifier
 from tann_pyg.estimators.table_estimators import TableClassifier, TableRegressor
 from tann_pyg.estimators.tann_estimators import TANNClassifier, TANNRegressor
 from tann_pyg.estimators.tree_estimators import NeuroTreeClassifier, NeuroTreeRegressor
 
 __all__ = [
+    "NeuroNodeClassifier",
     "NeuroTreeClassifier",
     "NeuroTreeRegressor",
     "TANNClassifier",

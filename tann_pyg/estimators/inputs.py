@@ -5,11 +5,14 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from tann_pyg.convert import from_networkx
-from tann_pyg.data import NeuroTree, NeuroTreeDataset
+from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
+from tann_pyg.data.schema import CHILD_OF, NODE, TARGET
+from tann_pyg.data.targets import has_target
 from tann_pyg.transforms import ToNeuroTree
 
 Converter = dict[str, Any]
@@ -20,14 +23,14 @@ def as_trees(X: Trees, converter: Converter | None = None) -> NeuroTreeDataset:
     """Trees as they are; PyG and networkx graphs converted, with the ``converter``'s options."""
     if isinstance(X, NeuroTreeDataset | NeuroTree):
         return NeuroTreeDataset(X)
-    if isinstance(X, Data) or _is_networkx(X):
+    if isinstance(X, Data) or is_networkx(X):
         X = X.to_data_list() if isinstance(X, Batch) else [X]
     options = {} if converter is None else {converter["name"]: converter["options"]}
     unfold = ToNeuroTree(**options.get("ToNeuroTree", {}))
 
     def convert(number: int, item: Any) -> Any:
         try:
-            if _is_networkx(item):
+            if is_networkx(item):
                 return from_networkx(item, **options.get("from_networkx", {}))
             return unfold(item) if isinstance(item, Data) else item
         except ValueError as error:
@@ -40,8 +43,10 @@ def as_trees(X: Trees, converter: Converter | None = None) -> NeuroTreeDataset:
 
 
 def own_targets(batch: NeuroTree) -> Any:
-    """The ``y`` of each tree."""
+    """The ``y`` of each tree, or else the targets of the one task that all roots have."""
     y, size = batch._global_store.get("y"), batch.num_graphs
+    if y is None:
+        y = _root_targets(batch)
     if y is None or (isinstance(y, list) and any(each is None for each in y)):
         raise ValueError(
             "The estimator needs targets: pass y, or give each tree a y, as "
@@ -89,7 +94,18 @@ def check_converter(trees: NeuroTreeDataset, fitted: Converter) -> bool:
     return all(records)
 
 
-def _is_networkx(item: Any) -> bool:
+def _root_targets(batch: NeuroTree) -> Any:
+    roots = find_roots(batch[CHILD_OF]["edge_index"], batch[NODE]["num_nodes"])
+    columns = [batch[NODE][TARGET + name][roots] for name in batch.task_names]
+    whole = [rows for rows in columns if has_target(rows).all()]
+    if len(whole) != 1 or len(roots) != batch.num_graphs:
+        return None
+    [rows], strings = whole, batch.string_table
+    is_text = rows.dtype == torch.long and rows.dim() == 1 and int(rows.min()) in strings
+    return [strings[label] for label in rows.tolist()] if is_text else rows
+
+
+def is_networkx(item: Any) -> bool:
     return hasattr(type(item), "is_multigraph")
 
 

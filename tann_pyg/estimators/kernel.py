@@ -144,9 +144,8 @@ class Kernel(NamedTuple):
         holders = scipy.sparse.csr_array(tuple(part.numpy() for part in saved["holders"]), shape)
         holders.check_format(full_check=True)
         layouts = {domain: Layout(*layout) for domain, layout in saved["layouts"].items()}
-        return cls(
-            **saved | {"layouts": layouts, "marks": saved["marks"].numpy(), "holders": holders}
-        )
+        saved = saved | {"layouts": layouts, "marks": saved["marks"].numpy(), "holders": holders}
+        return cls(**saved)
 
 
 def _describe(trees: NeuroTreeDataset, layouts: dict[str, Layout]) -> Iterator[Description]:
@@ -162,7 +161,7 @@ def _unit_rows(tree: Array, column: Array, shape: tuple[int, int]) -> scipy.spar
 
 def _ridge(likeness: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     """Coefficients and leave-one-out outputs, under the ridge whose outputs are best."""
-    solutions = []
+    solutions: list[tuple[float, Tensor, Tensor]] = []
     for ridge in reversed(_RIDGES):
         system = likeness.clone()
         system.diagonal().add_(ridge / weights.clamp(min=1e-9))

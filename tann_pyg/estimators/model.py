@@ -32,6 +32,10 @@ class Model(nn.Module):
         self.eval()
         return torch.cat([self(samples, part) for part in self.parts(samples, indices)], dim=1)
 
+    def losses(self, samples: Any, indices: Array, objective: Objective) -> Tensor:
+        """``[paths]``, what a training step lowers."""
+        return objective.path_losses(self(samples, indices), indices)
+
     def blended(self, paths: Tensor) -> Tensor:
         """What the paths together add to the prior."""
         return torch.tensordot(self.blend.to(paths.dtype), paths, dims=1)

@@ -39,6 +39,10 @@ class Objective(NamedTuple):
             self.prior + outputs, self.targets[indices], self.smoothing * training
         )
 
+    def path_losses(self, paths: Tensor, indices: Array) -> Tensor:
+        """Each path's mean loss in training."""
+        return torch.stack([self.losses(outputs, indices, True).mean() for outputs in paths])
+
     def residuals(self, indices: Array) -> Tensor:
         """``[B, out_channels]``, how far these targets lie from the prior's prediction."""
         targets = self.targets[indices]

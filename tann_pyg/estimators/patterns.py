@@ -7,8 +7,9 @@ from functools import lru_cache
 import numpy as np
 
 from tann_pyg.data import NeuroTree, StringTable, label_id
-from tann_pyg.data.arrays import Array, offsets, ranges, scramble, to_array
+from tann_pyg.data.arrays import Array, neighbouring_links, offsets, ranges, scramble, to_array
 from tann_pyg.data.payloads import whole_rows
+from tann_pyg.data.ragged import steps_of
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE
 
 _PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
@@ -39,14 +40,14 @@ def _occurrences(batch: NeuroTree) -> Iterator[tuple[int, Array, Array]]:
     tree = to_array(batch[NODE].batch)
     child, parent = to_array(batch[CHILD_OF].edge_index)
     position = to_array(batch[LINK].position)
-    order = np.lexsort((position, parent))
-    child, parent, position = child[order], parent[order], position[order]
-    # Unordered children all have position 0, so they have no neighbours.
-    left = ((parent[1:] == parent[:-1]) & (position[1:] == position[:-1] + 1)).nonzero()[0]
+    left, right = neighbouring_links(parent, position)
 
     views = []
     for domain in batch.domain_names:
         x, nodes = batch.payload(domain)
+        if batch.is_ragged(domain):
+            yield from _text_patterns(batch, domain, tree)
+            continue
         rows, tokens = whole_rows(x)
         if not len(rows):
             continue
@@ -65,9 +66,23 @@ def _occurrences(batch: NeuroTree) -> Iterator[tuple[int, Array, Array]]:
             np.add.at(received, parent, _pair(position, below[child]) * (below[child] != 0))
             below = _pair(own, received) * ((own | received) != 0)
             yield 1, below[received != 0], tree[received != 0]
-        for salt, (first, second) in enumerate(((parent, child), (child[left], child[left + 1]))):
+        for salt, (first, second) in enumerate(((parent, child), (child[left], child[right]))):
             both = (own[first] != 0) & (own[second] != 0)
             yield 1, _pair(own[first[both]] + salt, own[second[both]]), tree[first[both]]
+
+
+def _text_patterns(
+    batch: NeuroTree, domain: str, tree: Array
+) -> Iterator[tuple[int, Array, Array]]:
+    """A ragged domain's tokens are words, and pairs of neighbouring tokens are shapes."""
+    lengths, (rows, nodes) = batch.shared_payload(domain)
+    steps = batch[domain]["ragged_steps"]
+    if steps.dim() == 1 and not steps.is_floating_point():
+        labels = scramble(to_array(steps_of(lengths, steps, rows).long()) + label_id(domain))
+        text = np.arange(len(rows)).repeat(to_array(lengths[rows]))
+        owners, inside = tree[to_array(nodes)][text], text[1:] == text[:-1]
+        yield 0, labels, owners
+        yield 1, _pair(labels[:-1], labels[1:])[inside], owners[1:][inside]
 
 
 def _spellings(tokens: Array, tree: Array, strings: StringTable) -> tuple[Array, Array]:

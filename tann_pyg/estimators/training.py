@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
@@ -109,8 +108,7 @@ class Trainer:
         batches = np.array_split(self.rng.permutation(indices), self._num_batches(indices))
         total = 0.0
         for batch, factor in zip(batches, np.linspace(first, last, len(batches) + 1), strict=False):
-            paths = model(self.samples, batch)
-            loss = torch.stack([self.objective.losses(out, batch, True).mean() for out in paths])
+            loss = model.losses(self.samples, batch, self.objective)
             total += loss.mean().item() / len(batches)
             if not math.isfinite(total):
                 raise ValueError(

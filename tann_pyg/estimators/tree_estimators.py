@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,14 +24,20 @@ from tann_pyg.estimators.inputs import (
     own_targets,
 )
 from tann_pyg.estimators.objective import Objective
+from tann_pyg.estimators.pretraining import Pretraining
 from tann_pyg.estimators.saving import plain
 from tann_pyg.estimators.stopping import hold_out
 from tann_pyg.estimators.tasks import Classification, Regression
 from tann_pyg.estimators.training import Trainer
 from tann_pyg.estimators.tree_network import Samples, TreeNetwork
+from tann_pyg.nn import AAN, MultiTask, Parent
 from tann_pyg.nn.cells import Cell, make_cell
+from tann_pyg.nn.multitask import find_tasks
 
 _EPOCHS = 14
+_PRETRAINING_EPOCHS = 4
+_TOKEN_DROPOUT = 0.2
+_NEVER = 10**9
 _GRAPH_EPOCHS = 40
 _GRAPH_NODES = 30_000_000  # in all epochs together
 
@@ -50,7 +57,10 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         detectors: As for ``AAN``; by default four times ``hidden_channels``.
         num_layers: How many times to sweep.
         direction: ``"up"`` or ``"both"``, as for ``AAN``.
-        encoders: Your own modules for some domains. They are copied, and rule out ``save``.
+        encoders: For some domains, ``"lenet5"``, ``"m5"``, ``"text_cnn"`` or your own module,
+            which is copied and rules out ``save``.
+        parent_task: A domain, such as ``"type"``. Each node then also learns to predict its
+            parent's payload in it.
         bag: Whether to use the model on patterns: linear, or for unfolded graphs a kernel.
         trie_depth: Above 0, a ``TrieRouter`` of this depth sends each tree to a leaf expert, which
             reads the shared sweep and corrects the shared head.
@@ -87,7 +97,8 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         detectors: int | None = None,
         num_layers: int = 1,
         direction: str = "up",
-        encoders: Mapping[str, nn.Module] | None = None,
+        encoders: Mapping[str, nn.Module | str] | None = None,
+        parent_task: str | None = None,
         bag: bool = True,
         trie_depth: int = 0,
         epochs: int | None = None,
@@ -105,6 +116,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         self.num_layers = num_layers
         self.direction = direction
         self.encoders = encoders
+        self.parent_task = parent_task
         self.bag = bag
         self.trie_depth = trie_depth
         self.epochs = epochs
@@ -114,8 +126,16 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Trees, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train a new model on the trees ``X``. Without ``y``, each tree's own ``y`` is used."""
+    def fit(
+        self, X: Trees, y: Any = None, sample_weight: Any = None, unlabelled: Trees | None = None
+    ) -> Self:
+        """Train a new model on the trees ``X``, and on any targets that their nodes carry.
+
+        Args:
+            y: By default each tree's own ``y``, or else its root's target.
+            unlabelled: More trees. On these and ``X``, the sweep first learns to predict the
+                payloads of each node's parent and next sibling.
+        """
         self._check_parameters()
         trees = as_trees(X)
         if len(trees) < 2:
@@ -135,18 +155,31 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         expectations = Expectations.of(everything, converter)
         options = self._sweep_options(everything)
         del everything
+        known = trees
+        if unlabelled is not None:
+            known = as_trees(chain(trees, as_trees(unlabelled, converter)))
+            common_converter(known)
 
         def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
             rest, held = hold_out(objective.strata, self.validation_fraction, rng)
+            aan = AAN.from_trees(known, token_dropout=_TOKEN_DROPOUT, **options)
             network, samples = TreeNetwork.for_trees(
-                trees, objective, held, self.bag, self.trie_depth, options
+                aan, trees, objective, held, self.bag, self.trie_depth, options
             )
-            batch_size = self.batch_size or min(max(len(trees) // 16, 16), 64)
-            trainer = Trainer(samples, objective, batch_size, self.learning_rate, self.verbose, rng)
-            epochs = self.epochs or _default_epochs(trees, "over" in options, trainer, rest)
+            if unlabelled is not None:
+                trainer, every = (
+                    self._trainer(known, len(known), objective, rng),
+                    np.arange(len(known)),
+                )
+                epochs = self.epochs or trainer.enough_epochs(every, _PRETRAINING_EPOCHS)
+                trainer.cool(Pretraining(aan, known, len(objective.prior)), every, epochs)
+            network.subtasks = self._subtasks(aan, trees)
+            trainer = self._trainer(samples, len(trees), objective, rng)
             if network.kernel is not None:
-                trainer.patience = epochs  # the blend barely moves until the sweep catches up
+                trainer.patience = _NEVER  # the blend barely moves until the sweep catches up
+            epochs = self.epochs or _default_epochs(trees, "over" in options, trainer, rest)
             trainer.run(network, rest, held, epochs)
+            network.subtasks = None
             return {
                 "network_": network,
                 "history_": trainer.history,
@@ -155,6 +188,19 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
             }
 
         return self._fit(y, weights, train)
+
+    def _trainer(
+        self, samples: Any, size: int, objective: Objective, rng: np.random.Generator
+    ) -> Trainer:
+        batch_size = self.batch_size or min(max(size // 16, 16), 64)
+        return Trainer(samples, objective, batch_size, self.learning_rate, self.verbose, rng)
+
+    def _subtasks(self, aan: AAN, trees: NeuroTreeDataset) -> MultiTask | None:
+        """The main task is ``y``, so tasks that only roots have are left out."""
+        sources = {} if self.parent_task is None else {"parent_task": Parent(self.parent_task)}
+        found = find_tasks(trees.batch(hints=False), sources)
+        tasks = {name: task for name, task in found.items() if task.at == "nodes"}
+        return MultiTask(aan, tasks) if tasks else None
 
     def transform(self, X: Trees) -> Array:
         """An embedding of each tree: the sweep's pooled states."""
@@ -252,7 +298,8 @@ class NeuroTreeClassifier(_Scoring, Classification, NeuroTreeEstimator):
         detectors: int | None = None,
         num_layers: int = 1,
         direction: str = "up",
-        encoders: Mapping[str, nn.Module] | None = None,
+        encoders: Mapping[str, nn.Module | str] | None = None,
+        parent_task: str | None = None,
         bag: bool = True,
         trie_depth: int = 0,
         epochs: int | None = None,

@@ -15,11 +15,10 @@ from tann_pyg.estimators.kernel import Kernel
 from tann_pyg.estimators.model import Model
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.patterns import KINDS
-from tann_pyg.nn import AAN, TANN, NumericEncoder, TokenEncoder
+from tann_pyg.estimators.sweeps import describe_sweep, rebuild_sweep
+from tann_pyg.nn import AAN, TANN, MultiTask
 from tann_pyg.transforms import TrieRouter
 
-_ENCODERS = {kind.__name__: kind for kind in (NumericEncoder, TokenEncoder)}
-_TOKEN_DROPOUT = 0.2
 _NODES_AT_ONCE = 50_000
 _TREES_PER_LEAF = 20
 _EMBEDDING_RATE = 3  # times the others', since a row is met in few steps
@@ -55,6 +54,8 @@ class TreeNetwork(Model):
     ) -> None:
         super().__init__(1 + KINDS * (bag is not None) + (kernel is not None), out_channels)
         self.kernel = kernel
+        self.subtasks: MultiTask | None = None
+        """Heads on the nodes' states, which exist only during training."""
         self.aan, self.options, self.bag, self.router = aan, options, bag, router
         self.head_name = head
         self.head = HEADS[head](aan.embedding_channels, out_channels)
@@ -65,6 +66,7 @@ class TreeNetwork(Model):
     @classmethod
     def for_trees(
         cls,
+        aan: AAN,
         trees: NeuroTreeDataset,
         objective: Objective,
         held: Array,
@@ -72,8 +74,7 @@ class TreeNetwork(Model):
         trie_depth: int,
         options: dict[str, Any],
     ) -> tuple["TreeNetwork", Samples]:
-        """A new network for these training trees. ``options`` are those of ``AAN``."""
-        aan = AAN.from_trees(trees, token_dropout=_TOKEN_DROPOUT, **options)
+        """A new network for these training trees. ``options`` are those that made ``aan``."""
         bag, rows, router, kernel, by_kernel = None, None, None, None, None
         if with_bag and aan.over == "children":
             kernel, by_kernel = Kernel.for_trees(trees, objective, held)
@@ -97,7 +98,19 @@ class TreeNetwork(Model):
         )
 
     def forward(self, samples: Samples, indices: Array) -> Tensor:
-        h = self.head.features(self.aan(samples.trees.batch(indices)))
+        return self._paths(self.aan(samples.trees.batch(indices)), samples, indices)
+
+    def losses(self, samples: Samples, indices: Array, objective: Objective) -> Tensor:
+        if self.subtasks is None:
+            return super().losses(samples, indices, objective)
+        batch = samples.trees.batch(indices)
+        reading = self.aan.read(batch)
+        assert reading.embedding is not None
+        losses = objective.path_losses(self._paths(reading.embedding, samples, indices), indices)
+        return losses + self.subtasks.loss_of(batch, reading) / len(losses)
+
+    def _paths(self, embedding: Tensor, samples: Samples, indices: Array) -> Tensor:
+        h = self.head.features(embedding)
         swept = self.head(h)
         if self.experts is not None and samples.leaf is not None:
             swept = swept + self.experts(h, samples.leaf[indices])
@@ -122,6 +135,7 @@ class TreeNetwork(Model):
         self, samples: Samples, objective: Objective, rate: float, batch_size: int
     ) -> list[torch.optim.Optimizer]:
         tables = [m.weight for m in self.aan.modules() if isinstance(m, nn.Embedding)]
+        tables = list(dict.fromkeys(tables))
         special = {*tables, *([] if self.bag is None else [self.bag.table])}
         rest = [parameter for parameter in self.parameters() if parameter not in special]
         groups: list[dict[str, Any]] = [
@@ -138,19 +152,7 @@ class TreeNetwork(Model):
 
     def describe(self) -> dict[str, Any]:
         """The tensors and plain values from which ``rebuild`` makes this network again."""
-        encoders: dict[str, Any] = {name: self.aan.encoders[name] for name in self.aan.encoders}
-        first: Any = self.aan.convs[0]
-        return {
-            "encoders": {
-                domain: [type(encoder).__name__, encoder.arguments()]
-                for domain, encoder in encoders.items()
-            },
-            "options": {name: value for name, value in self.options.items() if name != "encoders"}
-            | {
-                "edge_dim": self.aan.edge_scale and len(self.aan.edge_scale.mean),
-                "sibling_dim": first.cell.dimensions.sibling_dim,
-                "link_domains": self.aan.link_domains,
-            },
+        return describe_sweep(self.aan, self.options) | {
             "out_channels": len(self.prior),
             "head": self.head_name,
             "num_patterns": None if self.bag is None else len(self.bag.patterns),
@@ -167,12 +169,8 @@ class TreeNetwork(Model):
         kernel = Kernel.rebuild(saved["kernel"]) if saved.get("kernel") else None
         # No weights are drawn or allocated: the saved tensors take their place.
         with torch.device("meta"):
-            encoders = {
-                domain: _ENCODERS[kind](**arguments)
-                for domain, (kind, arguments) in saved["encoders"].items()
-            }
             bag = None if num_patterns is None else Bag(num_patterns, out_channels)
-            aan = AAN(encoders, **saved["options"])
+            aan = rebuild_sweep(saved)
             network = cls(aan, saved["options"], out_channels, saved["head"], bag, router, kernel)
         network.load_state_dict(saved["state"], assign=True)
         return network.eval()

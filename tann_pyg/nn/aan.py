@@ -4,7 +4,7 @@ import copy
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -12,14 +12,16 @@ from torch import Tensor, nn
 from torch_geometric.nn.inits import reset
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
-from tann_pyg.data.arrays import Array, to_array
+from tann_pyg.data.arrays import Array
 from tann_pyg.data.checks import check_domain_name, check_stores
 from tann_pyg.data.schema import LINK, NODE, SIBLING
 from tann_pyg.nn.cells import Cell
 from tann_pyg.nn.dfc_conv import DFCConv
 from tann_pyg.nn.dfd_conv import DFDConv
 from tann_pyg.nn.domain_dict import DomainDict
-from tann_pyg.nn.encoders import Standardize, make_encoder, reads_amounts
+from tann_pyg.nn.encoder_choice import make_encoder
+from tann_pyg.nn.encoders import Standardize
+from tann_pyg.nn.encoding import encode_domain
 from tann_pyg.nn.merging import (
     Graph,
     are_row_wise,
@@ -32,6 +34,22 @@ from tann_pyg.nn.pooling import POOLS, SCOPES, Pooling
 _SWEEPS = {"up": [DFCConv], "down": [DFDConv], "both": [DFCConv, DFDConv]}
 
 
+class Reading(NamedTuple):
+    """What one pass over a batch gives."""
+
+    embedding: Tensor | None
+    """``[B, embedding_channels]``, if the model has pools."""
+    distinct: Tensor
+    merged: Tensor | None
+    """``[N]``, each node's row of ``distinct``, unless each has its own."""
+
+    def states(self, nodes: Tensor | None = None) -> Tensor:
+        """The states of these nodes, or of all."""
+        if self.merged is not None:
+            nodes = self.merged if nodes is None else self.merged[nodes]
+        return self.distinct if nodes is None else self.distinct.index_select(0, nodes)
+
+
 class AAN(nn.Module):
     r"""The model of "Artificial Association Networks" (arXiv 2111.00424).
 
@@ -42,6 +60,7 @@ class AAN(nn.Module):
 
     Args:
         encoders: A module for each domain, from its payload rows to ``[rows, hidden_channels]``.
+            Ragged rows are padded with zeros, and come with ``lengths`` if the module takes those.
         hidden_channels: The width of inputs and states.
         out_channels: The width of the result, or ``None`` for no head.
         cell: A built-in cell's name, or a ``Cell``. Further sweeps get copies of it.
@@ -130,7 +149,7 @@ class AAN(nn.Module):
         out_channels: int | None = None,
         cell: str | Cell = "gau",
         *,
-        encoders: Mapping[str, nn.Module] | None = None,
+        encoders: Mapping[str, nn.Module | str] | None = None,
         token_dropout: float = 0.0,
         **kwargs: Any,
     ) -> Self:
@@ -140,19 +159,19 @@ class AAN(nn.Module):
         edges are standardised. ``edge_dim`` and ``sibling_dim`` are read off the trees.
 
         Args:
-            encoders: Your own, for some of the domains.
+            encoders: For some domains, a module, or ``"lenet5"``, ``"m5"`` or ``"text_cnn"``.
             token_dropout: See ``TokenEncoder``; it applies to large vocabularies.
         """
         dataset = NeuroTreeDataset(trees)
         batch = dataset.batch(hints=False)
-        made = dict(encoders or {})
+        made: dict[str, Any] = dict(encoders or {})
         if unknown := set(made) - set(dataset.domain_names):
             raise ValueError(
                 f"Unknown domain {min(unknown)!r}. The trees have {dataset.domain_names}."
             )
-        for domain in sorted(set(dataset.domain_names) - set(made)):
-            x, tree = batch[domain].x, batch[domain].batch
-            made[domain] = make_encoder(x, tree, dataset.strings, hidden_channels, token_dropout)
+        for domain in sorted(dataset.domain_names):
+            if not isinstance(name := made.get(domain), nn.Module):
+                made[domain] = make_encoder(batch, domain, name, hidden_channels, token_dropout)
         edge_attr, sibling_attr = batch[LINK].get("x"), batch[SIBLING].get("edge_attr")
         for option, value in (("edge_dim", edge_attr), ("sibling_dim", sibling_attr)):
             if value is not None and value.dim() == 2:
@@ -166,6 +185,21 @@ class AAN(nn.Module):
         if model.edge_scale is not None and edge_attr is not None:
             model.edge_scale.fit(edge_attr.reshape(edge_attr.size(0), -1))
         return model
+
+    def add_domain(self, domain: str, encoder: nn.Module) -> list[nn.Parameter]:
+        """Add a domain, also to a trained model, and return its parameters.
+
+        Trees without it give what they gave, and go on doing so if only these are trained.
+        """
+        check_domain_name(domain)
+        if domain in self.encoders:
+            raise ValueError(f"The model has an encoder for the domain {domain!r} already.")
+        like = next(self.parameters(), torch.empty(0))
+        self.encoders[domain] = encoder.to(like.device).train(self.training)
+        self.biases[DomainDict.key(domain)] = bias = nn.Parameter(
+            like.new_zeros(self.hidden_channels)
+        )
+        return [*encoder.parameters(), bias]
 
     def reset_parameters(self) -> None:
         """Draw all weights anew. Vocabularies and scales stay."""
@@ -190,9 +224,18 @@ class AAN(nn.Module):
     @torch.compiler.disable
     def states(self, batch: NeuroTree) -> Tensor:
         """``[N, hidden_channels]``, the last sweep's state at every node of the batch."""
+        return self.read(batch, pooled=False).states()
+
+    @torch.compiler.disable
+    def read(self, batch: NeuroTree, pooled: bool = True) -> Reading:
+        """``states`` and, if ``pooled``, ``embed``, from one pass."""
         self._check(batch)
-        h, merged = self._sweep(batch, None)
-        return h if merged is None else h.index_select(0, merged)
+        reading = Reading(None, *self._sweep(batch, None))
+        if not (pooled and self.pools):
+            return reading
+        pooling = Pooling(batch, self.pools, self.over, self.detectors is not None)
+        h = reading.distinct if pooling.wanted is None else reading.states(pooling.wanted)
+        return reading._replace(embedding=pooling(h, reading.merged, self.detectors))
 
     def can_merge(self, batch: NeuroTree) -> bool:
         """Whether equal subtrees of this batch would be computed once, in the present mode."""
@@ -252,52 +295,23 @@ class AAN(nn.Module):
 
     def _encode(self, batch: NeuroTree, owner: str, nodes: Array | None) -> Tensor:
         """The inputs of these nodes or links, or of all. Each encoder is called at most once."""
-        size = num_nodes = batch[owner]["num_nodes"]
+        size, places = batch[owner]["num_nodes"], None
         if nodes is not None:
-            size = len(nodes)
-            row_of = np.full(num_nodes, -1)
-            row_of[nodes] = np.arange(size)
+            size, places = len(nodes), np.full(size, -1)
+            places[nodes] = np.arange(size)
         like = next(self.parameters(), torch.empty(0))
         total = like.new_zeros(size, self.hidden_channels)
         for domain in batch.domain_names if owner == NODE else batch.link_domain_names:
-            x, pairs = batch.shared_payload(domain)
-            if not pairs.size(1):
+            if not batch.shared_payload(domain)[1].size(1):
                 continue
-            if domain in self.encoders and reads_amounts(self.encoders[domain]):
-                _refuse_text(batch, domain, x)
-            if nodes is None:
-                x, owners = batch.payload(domain)
-            else:
-                rows, places = to_array(pairs)
-                places = row_of[places]
-                used = (places >= 0).nonzero()[0]
-                x = x.index_select(0, torch.as_tensor(rows[used], device=x.device))
-                owners = torch.as_tensor(places[used], device=x.device)
-            total.index_add_(0, owners, self._encode_domain(domain, x).to(total.dtype))
+            if domain not in self.encoders:
+                raise ValueError(
+                    f"Unknown domain {domain!r}: the model has encoders for {list(self.encoders)}."
+                )
+            bias = self.biases[DomainDict.key(domain)]
+            h, rows = encode_domain(batch, domain, self.encoders[domain], bias, places)
+            total.index_add_(0, rows, h.to(total.dtype))
         return total
-
-    def _encode_domain(self, domain: str, x: Tensor) -> Tensor:
-        if domain not in self.encoders:
-            raise ValueError(
-                f"Unknown domain {domain!r}: the model has encoders for {list(self.encoders)}."
-            )
-        encoder, bias = self.encoders[domain], self.biases[DomainDict.key(domain)]
-        # Large numbers come in double precision, which is for encoders that can use it.
-        if x.dtype == torch.double and not any(
-            tensor.dtype == torch.double
-            for tensor in chain(encoder.buffers(), encoder.parameters())
-        ):
-            x = x.to(bias.dtype)
-        try:
-            h = encoder(x)
-        except (IndexError, ValueError) as error:
-            raise ValueError(f"The encoder of domain {domain!r} failed: {error}") from error
-        if h.shape != (x.size(0), self.hidden_channels):
-            raise ValueError(
-                f"The encoder of domain {domain!r} must return shape "
-                f"{[x.size(0), self.hidden_channels]}, but returned {list(h.shape)}."
-            )
-        return h + bias
 
     @staticmethod
     def _check(batch: NeuroTree) -> None:
@@ -320,15 +334,3 @@ class AAN(nn.Module):
 def _as_features(edge_attr: Tensor) -> Tensor:
     """Weights as a feature that is 0 where an edge was given none."""
     return edge_attr[:, None] - 1 if edge_attr.dim() == 1 else edge_attr
-
-
-def _refuse_text(batch: NeuroTree, domain: str, x: Tensor) -> None:
-    if x.dtype != torch.long or x.dim() != 1 or x.max() <= 2**32:  # an id has 63 random bits
-        return
-    strings = batch.string_table
-    for label in x.unique().tolist() if len(strings) else ():
-        if label in strings:
-            raise ValueError(
-                f"The domain {domain!r} held numbers when the model was made, but now holds the "
-                f"text {strings[label]!r:.40}. Convert it to a number."
-            )

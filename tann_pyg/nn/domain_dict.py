@@ -1,28 +1,35 @@
 """Modules by the name of their domain."""
 
 from collections.abc import Iterator, Mapping
+from typing import Generic, TypeVar, cast
 from urllib.parse import quote, unquote
 
 from torch import nn
 
+Member = TypeVar("Member", bound=nn.Module)
 
-class DomainDict(nn.Module):
+
+class DomainDict(nn.Module, Generic[Member]):
     """A ``ModuleDict`` for any names: ``type``, ``keys`` and ``a.b`` all break the plain one."""
 
-    def __init__(self, modules: Mapping[str, nn.Module]) -> None:
+    def __init__(self, modules: Mapping[str, Member]) -> None:
         super().__init__()
         for domain, module in modules.items():
-            self.add_module(self.key(domain), module)
+            self[domain] = module
 
     @staticmethod
     def key(domain: str) -> str:
         """The name in a ``state_dict``: ``<domain>``, with dots and other signs escaped."""
         return f"<{quote(domain, errors='surrogatepass').replace('.', '%2E')}>"
 
-    def __getitem__(self, domain: str) -> nn.Module:
-        module = self._modules[self.key(domain)]
-        assert module is not None
-        return module
+    def __getitem__(self, domain: str) -> Member:
+        return cast(Member, self._modules[self.key(domain)])
+
+    def __setitem__(self, domain: str, module: Member) -> None:
+        self.add_module(self.key(domain), module)
+
+    def items(self) -> Iterator[tuple[str, Member]]:
+        return ((domain, self[domain]) for domain in self)
 
     def __contains__(self, domain: str) -> bool:
         return self.key(domain) in self._modules

@@ -145,24 +145,3 @@ class TokenEncoder(nn.Module):
             rows = (place + 1) * known
         h = self.embedding.weight.index_select(0, rows)
         return h if self.magnitude is None else h + self.magnitude(x)
-
-
-def reads_amounts(encoder: nn.Module) -> bool:
-    """Whether a built-in encoder would take the id of a text for a number."""
-    return isinstance(encoder, NumericEncoder) or (
-        isinstance(encoder, TokenEncoder) and encoder.magnitude is not None
-    )
-
-
-def make_encoder(
-    x: Tensor, tree: Tensor, strings: StringTable, hidden_channels: int, token_dropout: float
-) -> TokenEncoder | NumericEncoder:
-    """Single integers are tokens; everything else is a measurement."""
-    if x.is_complex() or not x.shape[1:].numel():
-        raise ValueError(
-            f"No built-in encoder reads a payload of {x.dtype} and shape {list(x.shape[1:])}. "
-            "Give it one real number at least, or pass an encoder of your own."
-        )
-    if x.dim() == 1 and not x.is_floating_point():
-        return TokenEncoder.from_payloads(x.long(), tree, strings, hidden_channels, token_dropout)
-    return NumericEncoder.from_payloads(x, hidden_channels)

@@ -92,6 +92,7 @@ def merged_graph(batch: NeuroTree) -> Graph:
 def needs_input_gradients(batch: NeuroTree) -> bool:
     """Whether some payload or edge wants a gradient, which equal nodes would each get their own."""
     values = [batch[domain]["x"] for domain in batch.domain_names + batch.link_domain_names]
+    values += [batch[name]["ragged_steps"] for name in batch.domain_names if batch.is_ragged(name)]
     values += [batch[LINK].get("x"), batch[SIBLING].get("edge_attr")]
     return any(value is not None and value.requires_grad for value in values)
 

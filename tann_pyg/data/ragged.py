@@ -1,0 +1,74 @@
+"""Payloads of any length, such as sounds and texts.
+
+Such a domain's ``x`` holds each payload's length, and its ``ragged_steps`` all, end to end.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tann_pyg.data.arrays import offsets, ranges, to_array
+from tann_pyg.data.payloads import concatenate, stack_payloads
+
+
+class Ragged:
+    """Marks a payload whose first dimension may differ from node to node.
+
+    Args:
+        steps: Words, token ids, samples of a sound ``[T]``, or frames ``[T, ...]``.
+    """
+
+    def __init__(self, steps: Any) -> None:
+        if isinstance(steps, str) or not hasattr(steps, "__len__"):
+            raise TypeError(
+                f"Ragged takes a list or an array of steps, not {steps!r:.40}. Split a text into "
+                "words or tokens first."
+            )
+        self.steps = steps
+
+    def __repr__(self) -> str:
+        return f"Ragged({len(self.steps)} steps)"
+
+
+class Stacked(NamedTuple):
+    """A domain's ``x`` and, if it is ragged, its ``steps``."""
+
+    x: Tensor
+    steps: Tensor | None
+
+
+def stack_any(values: Any, domain: str, texts: set[str]) -> Stacked:
+    """``stack_payloads``, for values that may be ``Ragged``."""
+    if not isinstance(values, Sequence) or not any(isinstance(each, Ragged) for each in values):
+        return Stacked(stack_payloads(values, domain, texts), None)
+    if not all(isinstance(each, Ragged) for each in values):
+        raise ValueError(f"Only some payloads of domain {domain!r} are Ragged. Mark all or none.")
+    parts = [stack_payloads(each.steps, domain, texts) for each in values]
+    steps = concatenate([part for part in parts if len(part)] or parts, f"domain {domain!r}")
+    return Stacked(torch.tensor([len(part) for part in parts]), steps)
+
+
+def steps_of(lengths: Tensor, steps: Tensor, rows: Tensor) -> Tensor:
+    """The steps of some payloads, end to end."""
+    counts, chosen = to_array(lengths), to_array(rows)
+    if np.array_equal(chosen, np.arange(len(counts))):
+        return steps
+    places = ranges(offsets(counts)[chosen], counts[chosen])
+    return steps.index_select(0, torch.as_tensor(places, device=steps.device))
+
+
+def padded(lengths: Tensor, steps: Tensor) -> Tensor:
+    """``[rows, T, ...]``, filled up with zeros. ``T`` is at least 1."""
+    counts = lengths.tolist()
+    rows = steps.new_zeros(len(counts), max([1, *counts]), *steps.shape[1:])
+    return rows.masked_scatter_(
+        step_mask(lengths, rows.size(1)).view(*rows.shape[:2], *[1] * (steps.dim() - 1)), steps
+    )
+
+
+def step_mask(lengths: Tensor, size: int) -> Tensor:
+    """``[rows, size]``, true where a step is no padding."""
+    return torch.arange(size, device=lengths.device) < lengths[:, None]

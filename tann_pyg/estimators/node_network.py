@@ -1,0 +1,112 @@
+"""The model inside ``NeuroNodeClassifier``: sweeps that spread attributes and known labels."""
+
+import copy
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tann_pyg.data import NeuroTree
+from tann_pyg.data.arrays import Array, to_array
+from tann_pyg.data.schema import CHILD_OF, NODE, feeds
+from tann_pyg.estimators.heads import LinearHead
+from tann_pyg.estimators.model import Model
+from tann_pyg.estimators.objective import Objective
+from tann_pyg.estimators.sweeps import describe_sweep, rebuild_sweep
+from tann_pyg.nn import AAN, Schedule, TokenEncoder
+
+KNOWN, PLACE = "known label", "place in the hierarchy"
+PARTS = 4  # of the labelled nodes: one is predicted from the others
+_BLIND = 0.2  # the share of steps that see no label, as on a new graph
+_WEIGHT_DECAY = 0.1
+
+
+class Labelled(NamedTuple):
+    """A hierarchy, some of its vertices, and their classes."""
+
+    tree: NeuroTree
+    vertices: Array
+    codes: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.vertices)
+
+
+class NodeNetwork(Model):
+    """A node's own label is never shown to the sweep that predicts it."""
+
+    def __init__(self, aan: AAN, options: dict[str, Any], num_classes: int) -> None:
+        super().__init__(1, num_classes)
+        self.aan, self.options = aan, options
+        self.head = LinearHead(aan.hidden_channels, num_classes)
+
+    @classmethod
+    def for_tree(cls, tree: NeuroTree, num_classes: int, options: dict[str, Any]) -> "NodeNetwork":
+        """A new network for this hierarchy. ``options`` are those of ``AAN``."""
+        aan = AAN.from_trees([tree], **options)
+        aan.add_domain(KNOWN, TokenEncoder(num_classes, aan.hidden_channels))
+        return cls(aan, options, num_classes)
+
+    def forward(self, samples: Labelled, indices: Array) -> Tensor:
+        shown = np.ones(samples.size, dtype=bool)
+        if self.training:
+            share = torch.rand(()).sqrt() * (torch.rand(()) > _BLIND)
+            shown = to_array(torch.rand(samples.size) < share)
+        shown[indices] = False
+        known = Labelled(samples.tree, samples.vertices[shown], samples.codes[shown])
+        return self.outputs(known, samples.vertices[indices])
+
+    def outputs(self, known: Labelled, vertices: Array) -> Tensor:
+        """``[1, len(vertices), classes]``."""
+        tree = known.tree
+        codes = np.full(tree[NODE]["num_nodes"] + 1, -1)
+        codes[known.vertices] = known.codes
+        codes = codes[to_array(tree[NODE]["vertex"])]  # an unfolding has copies of a vertex
+        nodes = (codes >= 0).nonzero()[0]
+        tree = with_domain(tree, KNOWN, torch.from_numpy(codes[nodes]), torch.from_numpy(nodes))
+        h = self.aan.read(tree).states(torch.from_numpy(vertices))
+        return self.head(self.head.features(h))[None]
+
+    def parts(self, samples: Labelled, indices: Array) -> Iterable[Array]:
+        return np.array_split(indices, -(-len(indices) * PARTS // samples.size))
+
+    def optimizers(
+        self, samples: Labelled, objective: Objective, rate: float, batch_size: int
+    ) -> list[torch.optim.Optimizer]:
+        return [torch.optim.AdamW(self.parameters(), rate, weight_decay=_WEIGHT_DECAY, fused=True)]
+
+    def describe(self) -> dict[str, Any]:
+        """The tensors and plain values from which ``rebuild`` makes this network again."""
+        return describe_sweep(self.aan, self.options) | {"state": dict(self.state_dict())}
+
+    @classmethod
+    def rebuild(cls, saved: dict[str, Any]) -> "NodeNetwork":
+        """The network that ``describe`` described."""
+        with torch.device("meta"):
+            network = cls(rebuild_sweep(saved), saved["options"], len(saved["state"]["prior"]))
+        network.load_state_dict(saved["state"], assign=True)
+        return network.eval()
+
+
+def with_places(tree: NeuroTree) -> NeuroTree:
+    """The tree with each node's number of children, depth and height, which a mean cannot see."""
+    size, edge_index = tree[NODE]["num_nodes"], tree[CHILD_OF]["edge_index"]
+    schedule = Schedule(edge_index, size)
+    counts = [edge_index[1].bincount(minlength=size), schedule.depth, schedule.height]
+    tree = with_domain(tree, PLACE, torch.stack(counts, dim=1).log1p(), torch.arange(size))
+    if "vertex" not in tree[NODE]:
+        tree[NODE]["vertex"] = torch.arange(size)
+    return tree
+
+
+def with_domain(tree: NeuroTree, domain: str, x: Tensor, nodes: Tensor) -> NeuroTree:
+    """A shallow copy with one more domain."""
+    if domain in tree.domain_names:
+        raise ValueError(f"The classifier needs the name {domain!r}. Rename that attribute.")
+    tree = copy.copy(tree)
+    tree[domain].x = x
+    tree[feeds(domain)].edge_index = torch.stack([torch.arange(len(nodes)), nodes])
+    return tree

@@ -1,0 +1,39 @@
+"""Training a sweep on trees that have no labels."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tann_pyg.data import NeuroTreeDataset
+from tann_pyg.data.arrays import Array
+from tann_pyg.estimators.model import Model
+from tann_pyg.estimators.objective import Objective
+from tann_pyg.nn import AAN, MultiTask, Next, Parent
+from tann_pyg.nn.tasks import source_tasks
+
+
+class Pretraining(Model):
+    """Each node predicts its parent's payloads and its next sibling's. It reads no targets."""
+
+    def __init__(self, aan: AAN, trees: NeuroTreeDataset, out_channels: int) -> None:
+        super().__init__(1, out_channels)
+        batch = trees.batch(hints=False)
+        domains = [domain for domain in batch.domain_names if not batch.is_ragged(domain)]
+        sources = [kind(domain) for domain in domains for kind in (Parent, Next)]
+        tasks = source_tasks(batch, {repr(source): source for source in sources})
+        if not tasks:
+            raise ValueError(
+                "Pretraining predicts the payloads of parents and of next siblings, but in these "
+                "trees none has any."
+            )
+        self.tasks = MultiTask(aan, tasks)
+
+    def losses(self, samples: Any, indices: Array, objective: Objective) -> Tensor:
+        batch = samples.batch(indices)
+        return self.tasks.loss_of(batch, self.tasks.aan.read(batch, pooled=False))[None]
+
+    def optimizers(
+        self, samples: Any, objective: Objective, rate: float, batch_size: int
+    ) -> list[torch.optim.Optimizer]:
+        return [torch.optim.AdamW(self.parameters(), rate, fused=True)]

@@ -1,0 +1,133 @@
+"""The DFC-DFD autoencoder."""
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from tann_pyg.data import NeuroTree, NeuroTreeDataset
+from tann_pyg.data.schema import NODE
+from tann_pyg.nn.aan import AAN
+from tann_pyg.nn.cells import Cell
+from tann_pyg.nn.dfc_conv import DFCConv
+from tann_pyg.nn.dfd_conv import DFDConv
+from tann_pyg.nn.domain_dict import DomainDict
+from tann_pyg.nn.merging import whole_graph
+from tann_pyg.nn.tasks import Own, Task, source_tasks
+
+_MOST_CLASSES = 4096
+_MOST_CHILDREN = 16  # that have an input of their own
+
+
+class Autoencoder(nn.Module):
+    """Sweeps a tree up into its root's state, and rebuilds the payloads on the way down.
+
+    The decoder is given that state and the tree's shape: its links, their order and A_c. It sees
+    no payload, no edge's features, and not which domains a node has.
+
+    Args:
+        encoder: Its embedding is the code; with ``pool="root"`` that is the root's state.
+        tasks: For each domain, a ``Classify`` or ``Regress`` with ``source=Own(domain)``.
+        cell: The decoder's cell.
+    """
+
+    def __init__(self, encoder: AAN, tasks: Mapping[str, Task], cell: str | Cell = "gau") -> None:
+        super().__init__()
+        width = encoder.hidden_channels
+        self.encoder = encoder
+        self.num_children = nn.Embedding(_MOST_CHILDREN + 1, width)
+        self.shape = DFCConv(width, width, "ran", aggr="position")
+        self.from_code = nn.Linear(encoder.embedding_channels, width)
+        self.decoder = DFDConv(width, width, cell)
+        self.hidden = nn.Linear(2 * width, width)
+        self.presence = nn.Linear(width, len(tasks))
+        self.tasks = DomainDict(tasks)
+        for task in tasks.values():
+            task.head = nn.Linear(width, task.out_channels) if task.head is None else task.head
+
+    @classmethod
+    def from_trees(
+        cls,
+        trees: NeuroTreeDataset | Iterable[NeuroTree],
+        hidden_channels: int,
+        cell: str | Cell = "gau",
+        *,
+        domains: Sequence[str] | None = None,
+        **options: Any,
+    ) -> Self:
+        """A model for the training ``trees``. Tokens are rebuilt as their 4,096 commonest.
+
+        Args:
+            domains: Those to rebuild; by default all that are not ragged.
+            **options: For ``AAN.from_trees``.
+        """
+        dataset = NeuroTreeDataset(trees)
+        batch = dataset.batch(hints=False)
+        wanted = [name for name in batch.domain_names if not batch.is_ragged(name)]
+        tasks = source_tasks(batch, {name: Own(name) for name in domains or wanted}, _MOST_CLASSES)
+        if not tasks or set(domains or ()) - set(tasks):
+            raise ValueError(
+                f"The trees have no payloads to rebuild in {list(domains or wanted)}. Their "
+                f"domains are {batch.domain_names}."
+            )
+        options.setdefault("aggr", None if cell == "nary_treelstm" else "position")
+        encoder = AAN.from_trees(dataset, hidden_channels, None, copy.deepcopy(cell), **options)
+        return cls(encoder, tasks, cell)
+
+    def encode(self, batch: NeuroTree) -> Tensor:
+        """``[B, channels]``, each tree's code."""
+        return self.encoder.embed(batch)
+
+    def decode(self, code: Tensor, batch: NeuroTree) -> Tensor:
+        """``[N, hidden_channels]``, from the codes and the shapes of the trees in ``batch``."""
+        graph, size = whole_graph(batch), batch[NODE]["num_nodes"]
+        counts = graph.edge_index[1].bincount(minlength=size).clamp(max=_MOST_CHILDREN)
+        tree = batch[NODE].get("batch")
+        if len(code) != (1 if tree is None else batch.num_graphs):
+            raise ValueError(f"There must be one code for each tree, not {len(code)}.")
+        links = (graph.edge_index, None, graph.sibling_index, None, graph.schedule)
+        x = self.shape(self.num_children.weight, *links, position=graph.position, x_index=counts)
+        x = x + self.from_code(code).index_select(0, counts * 0 if tree is None else tree)
+        h = self.decoder(x, *links, position=graph.position)
+        return self.hidden(torch.cat([x, h], dim=1)).relu()
+
+    def forward(self, batch: NeuroTree, code: Tensor | None = None) -> dict[str, Tensor]:
+        """For each domain, a row of logits or of standardised numbers for every node."""
+        h = self._states(batch, code)
+        return {domain: _head(task)(h) for domain, task in self.tasks.items()}
+
+    def loss(self, batch: NeuroTree, code: Tensor | None = None) -> Tensor:
+        """Each domain's mean loss on its payloads, plus that of saying which nodes have any."""
+        h = self._states(batch, code)
+        total, present = h.new_zeros(()), h.new_zeros(h.size(0), len(self.tasks))
+        for column, (domain, task) in enumerate(self.tasks.items()):
+            values, nodes = Own(domain)(batch)
+            present[nodes, column] = 1
+            targets, nodes = task.prepare(domain, values, nodes, batch.string_table)
+            total = total + task.mean_loss(_head(task)(h.index_select(0, nodes)), targets)
+        return total + F.binary_cross_entropy_with_logits(self.presence(h), present)
+
+    @torch.no_grad()
+    def rebuild(self, batch: NeuroTree, code: Tensor | None = None) -> dict[str, list[Any]]:
+        """For each domain, each node's payload as text or numbers, or ``None``."""
+        h = self._states(batch, code)
+        return {
+            domain: [
+                value if is_present else None
+                for value, is_present in zip(task.decode(_head(task)(h)), present, strict=True)
+            ]
+            for (domain, task), present in zip(
+                self.tasks.items(), (self.presence(h) > 0).t().tolist(), strict=True
+            )
+        }
+
+    def _states(self, batch: NeuroTree, code: Tensor | None) -> Tensor:
+        return self.decode(self.encode(batch) if code is None else code, batch)
+
+
+def _head(task: Task) -> nn.Module:
+    assert task.head is not None
+    return task.head

@@ -1,0 +1,78 @@
+"""From a batch's payloads to the inputs of its nodes or links."""
+
+from itertools import chain
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tann_pyg.data import NeuroTree
+from tann_pyg.data.arrays import Array, to_array
+from tann_pyg.data.ragged import padded, steps_of
+from tann_pyg.nn.encoders import NumericEncoder, TokenEncoder
+from tann_pyg.nn.frozen import call_encoder
+
+
+class EncoderError(ValueError, RuntimeError):
+    """An encoder could not read its domain's payloads."""
+
+
+def encode_domain(
+    batch: NeuroTree, domain: str, encoder: nn.Module, bias: Tensor, places: Array | None
+) -> tuple[Tensor, Tensor]:
+    """One call of the encoder: its results plus the ``bias``, and the input that each adds to.
+
+    ``places`` gives each owner's input, or -1 for one that is not needed. By default all are.
+    """
+    x, pairs = batch.shared_payload(domain)
+    rows, owners = pairs
+    if places is not None:
+        chosen, owner = to_array(pairs)
+        used = (places[owner] >= 0).nonzero()[0]
+        rows, owners = torch.as_tensor(np.array([chosen[used], places[owner[used]]])).to(x.device)
+    lengths = None
+    if batch.is_ragged(domain):
+        lengths = x[rows]
+        x = padded(lengths, steps_of(x, batch[domain]["ragged_steps"], rows))
+    else:
+        _refuse_text(batch, domain, encoder, x)
+        if not np.array_equal(to_array(rows), np.arange(x.size(0))):
+            x = x.index_select(0, rows)
+    # Large numbers come in double precision, which is for encoders that can use it.
+    if x.dtype == torch.double and not any(
+        tensor.dtype == torch.double for tensor in chain(encoder.buffers(), encoder.parameters())
+    ):
+        x = x.to(bias.dtype)
+    try:
+        h = call_encoder(encoder, x, lengths)
+    except torch.OutOfMemoryError:
+        raise
+    except (IndexError, RuntimeError, ValueError) as error:
+        raise EncoderError(
+            f"The encoder of domain {domain!r} failed: {str(error).rstrip('.')}. "
+            f"Its payloads have shape {list(x.shape[1:])}."
+        ) from error
+    shape = [x.size(0), bias.size(0)]
+    if not isinstance(h, Tensor) or list(h.shape) != shape:
+        found = list(h.shape) if isinstance(h, Tensor) else f"a {type(h).__name__}"
+        raise EncoderError(
+            f"The encoder of domain {domain!r} must return shape {shape}, but returned {found}."
+        )
+    return h + bias, owners
+
+
+def _refuse_text(batch: NeuroTree, domain: str, encoder: nn.Module, x: Tensor) -> None:
+    """A built-in encoder of amounts would take the id of a text for a number."""
+    reads_amounts = isinstance(encoder, NumericEncoder) or (
+        isinstance(encoder, TokenEncoder) and encoder.magnitude is not None
+    )
+    # An id has 63 random bits.
+    if not reads_amounts or x.dtype != torch.long or x.dim() != 1 or x.max() <= 2**32:
+        return
+    strings = batch.string_table
+    for label in x.unique().tolist() if len(strings) else ():
+        if label in strings:
+            raise ValueError(
+                f"The domain {domain!r} held numbers when the model was made, but now holds the "
+                f"text {strings[label]!r:.40}. Convert it to a number."
+            )

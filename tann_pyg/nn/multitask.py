@@ -1,0 +1,213 @@
+"""Main tasks and subtasks on one association network, with one loss."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
+from tann_pyg.data.schema import CHILD_OF, NODE
+from tann_pyg.nn.aan import AAN, Reading
+from tann_pyg.nn.domain_dict import DomainDict
+from tann_pyg.nn.tasks import Classify, Parent, Task, source_tasks, task_for
+
+_MOST_CLASSES = 100_000
+
+
+class MultiTask(nn.Module):
+    """An ``AAN`` with a head for each task. One sweep serves them all.
+
+    Args:
+        aan: Its pools make the embedding that main tasks read. Its own head is not used.
+        tasks: Each task by the name under which nodes carry its targets.
+        joint: Whether the classes of all main tasks compete in one softmax, so that the model
+            is not told which task a tree has.
+    """
+
+    def __init__(self, aan: AAN, tasks: Mapping[str, Task], joint: bool = False) -> None:
+        super().__init__()
+        self.aan, self.joint = aan, joint
+        self.tasks = DomainDict[Task]({})
+        for name, task in tasks.items():
+            self.add_task(name, task)
+
+    @classmethod
+    def from_trees(
+        cls,
+        trees: NeuroTreeDataset | Iterable[NeuroTree],
+        hidden_channels: int,
+        *,
+        subtasks: Mapping[str, Parent] | None = None,
+        joint: bool = False,
+        **options: Any,
+    ) -> Self:
+        """A model with a task for each kind of target in the training ``trees``.
+
+        A task is a main task if only roots have its targets.
+
+        Args:
+            subtasks: Further tasks, whose targets a ``Parent`` or ``Next`` takes from the trees.
+            **options: For ``AAN.from_trees``.
+        """
+        dataset = NeuroTreeDataset(trees)
+        tasks = find_tasks(dataset.batch(hints=False), subtasks or {})
+        if not tasks:
+            raise ValueError("No node has a target. Give some one: NeuroNode(task=, target=).")
+        return cls(AAN.from_trees(dataset, hidden_channels, **options), tasks, joint)
+
+    def add_task(self, name: str, task: Task) -> list[nn.Parameter]:
+        """Add a task, also to a trained model, and return its parameters."""
+        if name in self.tasks:
+            raise ValueError(f"The model has a task {name!r} already.")
+        is_main = task.at == "root"
+        if is_main and not self.aan.pools:
+            raise ValueError(f"The task {name!r} runs at the root, so the AAN needs a pool.")
+        if is_main and self.joint and not isinstance(task, Classify):
+            raise ValueError(f"A joint head takes only classes, but the task {name!r} has none.")
+        convs: list[Any] = list(self.aan.convs)
+        if isinstance(task.source, Parent) and any(conv.downward for conv in convs):
+            raise ValueError(
+                f"The task {name!r} predicts payloads that a downward sweep would show it. "
+                "Use direction='up'."
+            )
+        if task.head is None:
+            width = self.aan.embedding_channels if is_main else self.aan.hidden_channels
+            like = next(self.aan.parameters(), torch.empty(0))
+            task.head = nn.Linear(width, task.out_channels, device=like.device, dtype=like.dtype)
+            task.to(like.device)
+        self.tasks[name] = task.train(self.training)
+        return list(task.parameters())
+
+    def forward(self, batch: NeuroTree) -> dict[str, Tensor]:
+        """Each task's outputs: a row for each tree, or for a subtask for each node."""
+        reading = self.aan.read(batch)
+        return {name: self._outputs(name, reading, batch, None) for name in self.tasks}
+
+    def loss(self, batch: NeuroTree, outputs: Mapping[str, Tensor] | None = None) -> Tensor:
+        """The weighted sum of each task's mean loss. A task with no target here adds 0.
+
+        Args:
+            outputs: What ``forward`` gave for this batch. Without them the model runs now, and
+                subtasks' heads only where there are targets.
+        """
+        given = self.aan.read(batch) if outputs is None else outputs
+        for name in batch.task_names:
+            if name not in self.tasks and len(batch.targets(name)[1]):
+                raise self._no_head(name)
+        return self.loss_of(batch, given)
+
+    def loss_of(self, batch: NeuroTree, given: Reading | Mapping[str, Tensor]) -> Tensor:
+        """``loss``, from outputs or from a sweep that has run already. It skips other tasks."""
+
+        def outputs(name: str, rows: Tensor | None) -> Tensor:
+            if isinstance(given, Reading):
+                return self._outputs(name, given, batch, rows)
+            return given[name] if rows is None else given[name].index_select(0, rows)
+
+        main = {name: outputs(name, None) for name in self._main_tasks()}
+        total, first = torch.zeros(()), 0
+        for name, task in self.tasks.items():
+            targets, rows = _targets(name, task, batch)
+            if name not in main:
+                found = outputs(name, rows)
+            elif self.joint:
+                found, targets = torch.cat(list(main.values()), dim=1)[rows], targets + first
+                first += task.out_channels
+            else:
+                found = main[name][rows]
+            total = total + task.mean_loss(found, targets)
+        return total
+
+    @torch.no_grad()
+    def predict(self, batch: NeuroTree) -> list[dict[str, Any]]:
+        """For each tree, the answers to its own main tasks.
+
+        Those are the tasks that its root names, or all if it names none. A joint head chooses one
+        task itself. Targets are not read.
+        """
+        if not (names := self._main_tasks()):
+            raise ValueError("The model has only subtasks. Call it for each node's outputs.")
+        reading = self.aan.read(batch)
+        outputs = [self._outputs(name, reading, batch, None) for name in names]
+        answers = {n: self.tasks[n].decode(out) for n, out in zip(names, outputs, strict=True)}
+        asked = batch.main_tasks
+        if self.joint:
+            best = torch.stack([out.amax(dim=1) for out in outputs]).argmax(dim=0)
+            asked = [[names[number]] for number in best.tolist()]
+        for name in {name for each in asked for name in each if name not in self.tasks}:
+            raise self._no_head(name)
+        return [
+            {name: answers[name][number] for name in [n for n in each if n in answers] or names}
+            for number, each in enumerate(asked)
+        ]
+
+    def _main_tasks(self) -> list[str]:
+        return [name for name, task in self.tasks.items() if task.at == "root"]
+
+    def _outputs(
+        self, name: str, reading: Reading, batch: NeuroTree, rows: Tensor | None
+    ) -> Tensor:
+        task = self.tasks[name]
+        assert task.head is not None
+        x = reading.embedding if task.at == "root" else reading.states(rows)
+        assert x is not None
+        out = task.head(x, reading.states(), batch) if task.reads_batch else task.head(x)
+        if out.shape != (x.size(0), task.out_channels):
+            raise ValueError(
+                f"The head of task {name!r} must return shape {[x.size(0), task.out_channels]}, "
+                f"but returned {list(out.shape)}."
+            )
+        return out
+
+    def _no_head(self, name: str) -> ValueError:
+        return ValueError(
+            f"The task {name!r} has no head: the model's tasks are {list(self.tasks)}. "
+            "Add one with add_task."
+        )
+
+
+def carried_tasks(batch: NeuroTree) -> dict[str, Task]:
+    """A task for each kind of target that nodes carry: a main task if only roots do."""
+    tasks, is_root = {}, _is_root(batch)
+    for name in batch.task_names:
+        values, nodes = batch.targets(name)
+        if len(nodes):
+            at = "root" if is_root[nodes].all() else "nodes"
+            tasks[name] = task_for(values, batch.string_table, _MOST_CLASSES, at=at)
+    return tasks
+
+
+def find_tasks(batch: NeuroTree, sources: Mapping[str, Parent]) -> dict[str, Task]:
+    """The carried tasks, and one for every source."""
+    carried, derived = carried_tasks(batch), source_tasks(batch, sources)
+    for name, source in sources.items():
+        if name in carried:
+            raise ValueError(f"The trees carry targets for a task {name!r} already.")
+        if name not in derived:
+            raise ValueError(
+                f"{source!r} finds no targets in the trees, whose domains are {batch.domain_names}."
+            )
+    return carried | derived
+
+
+def _targets(name: str, task: Task, batch: NeuroTree) -> tuple[Tensor, Tensor]:
+    """Encoded targets, and the row of the task's outputs that each is for."""
+    values = rows = batch[CHILD_OF]["edge_index"].new_empty(0)
+    if task.source is not None:
+        values, rows = task.source(batch)
+    elif name in batch.task_names:
+        values, rows = batch.targets(name)
+    if task.at == "root" and len(rows):
+        if not _is_root(batch)[rows].all():
+            raise ValueError(
+                f"The task {name!r} runs at the root, but other nodes have targets. Use at='nodes'."
+            )
+        rows = batch[NODE]["batch"][rows] if "batch" in batch[NODE] else torch.zeros_like(rows)
+    return task.prepare(name, values, rows, batch.string_table)
+
+
+def _is_root(batch: NeuroTree) -> Tensor:
+    edge_index, size = batch[CHILD_OF]["edge_index"], batch[NODE]["num_nodes"]
+    is_root = edge_index.new_zeros(size, dtype=torch.bool)
+    return is_root.index_fill_(0, find_roots(edge_index, size), True)

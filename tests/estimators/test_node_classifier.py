@@ -1,0 +1,119 @@
+import random
+
+import networkx as nx
+import numpy as np
+import pytest
+import torch
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from torch_geometric.data import Data
+
+from tann_pyg import NeuroNodeClassifier, from_networkx, load
+
+
+def classifier(**options):
+    return NeuroNodeClassifier(
+        **{"hidden_channels": 16, "epochs": 20, "random_state": 0, "verbose": False} | options
+    )
+
+
+def company(seed=0, teams=12):
+    """Teams of five. A team is "sales" if one of its members, the last, carries a phone."""
+    rng, graph, truth = random.Random(seed), nx.DiGraph(), {}
+    for team in range(teams):
+        kind = rng.choice(["sales", "lab"])
+        graph.add_edge("boss", lead := f"lead {team}")
+        members = [(team, number) for number in range(4)]
+        graph.add_edges_from((lead, member) for member in members)
+        graph.nodes[members[-1]]["carries"] = "phone" if kind == "sales" else "flask"
+        truth |= dict.fromkeys([lead, *members], kind)
+    return graph, truth
+
+
+def split(truth, count):
+    shown = random.Random(0).sample(list(truth), count)
+    return {key: truth[key] for key in shown}, {k: v for k, v in truth.items() if k not in shown}
+
+
+@pytest.fixture(scope="module")
+def model():
+    graph, truth = company()
+    return classifier().fit(graph, split(truth, 24)[0])
+
+
+def test_a_siblings_attribute_decides_which_takes_both_sweeps(model):
+    graph, truth = company()
+    predicted = model.predict()
+    assert list(predicted) == list(graph) == model.nodes_
+    assert {key: predicted[key] for key in truth} == truth
+    assert model.predict(graph) == predicted
+    assert model.predict([(3, 1), "lead 0"]) == {key: truth[key] for key in [(3, 1), "lead 0"]}
+    assert sum(model.predict_proba(["boss"])["boss"]) == pytest.approx(1)
+
+
+def test_another_graph_with_the_same_keys_does_not_get_the_fitted_labels(model):
+    graph, truth = company(seed=1)
+    graph.nodes["boss"]["age"] = 50
+    assert model.score(graph, truth) == 1
+    assert model.predict(graph, known={(0, 0): "lab", (1, 0): "sales"})[1, 0] == "sales"
+
+
+def test_labels_spread_where_there_are_no_attributes():
+    graph, truth = company(teams=30)
+    bare = nx.DiGraph(list(graph.edges))
+    shown = {key: label for key, label in truth.items() if key[1] in (0, 1)}
+    hidden = {key: label for key, label in truth.items() if key not in shown}
+    assert classifier(epochs=30).fit(bare, shown).score(None, hidden) > 0.95
+
+
+@pytest.mark.parametrize("by_name", [True, False])
+def test_random_labels_in_an_attribute_score_chance(by_name):
+    graph, rng = nx.balanced_tree(3, 5, nx.DiGraph), random.Random(0)
+    truth = {node: rng.choice("ab") for node in graph}
+    shown, hidden = split(truth, 120)
+    nx.set_node_attributes(graph, shown if by_name else truth, "label")
+    model = classifier(epochs=8).fit(graph, "label" if by_name else shown)
+    assert "label" not in model.network_.aan.encoders
+    assert model.score(graph, hidden) < 0.6
+
+
+def test_it_comes_back_from_a_file_and_clones(model, tmp_path):
+    model.save(tmp_path / "model")
+    again, (other, _) = load(tmp_path / "model"), company(seed=2)
+    for graph in (None, other):
+        np.testing.assert_equal(again.predict_proba(graph), model.predict_proba(graph))
+    with pytest.raises(NotFittedError):
+        clone(again).predict()
+
+
+def test_other_forms_of_a_hierarchy():
+    graph, truth = company(teams=4)
+    for X, options in (
+        (graph.reverse(), {"direction": "child_to_parent"}),
+        (graph.to_undirected(), {"root": "boss"}),
+        (graph.to_undirected(), {}),
+        (from_networkx(graph), {}),
+    ):
+        assert list(classifier(epochs=1, **options).fit(X, truth).predict()) == list(graph)
+
+
+def test_a_train_mask_hides_the_other_labels():
+    edge_index, mask = torch.tensor([[0, 0, 0], [1, 2, 3]]), torch.tensor([0, 1, 1, 0]).bool()
+    data = Data(torch.randn(4, 2), edge_index, y=torch.tensor([8, 1, 2, 9]), train_mask=mask)
+    assert classifier(epochs=1).fit(data).classes_.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("y", "cause"),
+    [
+        ({"nobody": 1, "boss": 2}, "'nobody' is not a node"),
+        ("rank", "No node has a label 'rank'"),
+        (None, "fit needs labels"),
+        ([1, 2], "6 nodes, but 2 labels"),
+        ({"boss": None}, "No node has a label"),
+        ({"boss": 1, "lead 0": "one"}, "all strings or all integers"),
+    ],
+)
+def test_bad_labels_are_named(y, cause):
+    with pytest.raises(ValueError, match=cause):
+        classifier().fit(company(teams=1)[0], y)
