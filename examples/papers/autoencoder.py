@@ -35,7 +35,7 @@ def statements(files, seen):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=3000)
+    parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--files", type=int, help="read only so many")
     parser.add_argument("--validate", action="store_true", help="score other files than the tests")
     args = parser.parse_args()

@@ -6,11 +6,12 @@ import numpy as np
 import torch
 
 
-def arguments(description, steps, seeds=3):
+def arguments(description, steps=None):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", metavar="FOLDER", help="see examples/benchmarks/corpora.py")
-    parser.add_argument("--steps", type=int, default=steps)
-    parser.add_argument("--seeds", type=int, default=seeds)
+    if steps:
+        parser.add_argument("--steps", type=int, default=steps)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--validate", action="store_true", help="score validation data, not tests")
     return parser.parse_args()
 

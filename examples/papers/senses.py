@@ -78,7 +78,7 @@ def alone(encoder, domain, known, unseen, steps):
 
 
 def main():
-    args = arguments(__doc__, steps=1200)
+    args = arguments(__doc__, steps=1500)
     known, unseen = (read(args.folder, is_test, args.validate) for is_test in (False, True))
     apart = NeuroTreeDataset(tree(**{name: pair}) for name in CLASSES for pair in known[name])
     starts = np.cumsum([0, *map(len, known.values())])
@@ -108,6 +108,10 @@ def main():
             )
 
         def together(step, steps=steps):
+            # As in the paper, it also learns from trees of one domain. Without these first steps
+            # the other two tasks take the text for noise, and silence its encoder.
+            if step < 0.3 * args.steps:
+                return separately(step, steps)
             return NeuroTreeDataset(
                 tree(**{name: known[name][steps[name][step, n]] for name in CLASSES})
                 for n in range(32)

@@ -27,14 +27,15 @@ from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.pretraining import Pretraining
 from tann_pyg.estimators.saving import plain
 from tann_pyg.estimators.stopping import hold_out
+from tann_pyg.estimators.subtasks import Subtasks
 from tann_pyg.estimators.tasks import Classification, Regression
 from tann_pyg.estimators.training import Trainer
 from tann_pyg.estimators.tree_network import Samples, TreeNetwork
-from tann_pyg.nn import AAN, MultiTask, Parent
+from tann_pyg.nn import AAN
 from tann_pyg.nn.cells import Cell, make_cell
-from tann_pyg.nn.multitask import find_tasks
 
 _EPOCHS = 14
+_TREEBANK_EPOCHS = 6  # where every node has a label
 _PRETRAINING_EPOCHS = 4
 _TOKEN_DROPOUT = 0.2
 _NEVER = 10**9
@@ -162,6 +163,13 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
 
         def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
             rest, held = hold_out(objective.strata, self.validation_fraction, rng)
+            subtasks = Subtasks.of(trees.batch(hints=False), self.parent_task, objective)
+            if subtasks.main and self.pool == "auto" and not (self.detectors or self.trie_depth):
+                # One head for all nodes learns from many times the labels that the roots have.
+                options.update(pool="root", detectors=0)
+                objective = objective._replace(head="linear")
+            else:
+                subtasks = subtasks._replace(main=None)
             aan = AAN.from_trees(known, token_dropout=_TOKEN_DROPOUT, **options)
             network, samples = TreeNetwork.for_trees(
                 aan, trees, objective, held, self.bag, self.trie_depth, options
@@ -173,13 +181,18 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
                 )
                 epochs = self.epochs or trainer.enough_epochs(every, _PRETRAINING_EPOCHS)
                 trainer.cool(Pretraining(aan, known, len(objective.prior)), every, epochs)
-            network.subtasks = self._subtasks(aan, trees)
+            network.teach(subtasks)
             trainer = self._trainer(samples, len(trees), objective, rng)
             if network.kernel is not None:
                 trainer.patience = _NEVER  # the blend barely moves until the sweep catches up
-            epochs = self.epochs or _default_epochs(trees, "over" in options, trainer, rest)
+            usual = _EPOCHS if subtasks.main is None else _TREEBANK_EPOCHS
+            epochs = self.epochs or (
+                _graph_epochs(trees, trainer, rest)
+                if "over" in options
+                else trainer.enough_epochs(rest, usual)
+            )
             trainer.run(network, rest, held, epochs)
-            network.subtasks = None
+            network.teach(None)
             return {
                 "network_": network,
                 "history_": trainer.history,
@@ -194,13 +207,6 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
     ) -> Trainer:
         batch_size = self.batch_size or min(max(size // 16, 16), 64)
         return Trainer(samples, objective, batch_size, self.learning_rate, self.verbose, rng)
-
-    def _subtasks(self, aan: AAN, trees: NeuroTreeDataset) -> MultiTask | None:
-        """The main task is ``y``, so tasks that only roots have are left out."""
-        sources = {} if self.parent_task is None else {"parent_task": Parent(self.parent_task)}
-        found = find_tasks(trees.batch(hints=False), sources)
-        tasks = {name: task for name, task in found.items() if task.at == "nodes"}
-        return MultiTask(aan, tasks) if tasks else None
 
     def transform(self, X: Trees) -> Array:
         """An embedding of each tree: the sweep's pooled states."""
@@ -318,9 +324,7 @@ class NeuroTreeRegressor(_Scoring, Regression, NeuroTreeEstimator):
     """Predicts a number, or a vector, for each neurotree. See ``NeuroTreeEstimator``."""
 
 
-def _default_epochs(trees: NeuroTreeDataset, is_graph: bool, trainer: Trainer, train: Array) -> int:
+def _graph_epochs(trees: NeuroTreeDataset, trainer: Trainer, train: Array) -> int:
     """Graphs have no names to learn quickly from, so they get more, as far as time allows."""
-    if not is_graph:
-        return trainer.enough_epochs(train, _EPOCHS)
     affordable = max(_GRAPH_NODES // int(trees.node_counts.sum()), _EPOCHS)
     return min(trainer.enough_epochs(train, _GRAPH_EPOCHS), affordable)

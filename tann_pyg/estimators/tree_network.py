@@ -15,6 +15,7 @@ from tann_pyg.estimators.kernel import Kernel
 from tann_pyg.estimators.model import Model
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.patterns import KINDS
+from tann_pyg.estimators.subtasks import Subtasks
 from tann_pyg.estimators.sweeps import describe_sweep, rebuild_sweep
 from tann_pyg.nn import AAN, TANN, MultiTask
 from tann_pyg.transforms import TrieRouter
@@ -56,6 +57,7 @@ class TreeNetwork(Model):
         self.kernel = kernel
         self.subtasks: MultiTask | None = None
         """Heads on the nodes' states, which exist only during training."""
+        self._has_shared_head = False
         self.aan, self.options, self.bag, self.router = aan, options, bag, router
         self.head_name = head
         self.head = HEADS[head](aan.embedding_channels, out_channels)
@@ -100,6 +102,14 @@ class TreeNetwork(Model):
     def forward(self, samples: Samples, indices: Array) -> Tensor:
         return self._paths(self.aan(samples.trees.batch(indices)), samples, indices)
 
+    def teach(self, subtasks: Subtasks | None) -> None:
+        """Train these beside the paths from now on. The main one, if any, has the sweep's head."""
+        tasks, main = subtasks or ({}, None)
+        if main is not None:
+            tasks[main].head = _WithPrior(self)
+        self.subtasks = MultiTask(self.aan, tasks) if tasks else None
+        self._has_shared_head = main is not None
+
     def losses(self, samples: Samples, indices: Array, objective: Objective) -> Tensor:
         if self.subtasks is None:
             return super().losses(samples, indices, objective)
@@ -107,6 +117,10 @@ class TreeNetwork(Model):
         reading = self.aan.read(batch)
         assert reading.embedding is not None
         losses = objective.path_losses(self._paths(reading.embedding, samples, indices), indices)
+        if (
+            self._has_shared_head
+        ):  # the roots count as nodes, and would overfit if they weighed more
+            losses = torch.cat([losses[:1].detach(), losses[1:]])
         return losses + self.subtasks.loss_of(batch, reading) / len(losses)
 
     def _paths(self, embedding: Tensor, samples: Samples, indices: Array) -> Tensor:
@@ -174,6 +188,17 @@ class TreeNetwork(Model):
             network = cls(aan, saved["options"], out_channels, saved["head"], bag, router, kernel)
         network.load_state_dict(saved["state"], assign=True)
         return network.eval()
+
+
+class _WithPrior(nn.Module):
+    """A network's head, from states to logits."""
+
+    def __init__(self, network: TreeNetwork) -> None:
+        super().__init__()
+        self.head, self.prior = network.head, network.prior
+
+    def forward(self, h: Tensor) -> Tensor:
+        return self.prior + self.head(self.head.features(h))
 
 
 def _silent(in_channels: int, out_channels: int) -> nn.Linear:

@@ -129,6 +129,8 @@ class TextCNN(nn.Module):
         """An encoder for texts of the tokens ``x``; see ``TokenEncoder.from_payloads``."""
         tokens = TokenEncoder.from_payloads(x, tree, strings, 64, dropout)
         tokens.magnitude = None
+        # The maxima over many loud random words would drown the few that matter.
+        nn.init.normal_(tokens.embedding.weight[1:], std=0.05)
         return cls(hidden_channels, tokens)
 
     def arguments(self) -> dict[str, Any]:
@@ -152,8 +154,13 @@ class TextCNN(nn.Module):
         size = len(text) + _GAP * len(x)
         # Each new length costs the convolutions a set-up, so there are few.
         rounded = size + -size % 2 ** max(size.bit_length() - 4, 0)
-        line = words.new_zeros(rounded, words.size(1)).index_copy(0, places, words).t()[None]
-        found = torch.cat([conv(line)[0, :, :size].t() for conv in self.convs], dim=1)
+        line = words.new_zeros(rounded + _GAP, words.size(1)).index_copy_(0, places + _GAP, words)
+        # One convolution with the channels last, so that nothing is transposed.
+        convs: list[Any] = list(self.convs)
+        weight = torch.cat([F.pad(c.weight, (_GAP + 1 - c.weight.size(2), 0)) for c in convs])
+        bias = torch.cat([conv.bias for conv in convs])
+        found = F.conv2d(line[None, None].permute(0, 3, 1, 2), weight[:, :, None], bias)
+        found = found.permute(0, 2, 3, 1).reshape(rounded, -1)
         everywhere = torch.arange(size, device=x.device)
         return self.linear(F.embedding_bag(everywhere, found, starts, mode="max").relu())
 

@@ -14,7 +14,7 @@ def triple(first, second, top, **options):
 
 
 def test_payloads_and_their_absence_are_rebuilt_for_unseen_trees():
-    rows = list(product(["a", "b", None, 2.0], ["a", "b", None, 2.0], "cde"))
+    rows = list(product(["a", "b", None, 2.0], ["a", "b", None, 2.0], "cdefgh"))
     trees = NeuroTreeDataset([triple(*row) for row in rows])
     unseen = [1, 20, 39]
     seen = trees[[number for number in range(len(rows)) if number not in unseen]]

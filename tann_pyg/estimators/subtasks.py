@@ -1,0 +1,38 @@
+"""What an estimator's nodes learn beside the trees' targets."""
+
+from typing import NamedTuple
+
+from tann_pyg.data import NeuroTree, find_roots
+from tann_pyg.data.schema import CHILD_OF, NODE, TARGET
+from tann_pyg.data.targets import has_target
+from tann_pyg.estimators.objective import Objective
+from tann_pyg.nn import Classify, Parent, Task
+from tann_pyg.nn.multitask import find_tasks
+
+
+class Subtasks(NamedTuple):
+    tasks: dict[str, Task]
+    main: str | None
+    """The task of which the trees' labels are just the roots' targets, as in a treebank."""
+
+    @classmethod
+    def of(cls, batch: NeuroTree, parent_task: str | None, objective: Objective) -> "Subtasks":
+        """The main task is ``y``, so tasks that only roots have are left out."""
+        sources = {} if parent_task is None else {"parent_task": Parent(parent_task)}
+        tasks = {
+            name: each for name, each in find_tasks(batch, sources).items() if each.at == "nodes"
+        }
+        mains = (name for name in tasks if _is_main(name, tasks[name], batch, objective))
+        return cls(tasks, next(mains, None))
+
+
+def _is_main(name: str, task: Task, batch: NeuroTree, objective: Objective) -> bool:
+    if not isinstance(task, Classify) or task.source or objective.targets.is_floating_point():
+        return False
+    roots = find_roots(batch[CHILD_OF]["edge_index"], batch[NODE]["num_nodes"])
+    values = batch[NODE][TARGET + name][roots]
+    return (
+        task.out_channels == len(objective.prior)
+        and bool(has_target(values).all())
+        and task.encode(values, batch.string_table)[0].equal(objective.targets)
+    )
