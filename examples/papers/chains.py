@@ -33,7 +33,7 @@ def mfcc(sound):
 def chain(frames, digit):
     edge_index = torch.stack([torch.arange(FRAMES - 1), torch.arange(1, FRAMES)])
     targets = {"digit": [None] * (FRAMES - 1) + [digit]}
-    return NeuroTree.from_edge_index(edge_index, {"frame": frames}, targets=targets)
+    return NeuroTree.from_edge_index(edge_index, {"frame": frames}, targets=targets, y=digit)
 
 
 def frame_encoder():

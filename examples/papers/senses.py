@@ -96,7 +96,7 @@ def main():
         torch.manual_seed(seed)
         steps = {name: draws(len(known[name]), args.steps, seed) for name in CLASSES}
         aan = AAN.from_trees(
-            apart, WIDTH, encoders={"image": "lenet5"}, aggr="sum", token_dropout=0.2
+            apart, WIDTH, encoders={"image": "lenet5"}, cell="ran", aggr="sum", token_dropout=0.2
         )
         for name in CLASSES:
             score = alone(aan.encoders[name], name, known[name], unseen[name], steps[name])

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch_geometric.data import Batch
 
 from tann_pyg.data.arrays import Array, offsets, ranges
-from tann_pyg.data.payloads import as_numbers, concatenate
+from tann_pyg.data.payloads import as_numbers, concatenate, has_ids
 from tann_pyg.data.schema import CHILD_OF, FEEDS, LINK, NODE, ORIGINS, SIBLING, TARGET
 from tann_pyg.data.strings import StringTable
 from tann_pyg.data.subtrees import Subtrees, label_subtrees
@@ -60,7 +60,7 @@ class Columns:
             frozenset(self.domains),
             "x" in stores[LINK],
             "edge_attr" in stores[SIBLING],
-            frozenset(stores[NODE]),
+            frozenset((*stores[NODE], *stores[None])),
         )
 
     @classmethod
@@ -209,9 +209,10 @@ class _Cut:
 
 def _padded(name: str, given: dict[int, Any], counts: dict[int, int]) -> dict[int, Any]:
     """A node attribute, with rows for the trees that may lack it."""
+    if name.startswith(TARGET):
+        given = alike(name, given)
     lacking = counts.keys() - given.keys()
     if name.startswith(TARGET):
-        given = alike(given)
         like = next(iter(given.values()))
         return given | {number: no_targets(like, counts[number]) for number in lacking}
     if name in ORIGINS and all(isinstance(value, Tensor) for value in given.values()):
@@ -252,8 +253,8 @@ def _join(key: Any, name: str, store: dict[str, dict[int, Any]], num_trees: int)
     else:
         parts = [part for part in parts if part.shape[0]] or parts[:1]
         joined = concatenate(parts, place)
-        if joined.is_floating_point() and any(_has_ids(part) for part in parts):
-            first = next(number for number in sorted(given) if _has_ids(_as_tensor(given[number])))
+        if joined.is_floating_point() and any(has_ids(part) for part in parts):
+            first = next(number for number in sorted(given) if has_ids(_as_tensor(given[number])))
             raise ValueError(
                 f"{place} holds text in some trees and floats in others; tree {first} has text. "
                 "Give each a domain of its own."
@@ -279,8 +280,3 @@ def _is_numeric(value: Any) -> bool:
 def _as_tensor(value: Any) -> Tensor:
     """An array keeps its type, and a Python float its digits."""
     return as_numbers(value, "") if type(value) is float else torch.as_tensor(value)
-
-
-def _has_ids(part: Tensor) -> bool:
-    """Whether ``part`` holds integers that no float can: the ids of texts."""
-    return part.dtype == torch.long and bool((part > 2**53).any())

@@ -81,9 +81,10 @@ class NeuroTreeDataset(Dataset):
         column = self._columns.stores[None].get(name)
         return [column and column.values[number] for number in self.indices()]
 
-    def without(self, domains: Iterable[str]) -> Self:
-        """The same trees with these domains left out."""
-        dropped = {key for name in domains for key in (name, feeds(name), feeds(name, LINK))}
+    def only(self, domains: Iterable[str]) -> Self:
+        """The same trees with no domains but these."""
+        others = set(self.domain_names) - set(domains)
+        dropped = {key for name in others for key in (name, feeds(name), feeds(name, LINK))}
         if not dropped:
             return self
         stores = {key: store for key, store in self._columns.stores.items() if key not in dropped}

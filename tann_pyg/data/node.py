@@ -107,10 +107,10 @@ class NeuroNode:
             sibling_attr=weights,
             steps={domain: steps for domain, (_, steps) in stacked.items() if steps is not None},
             node_attrs=node_attrs,
+            root_tasks=list(self._targets()),
             strings=StringTable(sorted(texts)),
         )
         tree._global_store["y"] = y
-        tree._global_store["root_tasks"] = list(self._targets()) or None
         tree.validate()
         return tree
 

@@ -94,6 +94,11 @@ def _keeping(values: Tensor, dtype: torch.dtype) -> torch.dtype:
     return dtype if torch.equal(values.to(dtype).double(), values.double()) else torch.double
 
 
+def has_ids(part: Tensor) -> bool:
+    """Whether ``part`` holds integers that no float can: the ids of texts."""
+    return part.dtype == torch.long and bool((part > 2**53).any())
+
+
 def whole_rows(x: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """The payload rows that are single whole numbers, and those numbers.
 

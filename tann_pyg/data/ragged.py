@@ -51,6 +51,11 @@ def stack_any(values: Any, domain: str, texts: set[str]) -> Stacked:
     return Stacked(torch.tensor([len(part) for part in parts]), steps)
 
 
+def are_tokens(steps: Tensor) -> bool:
+    """Single integers are tokens, unless they are as narrow as a sound file's samples."""
+    return steps.dim() == 1 and steps.dtype in (torch.long, torch.int)
+
+
 def steps_of(lengths: Tensor, steps: Tensor, rows: Tensor) -> Tensor:
     """The steps of some payloads, end to end."""
     counts, chosen = to_array(lengths), to_array(rows)

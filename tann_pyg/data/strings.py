@@ -5,6 +5,9 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
+import torch
+from torch import Tensor
+
 
 @lru_cache(maxsize=2**16)
 def label_id(text: str) -> int:
@@ -41,6 +44,14 @@ class StringTable:
     def get(self, label: int) -> str | None:
         """The text of an id, or ``None`` for an integer that stands for no text."""
         return self._texts.get(int(label))
+
+    def has_text(self, values: Tensor) -> bool:
+        """Whether some of these are ids of texts, which lie above any integer that users give."""
+        return values.dtype == torch.long and bool(values.numel()) and int(values.max()) in self
+
+    def decode(self, values: Tensor) -> list[Any]:
+        """A vector as a list, with each id as its text."""
+        return [self._texts.get(value, value) for value in values.tolist()]
 
     def __getitem__(self, label: int) -> str:
         return self._texts[int(label)]

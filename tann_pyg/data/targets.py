@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from tann_pyg.data.arrays import Array
-from tann_pyg.data.payloads import stack_payloads
+from tann_pyg.data.payloads import has_ids, stack_payloads
 from tann_pyg.data.schema import TARGET
 
 MISSING = torch.iinfo(torch.long).min
@@ -47,10 +47,22 @@ def has_target(rows: Tensor) -> Tensor:
     return ~(lacking if rows.dim() == 1 else lacking.flatten(1).any(dim=1))
 
 
-def alike(parts: dict[int, Tensor]) -> dict[int, Tensor]:
-    """Several trees' targets for one task, all with the same mark."""
+def alike(name: str, parts: dict[int, Tensor]) -> dict[int, Tensor]:
+    """Several trees' targets under one attribute, of one type. Trees with none are left out."""
+    task = name.removeprefix(TARGET)
+    if len({(part.dtype, part.shape[1:]) for part in parts.values()}) == 1:
+        return parts
+    parts = {number: part for number, part in parts.items() if has_target(part).any()} or parts
+    if len(shapes := {tuple(part.shape[1:]) for part in parts.values()}) > 1:
+        raise ValueError(f"The targets of task {task!r} must have one shape, not {sorted(shapes)}.")
     if not any(part.is_floating_point() for part in parts.values()):
         return parts
+    for number, part in parts.items():
+        if has_ids(part):
+            raise ValueError(
+                f"The task {task!r} has text as a target in tree {number}, and floats in others. "
+                "For a missing target, use None."
+            )
     return {
         number: part if part.is_floating_point() else part.double().where(part != MISSING, np.nan)
         for number, part in parts.items()

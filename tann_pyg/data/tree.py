@@ -115,6 +115,9 @@ class NeuroTree(HeteroData):
             sibling_attr=None if sibling_attr is None else as_numbers(sibling_attr, "sibling_attr"),
             steps={name: steps for name, (_, steps) in stacked.items() if steps is not None},
             node_attrs=node_attrs,
+            root_tasks=[
+                task for task, (_, nodes) in given.items() if len(roots) == 1 and roots[0] in nodes
+            ],
             strings=StringTable(sorted(texts)),
         )
         tree._global_store["y"] = y
@@ -135,6 +138,7 @@ class NeuroTree(HeteroData):
         link_payloads: Mapping[str, tuple[Tensor, Tensor]] | None = None,
         steps: Mapping[str, Tensor] | None = None,
         node_attrs: Mapping[str, Tensor] | None = None,
+        root_tasks: list[str] | None = None,
         strings: StringTable | None = None,
         converter: str = "",
     ) -> Self:
@@ -153,7 +157,7 @@ class NeuroTree(HeteroData):
                     frozenset((*payloads, *link_payloads)),
                     edge_attr is not None,
                     sibling_attr is not None,
-                    frozenset(node_attrs or ()),
+                    frozenset((*(node_attrs or ()), *["root_tasks"] * bool(root_tasks))),
                 ),
                 "strings": StringTable() if strings is None else strings,
                 "converter": converter,
@@ -163,6 +167,8 @@ class NeuroTree(HeteroData):
             CHILD_OF: {"edge_index": edge_index},
             SIBLING: {"edge_index": sibling_index},
         }
+        if root_tasks:
+            stores[None]["root_tasks"] = root_tasks
         if edge_attr is not None:
             stores[LINK]["x"] = edge_attr
         if sibling_attr is not None:
@@ -354,11 +360,11 @@ class NeuroTree(HeteroData):
 
 @lru_cache(maxsize=256)
 def describe_schema(
-    domains: frozenset[str], edge_attr: bool, sibling_attr: bool, node_attrs: frozenset[str]
+    domains: frozenset[str], edge_attr: bool, sibling_attr: bool, attributes: frozenset[str]
 ) -> str:
     """The optional parts of a tree, as a string, since strings survive any collation."""
     parts = [f"domain {name!r}" for name in sorted(domains, key=str)]
-    parts += [repr(name) for name in sorted(node_attrs) if name.startswith(TARGET)]
+    parts += [repr(name) for name in sorted(attributes) if name.startswith((TARGET, "root_tasks"))]
     return json.dumps(parts + ["edge_attr"] * edge_attr + ["sibling_attr"] * sibling_attr)
 
 
@@ -371,8 +377,13 @@ def _present(task: str, values: Any, num_nodes: int) -> tuple[Any, list[int]]:
     """A task's targets without the ``None``, and their nodes."""
     if len(values) != num_nodes:
         raise ValueError(f"The task {task!r} has {len(values)} rows for {num_nodes} nodes.")
-    if not isinstance(values, list | tuple):
-        return values, list(range(num_nodes))
+    if isinstance(values, Tensor) or (
+        isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
+    ):
+        rows = as_numbers(values, f"The task {task!r}")
+        present = has_target(rows if rows.is_floating_point() else rows.long())
+        return rows[present], present.nonzero().view(-1).tolist()
+    values = list(values)
     nodes = [node for node, value in enumerate(values) if not is_missing(value)]
     return [values[node] for node in nodes], nodes
 

@@ -29,7 +29,7 @@ class Expectations(NamedTuple):
         strings = batch.string_table
         for domain in batch.domain_names + batch.link_domain_names:
             x, tree = batch[domain]["x"], batch[domain]["batch"]
-            if x.numel() and int(x.max()) in strings and int(x.min()) not in strings:
+            if strings.has_text(x) and int(x.min()) not in strings:
                 raise ValueError(
                     f"The attribute {domain!r} holds text in graph {tree[x.argmax()]} and numbers "
                     f"in graph {tree[x.argmin()]}. For a missing value, use None or NaN."

@@ -1,10 +1,10 @@
 """One hierarchy, with the user's own keys for its vertices and labels for some of them."""
 
+import re
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
@@ -12,7 +12,7 @@ from tann_pyg.convert import from_networkx
 from tann_pyg.convert.records import find_record
 from tann_pyg.data import NeuroTree, label_id
 from tann_pyg.data.arrays import Array, scramble, to_array
-from tann_pyg.data.schema import CHILD_OF, LINK, NODE
+from tann_pyg.data.schema import CHILD_OF, LINK, NODE, ROLES
 from tann_pyg.data.subtrees import hash_rows, payload_labels
 from tann_pyg.data.targets import is_missing
 from tann_pyg.estimators.inputs import is_networkx
@@ -28,14 +28,25 @@ class Hierarchy(NamedTuple):
     @classmethod
     def of(cls, graph: Any, options: Mapping[str, Any], target: Any) -> "Hierarchy":
         """A networkx graph, a PyG ``Data`` or a tree. ``target`` is an attribute to leave out."""
-        if is_networkx(graph):
-            return cls(from_networkx(graph, **options, target=target), list(graph))
-        tree = ToNeuroTree(**options)(graph) if isinstance(graph, Data) else graph
+        tree = graph
+        try:
+            if is_networkx(graph):
+                unfold = _unfolding(graph, options)
+                return cls(
+                    from_networkx(graph, unfold=unfold, target=target, **options), list(graph)
+                )
+            if isinstance(graph, Data):
+                tree = ToNeuroTree(_unfolding(graph, options), **options)(graph)
+        except ValueError as error:
+            advice = "Remove an edge, or pass the graph undirected and with no root."
+            raise ValueError(re.sub(r"(?<= is one\. ).*", advice, str(error))) from None
         if not isinstance(tree, NeuroTree) or hasattr(tree, "to_data_list"):
             raise TypeError(
                 "The classifier takes one hierarchy: a networkx graph, a PyG Data or a NeuroTree, "
                 f"not a {type(graph).__name__}."
             )
+        if ROLES[0] in tree.domain_names:
+            raise ValueError("The classifier cannot read unfold='paths'. Pass the graph itself.")
         vertex = tree[NODE].get("vertex")
         size = tree[NODE].num_nodes if vertex is None else int(vertex.max()) + 1
         record = find_record(tree)
@@ -51,8 +62,23 @@ class Hierarchy(NamedTuple):
                     f"There are {len(self.keys)} nodes, but {len(y)} labels. Pass a dictionary "
                     "from node to label, or None for each node that has no label."
                 )
-            y = dict(zip(self.keys, y.tolist() if hasattr(y, "tolist") else y, strict=True))
-        return {key: label for key, label in y.items() if not is_missing(label)}
+            rows = y.tolist() if hasattr(y, "tolist") else list(y)
+            if not any(map(is_missing, rows)):  # -1 is then scikit-learn's mark for no label
+                rows = [None if label == -1 else label for label in rows]
+            y = dict(zip(self.keys, rows, strict=True))
+        return {key: label for key, label in y.items() if not is_missing(label) and label != ""}
+
+    def copies(self, labels: Mapping[Hashable, Any]) -> dict[str, bool]:
+        """The domains that equal the labels, each with whether other nodes have it too."""
+        found, strings = {}, self.tree.string_table
+        for domain in self.tree.domain_names:
+            x, nodes = self.tree.payload(domain)
+            if x.dim() == 1 and len(x) >= len(labels):
+                own = zip(nodes.tolist(), strings.decode(x), strict=True)
+                values = {self.keys[node]: value for node, value in own if node < len(self.keys)}
+                if all(values.get(key) == label for key, label in labels.items()):
+                    found[domain] = len(values) > len(labels)
+        return found
 
     def fingerprint(self) -> int:
         """A hash of the keys, attributes and edges, in any order."""
@@ -79,9 +105,13 @@ class Hierarchy(NamedTuple):
             if mask.dim() > 1:
                 raise ValueError("train_mask holds several splits. Choose one of its columns.")
             values, nodes = values[mask[nodes].bool()], nodes[mask[nodes].bool()]
-        strings, rows = tree.string_table, torch.squeeze(values, -1) if values.dim() > 1 else values
-        labels = [strings[x] if type(x) is int and x in strings else x for x in rows.tolist()]
-        return {self.keys[node]: label for node, label in zip(nodes.tolist(), labels, strict=True)}
+        labels = tree.string_table.decode(values.view(-1)) if values.shape[1:].numel() == 1 else []
+        if len(labels) != len(nodes):
+            raise ValueError(
+                f"A node needs one label, not a row of shape {list(values.shape[1:])}."
+            )
+        keys = (self.keys[node] for node in nodes.tolist())
+        return self.labels(dict(zip(keys, labels, strict=True)))
 
 
 def numbers_of(wanted: Any, keys: list[Hashable]) -> Array:
@@ -93,15 +123,7 @@ def numbers_of(wanted: Any, keys: list[Hashable]) -> Array:
         raise ValueError(f"{error.args[0]!r:.80} is not a node of the graph.") from None
 
 
-def label_attribute(graph: Any, y: Any) -> Any:
-    """The networkx attribute that holds the labels ``y``, which must not be an input."""
-    if not is_networkx(graph) or y is None or isinstance(y, str):
-        return y
-    pairs = y.items() if hasattr(y, "items") else zip(graph, y, strict=False)
-    rows = [
-        (graph.nodes[key], label) for key, label in pairs if key in graph and not is_missing(label)
-    ]
-    for name in rows[0][0] if rows else ():
-        if all(np.isscalar(value := row.get(name)) and value == label for row, label in rows):
-            return name
-    return None
+def _unfolding(graph: Any, options: Mapping[str, Any]) -> str | None:
+    """Paths would merge the copies of different vertices, which may differ in their labels."""
+    is_rooted = options["root"] is not None or options["direction"] is not None
+    return None if is_rooted or graph.is_directed() else "layers"

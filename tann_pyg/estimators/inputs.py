@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 
@@ -96,13 +95,17 @@ def check_converter(trees: NeuroTreeDataset, fitted: Converter) -> bool:
 
 def _root_targets(batch: NeuroTree) -> Any:
     roots = find_roots(batch[CHILD_OF]["edge_index"], batch[NODE]["num_nodes"])
-    columns = [batch[NODE][TARGET + name][roots] for name in batch.task_names]
-    whole = [rows for rows in columns if has_target(rows).all()]
-    if len(whole) != 1 or len(roots) != batch.num_graphs:
+    columns = {name: batch[NODE][TARGET + name][roots] for name in batch.task_names}
+    whole = [name for name, rows in columns.items() if has_target(rows).all()]
+    if not columns or len(roots) != batch.num_graphs:
         return None
-    [rows], strings = whole, batch.string_table
-    is_text = rows.dtype == torch.long and rows.dim() == 1 and int(rows.min()) in strings
-    return [strings[label] for label in rows.tolist()] if is_text else rows
+    if len(whole) != 1:
+        raise ValueError(
+            f"The estimator needs targets: pass y. Of the tasks {list(columns)}, exactly one must "
+            f"otherwise have a target on every root, but {whole or 'none'} have."
+        )
+    rows, strings = columns[whole[0]], batch.string_table
+    return strings.decode(rows) if strings.has_text(rows) else rows
 
 
 def is_networkx(item: Any) -> bool:

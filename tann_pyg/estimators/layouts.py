@@ -40,7 +40,7 @@ def find_layouts(batch: NeuroTree) -> dict[str, Layout]:
         if x is None or not x.numel() or x.is_complex():
             continue
         is_label, width = not x.is_floating_point(), x[0].numel()
-        if is_label and x.dim() == 1 and int(x.max()) in strings:
+        if x.dim() == 1 and strings.has_text(x):
             tokens, counts = np.unique(to_array(x), return_counts=True)
             commonest = np.sort(tokens[(-counts).argsort(kind="stable")[:_MOST_TOKENS]])
             layouts[domain] = Layout(owner, width, True, commonest.tolist(), [], [])

@@ -1,6 +1,7 @@
 """The classifier for the nodes of one hierarchy."""
 
 import copy
+import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, ClassVar, Self
 
@@ -12,17 +13,20 @@ from torch_geometric.data import Data
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array
-from tann_pyg.estimators.hierarchies import Hierarchy, label_attribute, numbers_of
+from tann_pyg.data.targets import is_missing
+from tann_pyg.estimators.hierarchies import Hierarchy, numbers_of
 from tann_pyg.estimators.inputs import is_networkx
 from tann_pyg.estimators.node_network import PARTS, Labelled, NodeNetwork, with_places
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.saving import plain
+from tann_pyg.estimators.spreading import Spreading
 from tann_pyg.estimators.stopping import hold_out
 from tann_pyg.estimators.tasks import Classification
 from tann_pyg.estimators.training import Trainer
 from tann_pyg.nn.cells import Cell
 
 _EPOCHS = (25, 75)  # the fewest and the most by default
+_FOLDS = 3
 _NODES = 2_000_000  # in all epochs together, as far as those bounds allow
 
 
@@ -40,8 +44,8 @@ class NeuroNodeClassifier(Classification):
         root: The top of an undirected tree.
         node_attrs: The attributes that are inputs; by default all but the labels'.
         class_weight: ``"balanced"``, or a weight for each label.
-        epochs: The most epochs, each of four steps over the whole graph. By default 75, falling
-            to 25 on large graphs.
+        epochs: The most epochs, each of four steps over the whole graph. By default 75, or half
+            that with few labels, falling to 25 on large graphs.
         learning_rate: AdamW's peak rate.
         validation_fraction: The share of labels that decides when to stop.
         random_state: A seed, which makes ``fit`` repeat on one machine.
@@ -68,7 +72,7 @@ class NeuroNodeClassifier(Classification):
         node_attrs: Iterable[str] | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
         epochs: int | None = None,
-        learning_rate: float = 1e-2,
+        learning_rate: float = 3e-3,
         validation_fraction: float = 0.1,
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = True,
@@ -95,26 +99,31 @@ class NeuroNodeClassifier(Classification):
         """
         self._check_parameters()
         conversion = {"direction": self.direction, "root": self.root, "node_attrs": self.node_attrs}
-        target = label_attribute(X, y)
+        target = y if isinstance(y, str) else None
         hierarchy = Hierarchy.of(X, conversion, target)
-        labels = hierarchy.labels(y)
+        labels = hierarchy.labels(dict(X.nodes(data=y)) if target and _has(X, target) else y)
         if not labels:
             raise ValueError("No node has a label.")
-        vertices, tree = numbers_of(labels, hierarchy.keys), with_places(hierarchy.tree)
-        options = copy.deepcopy(
-            {name: getattr(self, name) for name in ("hidden_channels", "cell", "num_layers")}
-        ) | {"direction": "both", "aggr": ["mean", "max"], "pool": None}
+        vertices = numbers_of(labels, hierarchy.keys)
+        copies = hierarchy.copies(labels) if self.node_attrs is None else {}
+        for name in filter(copies.get, copies):
+            warnings.warn(
+                f"The attribute {name!r} equals the label on every labelled node, so it is left "
+                "out of the input. To use it, list it in node_attrs.",
+                stacklevel=2,
+            )
+        trees = NeuroTreeDataset([with_places(hierarchy.tree)])
+        tree = trees.only(set(trees.domain_names) - set(copies))[0]
+        options = {
+            name: getattr(self, name) for name in ("hidden_channels", "cell", "num_layers")
+        } | {"direction": "both", "aggr": ["mean", "max"], "pool": None}
 
         def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
-            samples = Labelled(tree, vertices, objective.strata)
-            network = NodeNetwork.for_tree(tree, len(objective.prior), options)
-            batch_size = -(-samples.size // PARTS)
-            trainer = Trainer(samples, objective, batch_size, self.learning_rate, self.verbose, rng)
-            epochs = self.epochs or int(np.clip(_NODES // tree["node"].num_nodes, *_EPOCHS))
-            trainer.run(network, *hold_out(objective.strata, self.validation_fraction, rng), epochs)
+            samples = Labelled(tree, Spreading(tree), vertices, objective.strata)
+            network, history = self._train(samples, objective, options, rng)
             return {
                 "network_": network,
-                "history_": trainer.history,
+                "history_": history,
                 "nodes_": hierarchy.keys,
                 "_fitted": {
                     "conversion": conversion,
@@ -133,8 +142,8 @@ class NeuroNodeClassifier(Classification):
 
         Args:
             X: Some nodes of the fitted graph, by default all; or a graph.
-            known: For a graph, a dictionary of its known labels. The fitted labels are used only
-                if it is the fitted graph, with the same nodes, attributes and edges.
+            known: For a graph, its known labels, in any form that ``fit`` takes. The fitted labels
+                are used only for the fitted graph, with the same nodes, inputs and edges.
         """
         keys, probabilities = self._answer(X, known)
         return dict(zip(keys, self.classes_[probabilities.argmax(axis=1)].tolist(), strict=True))
@@ -143,11 +152,51 @@ class NeuroNodeClassifier(Classification):
         """Each node's probabilities, in the order of ``classes_``. See ``predict``."""
         return dict(zip(*self._answer(X, known), strict=True))
 
-    def score(self, X: Any, y: Mapping[Hashable, Any], known: Any = None) -> float:
+    def score(self, X: Any, y: Any, known: Any = None) -> float:
         """The accuracy on the nodes of ``y``, a dictionary of labels. See ``predict``."""
         predicted = self.predict(X, known)
-        numbers_of(dict(y), list(predicted))
-        return float(np.mean([predicted[key] == label for key, label in y.items()]))
+        truth = dict(X.nodes(data=y)) if isinstance(y, str) and _has(X, y) else y
+        if not hasattr(truth, "items"):
+            raise TypeError("score needs a dictionary from node to label, or an attribute's name.")
+        truth = {key: label for key, label in truth.items() if not is_missing(label)}
+        numbers_of(truth, list(predicted))
+        return float(np.mean([predicted[key] == label for key, label in truth.items()]))
+
+    def _train(
+        self,
+        samples: Labelled,
+        objective: Objective,
+        options: dict[str, Any],
+        rng: np.random.Generator,
+    ) -> tuple[NodeNetwork, list[dict[str, float]]]:
+        rest, held = hold_out(objective.strata, self.validation_fraction, rng)
+        most = _EPOCHS[1] if len(held) else _EPOCHS[1] // 2
+        epochs = self.epochs or int(
+            np.clip(_NODES // samples.tree["node"].num_nodes, _EPOCHS[0], most)
+        )
+
+        def run(train: Array, held: Array, verbose: bool) -> tuple[NodeNetwork, Trainer]:
+            network = NodeNetwork.for_tree(
+                samples.tree, len(objective.prior), copy.deepcopy(options)
+            )
+            trainer = Trainer(
+                samples, objective, -(-len(train) // PARTS), self.learning_rate, verbose, rng
+            )
+            trainer.run(network, train, held, epochs)
+            return network, trainer
+
+        network, trainer = run(rest, held, self.verbose)
+        if not len(held):
+            # The sweeps can learn a few labels by heart, so other networks judge their worth.
+            order = rest[objective.strata[rest].argsort(kind="stable")]
+            folds = [order[start::_FOLDS] for start in range(min(_FOLDS, len(order)))]
+            paths = [
+                run(np.setdiff1d(rest, fold), held, False)[0].paths(samples, fold) for fold in folds
+            ]
+            network.blend.copy_(
+                objective.best_blend(torch.cat(paths, dim=1), np.concatenate(folds))
+            )
+        return network, trainer.history
 
     def _answer(self, X: Any, known: Any) -> tuple[list[Hashable], Array]:
         check_is_fitted(self)
@@ -166,9 +215,10 @@ class NeuroNodeClassifier(Classification):
         codes = {label: code for code, label in enumerate(self.classes_.tolist())}
         for label in set(labels.values()) - codes.keys():
             raise ValueError(f"The known label {label!r:.40} is none of the fitted classes.")
-        trees = NeuroTreeDataset([with_places(hierarchy.tree)])
+        tree = NeuroTreeDataset([with_places(hierarchy.tree)]).only(self.network_.aan.encoders)[0]
         samples = Labelled(
-            trees.without(set(trees.domain_names) - set(self.network_.aan.encoders))[0],
+            tree,
+            Spreading(tree),
             numbers_of(labels, hierarchy.keys),
             np.array([codes[label] for label in labels.values()], dtype=np.int64),
         )
@@ -182,6 +232,10 @@ class NeuroNodeClassifier(Classification):
         super()._restore(saved)
         self.network_ = NodeNetwork.rebuild(saved["network"])
         self.nodes_, self._fitted = saved["nodes"], saved["fitted"]
+
+
+def _has(graph: Any, name: str) -> bool:
+    return is_networkx(graph) and any(name in row for row in graph.nodes.values())
 
 
 @torch.no_grad()

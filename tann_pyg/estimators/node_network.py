@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array, to_array
@@ -14,6 +14,7 @@ from tann_pyg.data.schema import CHILD_OF, NODE, feeds
 from tann_pyg.estimators.heads import LinearHead
 from tann_pyg.estimators.model import Model
 from tann_pyg.estimators.objective import Objective
+from tann_pyg.estimators.spreading import LEAKS, Spreading
 from tann_pyg.estimators.sweeps import describe_sweep, rebuild_sweep
 from tann_pyg.nn import AAN, Schedule, TokenEncoder
 
@@ -27,6 +28,7 @@ class Labelled(NamedTuple):
     """A hierarchy, some of its vertices, and their classes."""
 
     tree: NeuroTree
+    spreading: Spreading
     vertices: Array
     codes: Array
 
@@ -36,12 +38,17 @@ class Labelled(NamedTuple):
 
 
 class NodeNetwork(Model):
-    """A node's own label is never shown to the sweep that predicts it."""
+    """Its paths are the spread labels alone, and as the sweeps correct them.
+
+    A node's own label is never shown to the step that predicts it.
+    """
 
     def __init__(self, aan: AAN, options: dict[str, Any], num_classes: int) -> None:
-        super().__init__(1, num_classes)
+        super().__init__(2, num_classes)
         self.aan, self.options = aan, options
         self.head = LinearHead(aan.hidden_channels, num_classes)
+        nn.init.zeros_(self.head.linear.weight)
+        self.trust = nn.Parameter(torch.full([len(LEAKS)], 1 / len(LEAKS)))
 
     @classmethod
     def for_tree(cls, tree: NeuroTree, num_classes: int, options: dict[str, Any]) -> "NodeNetwork":
@@ -56,11 +63,11 @@ class NodeNetwork(Model):
             share = torch.rand(()).sqrt() * (torch.rand(()) > _BLIND)
             shown = to_array(torch.rand(samples.size) < share)
         shown[indices] = False
-        known = Labelled(samples.tree, samples.vertices[shown], samples.codes[shown])
+        known = samples._replace(vertices=samples.vertices[shown], codes=samples.codes[shown])
         return self.outputs(known, samples.vertices[indices])
 
     def outputs(self, known: Labelled, vertices: Array) -> Tensor:
-        """``[1, len(vertices), classes]``."""
+        """``[2, len(vertices), classes]``."""
         tree = known.tree
         codes = np.full(tree[NODE]["num_nodes"] + 1, -1)
         codes[known.vertices] = known.codes
@@ -68,7 +75,10 @@ class NodeNetwork(Model):
         nodes = (codes >= 0).nonzero()[0]
         tree = with_domain(tree, KNOWN, torch.from_numpy(codes[nodes]), torch.from_numpy(nodes))
         h = self.aan.read(tree).states(torch.from_numpy(vertices))
-        return self.head(self.head.features(h))[None]
+        spread = known.spreading(known.vertices, known.codes, len(self.prior), vertices)
+        spread = spread.to(h.dtype)
+        corrected = self.head(self.head.features(h)) + torch.tensordot(self.trust, spread, dims=1)
+        return torch.stack([spread.mean(dim=0), corrected])
 
     def parts(self, samples: Labelled, indices: Array) -> Iterable[Array]:
         return np.array_split(indices, -(-len(indices) * PARTS // samples.size))
@@ -76,7 +86,9 @@ class NodeNetwork(Model):
     def optimizers(
         self, samples: Labelled, objective: Objective, rate: float, batch_size: int
     ) -> list[torch.optim.Optimizer]:
-        return [torch.optim.AdamW(self.parameters(), rate, weight_decay=_WEIGHT_DECAY, fused=True)]
+        rest = [parameter for parameter in self.parameters() if parameter is not self.trust]
+        groups: list[dict[str, Any]] = [{"params": rest}, {"params": [self.trust], "lr": 10 * rate}]
+        return [torch.optim.AdamW(groups, rate, weight_decay=_WEIGHT_DECAY, fused=True)]
 
     def describe(self) -> dict[str, Any]:
         """The tensors and plain values from which ``rebuild`` makes this network again."""

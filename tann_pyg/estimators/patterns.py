@@ -9,7 +9,7 @@ import numpy as np
 from tann_pyg.data import NeuroTree, StringTable, label_id
 from tann_pyg.data.arrays import Array, neighbouring_links, offsets, ranges, scramble, to_array
 from tann_pyg.data.payloads import whole_rows
-from tann_pyg.data.ragged import steps_of
+from tann_pyg.data.ragged import are_tokens, steps_of
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE
 
 _PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
@@ -77,7 +77,7 @@ def _text_patterns(
     """A ragged domain's tokens are words, and pairs of neighbouring tokens are shapes."""
     lengths, (rows, nodes) = batch.shared_payload(domain)
     steps = batch[domain]["ragged_steps"]
-    if steps.dim() == 1 and not steps.is_floating_point():
+    if are_tokens(steps):
         labels = scramble(to_array(steps_of(lengths, steps, rows).long()) + label_id(domain))
         text = np.arange(len(rows)).repeat(to_array(lengths[rows]))
         owners, inside = tree[to_array(nodes)][text], text[1:] == text[:-1]

@@ -158,7 +158,9 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         del everything
         known = trees
         if unlabelled is not None:
-            known = as_trees(chain(trees, as_trees(unlabelled, converter)))
+            if self.direction != "up":
+                raise ValueError("unlabelled= needs direction='up': going down shows the answers.")
+            known = as_trees(chain(trees, unlabelled), converter)
             common_converter(known)
 
         def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
@@ -237,7 +239,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         if any(self._expectations):
             self._expectations.check(trees.batch(hints=False))
         # An attribute that no training graph had is as unknown as a word that none had.
-        return trees.without(set(trees.domain_names) - set(self.network_.aan.encoders))
+        return trees.only(self.network_.aan.encoders)
 
     def _sweep_options(self, batch: NeuroTree) -> dict[str, Any]:
         names = ("cell", "aggr", "pool", "num_layers", "direction", "encoders")

@@ -121,7 +121,9 @@ class TreeNetwork(Model):
             self._has_shared_head
         ):  # the roots count as nodes, and would overfit if they weighed more
             losses = torch.cat([losses[:1].detach(), losses[1:]])
-        return losses + self.subtasks.loss_of(batch, reading) / len(losses)
+        return losses + self.subtasks.loss_of(batch, reading, objective.weights[indices]) / len(
+            losses
+        )
 
     def _paths(self, embedding: Tensor, samples: Samples, indices: Array) -> Tensor:
         h = self.head.features(embedding)

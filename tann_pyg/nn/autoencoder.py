@@ -16,6 +16,7 @@ from tann_pyg.nn.dfc_conv import DFCConv
 from tann_pyg.nn.dfd_conv import DFDConv
 from tann_pyg.nn.domain_dict import DomainDict
 from tann_pyg.nn.merging import whole_graph
+from tann_pyg.nn.modes import answering
 from tann_pyg.nn.tasks import Own, Task, source_tasks
 
 _MOST_CLASSES = 4096
@@ -66,12 +67,13 @@ class Autoencoder(nn.Module):
         """
         dataset = NeuroTreeDataset(trees)
         batch = dataset.batch(hints=False)
+        domains = [domains] if isinstance(domains, str) else domains
         wanted = [name for name in batch.domain_names if not batch.is_ragged(name)]
         tasks = source_tasks(batch, {name: Own(name) for name in domains or wanted}, _MOST_CLASSES)
         if not tasks or set(domains or ()) - set(tasks):
             raise ValueError(
                 f"The trees have no payloads to rebuild in {list(domains or wanted)}. Their "
-                f"domains are {batch.domain_names}."
+                f"nodes' domains are {batch.domain_names}."
             )
         options.setdefault("aggr", None if cell == "nary_treelstm" else "position")
         encoder = AAN.from_trees(dataset, hidden_channels, None, copy.deepcopy(cell), **options)
@@ -110,18 +112,18 @@ class Autoencoder(nn.Module):
             total = total + task.mean_loss(_head(task)(h.index_select(0, nodes)), targets)
         return total + F.binary_cross_entropy_with_logits(self.presence(h), present)
 
-    @torch.no_grad()
     def rebuild(self, batch: NeuroTree, code: Tensor | None = None) -> dict[str, list[Any]]:
         """For each domain, each node's payload as text or numbers, or ``None``."""
-        h = self._states(batch, code)
+        with answering(self):
+            h = self._states(batch, code)
+            values = {domain: task.decode(_head(task)(h)) for domain, task in self.tasks.items()}
+            presence = (self.presence(h) > 0).t().tolist()
         return {
             domain: [
-                value if is_present else None
-                for value, is_present in zip(task.decode(_head(task)(h)), present, strict=True)
+                value if is_there else None
+                for value, is_there in zip(values[domain], column, strict=True)
             ]
-            for (domain, task), present in zip(
-                self.tasks.items(), (self.presence(h) > 0).t().tolist(), strict=True
-            )
+            for domain, column in zip(values, presence, strict=True)
         }
 
     def _states(self, batch: NeuroTree, code: Tensor | None) -> Tensor:

@@ -3,6 +3,7 @@
 from torch import nn
 
 from tann_pyg.data import NeuroTree
+from tann_pyg.data.ragged import are_tokens
 from tann_pyg.nn.encoders import NumericEncoder, TokenEncoder
 from tann_pyg.nn.paper_encoders import M5, LeNet5, TextCNN
 
@@ -35,10 +36,14 @@ def make_encoder(
             f"in the domain {domain!r}. Give it one real number at least, or pass an encoder of "
             "your own."
         )
-    are_tokens = x.dim() == 1 and not x.is_floating_point()
     if name is None and is_ragged:
-        name = "text_cnn" if are_tokens else "m5"
+        name = "text_cnn" if are_tokens(x) else "m5"
     if name == "lenet5":
+        if x.dim() == 4 and x.size(1) > 4 >= x.size(3):
+            raise ValueError(
+                f"The images of domain {domain!r} have shape {list(x.shape[1:])}, but channels go "
+                "first. Use image.permute(2, 0, 1)."
+            )
         return LeNet5.from_payloads(x, hidden_channels)
     if name == "m5":
         width = x.shape[1:].numel()
@@ -47,6 +52,6 @@ def make_encoder(
         return TextCNN.from_payloads(
             x.long().flatten(), tree, strings, hidden_channels, token_dropout
         )
-    if are_tokens:
+    if x.dim() == 1 and not x.is_floating_point():
         return TokenEncoder.from_payloads(x.long(), tree, strings, hidden_channels, token_dropout)
     return NumericEncoder.from_payloads(x, hidden_channels)

@@ -8,9 +8,11 @@ from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array, to_array
+from tann_pyg.data.payloads import has_ids
 from tann_pyg.data.ragged import padded, steps_of
 from tann_pyg.nn.encoders import NumericEncoder, TokenEncoder
 from tann_pyg.nn.frozen import call_encoder
+from tann_pyg.nn.paper_encoders import M5
 
 
 class EncoderError(ValueError, RuntimeError):
@@ -34,10 +36,9 @@ def encode_domain(
     if batch.is_ragged(domain):
         lengths = x[rows]
         x = padded(lengths, steps_of(x, batch[domain]["ragged_steps"], rows))
-    else:
-        _refuse_text(batch, domain, encoder, x)
-        if not np.array_equal(to_array(rows), np.arange(x.size(0))):
-            x = x.index_select(0, rows)
+    elif not np.array_equal(to_array(rows), np.arange(x.size(0))):
+        x = x.index_select(0, rows)
+    _refuse_text(batch, domain, encoder, x)
     # Large numbers come in double precision, which is for encoders that can use it.
     if x.dtype == torch.double and not any(
         tensor.dtype == torch.double for tensor in chain(encoder.buffers(), encoder.parameters())
@@ -63,16 +64,11 @@ def encode_domain(
 
 def _refuse_text(batch: NeuroTree, domain: str, encoder: nn.Module, x: Tensor) -> None:
     """A built-in encoder of amounts would take the id of a text for a number."""
-    reads_amounts = isinstance(encoder, NumericEncoder) or (
+    reads_amounts = isinstance(encoder, NumericEncoder | M5) or (
         isinstance(encoder, TokenEncoder) and encoder.magnitude is not None
     )
-    # An id has 63 random bits.
-    if not reads_amounts or x.dtype != torch.long or x.dim() != 1 or x.max() <= 2**32:
-        return
-    strings = batch.string_table
-    for label in x.unique().tolist() if len(strings) else ():
-        if label in strings:
-            raise ValueError(
-                f"The domain {domain!r} held numbers when the model was made, but now holds the "
-                f"text {strings[label]!r:.40}. Convert it to a number."
-            )
+    if reads_amounts and has_ids(x) and (strings := batch.string_table).has_text(x):
+        raise ValueError(
+            f"The domain {domain!r} held numbers when the model was made, but now holds the "
+            f"text {strings[int(x.max())]!r:.40}. Convert it to a number."
+        )

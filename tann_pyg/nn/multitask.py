@@ -10,6 +10,7 @@ from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
 from tann_pyg.data.schema import CHILD_OF, NODE
 from tann_pyg.nn.aan import AAN, Reading
 from tann_pyg.nn.domain_dict import DomainDict
+from tann_pyg.nn.modes import answering
 from tann_pyg.nn.tasks import Classify, Parent, Task, source_tasks, task_for
 
 _MOST_CLASSES = 100_000
@@ -97,8 +98,13 @@ class MultiTask(nn.Module):
                 raise self._no_head(name)
         return self.loss_of(batch, given)
 
-    def loss_of(self, batch: NeuroTree, given: Reading | Mapping[str, Tensor]) -> Tensor:
-        """``loss``, from outputs or from a sweep that has run already. It skips other tasks."""
+    def loss_of(
+        self, batch: NeuroTree, given: Reading | Mapping[str, Tensor], weights: Tensor | None = None
+    ) -> Tensor:
+        """``loss``, from outputs or from a sweep that has run already. It skips other tasks.
+
+        ``weights`` has one for each tree of a batch.
+        """
 
         def outputs(name: str, rows: Tensor | None) -> Tensor:
             if isinstance(given, Reading):
@@ -116,10 +122,14 @@ class MultiTask(nn.Module):
                 first += task.out_channels
             else:
                 found = main[name][rows]
-            total = total + task.mean_loss(found, targets)
+            each = (
+                None
+                if weights is None
+                else weights[rows if name in main else batch[NODE]["batch"][rows]]
+            )
+            total = total + task.mean_loss(found, targets, each)
         return total
 
-    @torch.no_grad()
     def predict(self, batch: NeuroTree) -> list[dict[str, Any]]:
         """For each tree, the answers to its own main tasks.
 
@@ -128,8 +138,9 @@ class MultiTask(nn.Module):
         """
         if not (names := self._main_tasks()):
             raise ValueError("The model has only subtasks. Call it for each node's outputs.")
-        reading = self.aan.read(batch)
-        outputs = [self._outputs(name, reading, batch, None) for name in names]
+        with answering(self):
+            reading = self.aan.read(batch)
+            outputs = [self._outputs(name, reading, batch, None) for name in names]
         answers = {n: self.tasks[n].decode(out) for n, out in zip(names, outputs, strict=True)}
         asked = batch.main_tasks
         if self.joint:

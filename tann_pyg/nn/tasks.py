@@ -59,10 +59,12 @@ class Task(nn.Module):
             raise ValueError(f"Task {name!r}: {error}") from None
         return (targets, rows) if counts is None else (targets[counts], rows[counts])
 
-    def mean_loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+    def mean_loss(self, outputs: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:
         """The weighted mean of ``losses``, or 0 if there are no targets."""
         # An empty sum keeps an idle head in the graph, as DistributedDataParallel needs.
         losses = self.losses(outputs, targets) if len(targets) else outputs
+        if weights is not None and len(targets):
+            losses = losses * weights
         return self.weight * losses.sum() / max(len(targets), 1)
 
     def encode(self, values: Tensor, strings: StringTable) -> tuple[Tensor, Tensor | None]:
@@ -104,11 +106,8 @@ class Classify(Task):
         place = torch.searchsorted(ascending, values.long()).clamp(max=len(order) - 1)
         known = ascending[place] == values
         if self.source is None and not known.all():
-            value: Any = values[~known][0].item()
-            raise ValueError(
-                f"The target {strings.get(value) or value!r} is none of the classes "
-                f"{self.classes!r:.80}."
-            )
+            [value] = strings.decode(values[~known][:1])
+            raise ValueError(f"The target {value!r} is none of the classes {self.classes!r:.80}.")
         return order[place], known
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
@@ -135,7 +134,7 @@ class Regress(Task):
             raise ValueError(
                 f"A target must have shape {self.shape}, not {list(values.shape[1:])}."
             )
-        if values.dtype == torch.long and values.numel() and int(values.max()) in strings:
+        if strings.has_text(values):
             raise ValueError(f"A target must be a number, not {strings[int(values.max())]!r:.40}.")
         return self.scale(values.reshape(-1, self.out_channels)), None
 
@@ -209,6 +208,6 @@ def task_for(values: Tensor, strings: StringTable, most_classes: int, **options:
         task.scale.fit(values.reshape(-1, task.out_channels))
         return task
     ids, counts = np.unique(to_array(values.long()), return_counts=True)
-    commonest = ids[(-counts).argsort(kind="stable")[:most_classes]].tolist()
-    names = [each if (text := strings.get(each)) is None else text for each in commonest]
+    commonest = ids[(-counts).argsort(kind="stable")[:most_classes]]
+    names = strings.decode(torch.from_numpy(commonest))
     return Classify(sorted(names, key=lambda name: (isinstance(name, str), name)), **options)

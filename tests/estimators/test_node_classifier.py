@@ -1,4 +1,5 @@
 import random
+from contextlib import nullcontext
 
 import networkx as nx
 import numpy as np
@@ -72,9 +73,33 @@ def test_random_labels_in_an_attribute_score_chance(by_name):
     truth = {node: rng.choice("ab") for node in graph}
     shown, hidden = split(truth, 120)
     nx.set_node_attributes(graph, shown if by_name else truth, "label")
-    model = classifier(epochs=8).fit(graph, "label" if by_name else shown)
+    with nullcontext() if by_name else pytest.warns(match="'label' equals the label"):
+        model = classifier(epochs=8).fit(
+            graph if by_name else from_networkx(graph), "label" if by_name else shown
+        )
     assert "label" not in model.network_.aan.encoders
-    assert model.score(graph, hidden) < 0.6
+    assert model.score(None, hidden) < 0.6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_labels_name_their_branches_despite_noise(seed):
+    graph, rng = nx.balanced_tree(3, 4, nx.DiGraph), random.Random(seed)
+    truth = {node: top for top in (1, 2, 3) for node in nx.descendants(graph, top)}
+    nx.set_node_attributes(graph, {node: rng.random() for node in graph}, "noise")
+    shown = {
+        node: top for top in (1, 2, 3) for node in rng.sample(sorted(nx.descendants(graph, top)), 4)
+    }
+    assert classifier(random_state=seed).fit(graph, shown).score(None, truth) > 0.9
+
+
+def test_marks_for_no_label():
+    graph = nx.star_graph(4)
+    assert classifier(epochs=1).fit(graph, np.array([-1, 0, 1, -1, 1])).classes_.tolist() == [0, 1]
+    assert classifier(epochs=1).fit(graph, [None, -1, 1, -1, 1]).classes_.tolist() == [-1, 1]
+    nx.set_node_attributes(graph, {0: None, 1: True, 2: False}, "flag")
+    model = classifier(epochs=1).fit(graph, "flag")
+    assert model.predict([1])[1] is True
+    assert model.score(graph, "flag") == 1
 
 
 def test_it_comes_back_from_a_file_and_clones(model, tmp_path):

@@ -90,3 +90,16 @@ def test_the_papers_encoders_learn_and_are_saved(quick, tmp_path, domain):
     assert model.score(trees[16:], labels[16:]) == 1
     model.save(tmp_path / "model")
     assert np.array_equal(load(tmp_path / "model").predict_proba(trees), model.predict_proba(trees))
+
+
+def test_a_weight_of_zero_silences_a_trees_nodes_too(quick):
+    def pair(first, second):
+        return [
+            from_brackets(f"({y} ({y} {word}))", labels="target")
+            for word, y in (("a", first), ("b", second))
+        ]
+
+    model = quick(bag=False, validation_fraction=0, epochs=20)
+    model.fit(pair(0, 1) * 8 + pair(1, 0) * 24, sample_weight=[1] * 16 + [0] * 48)
+    assert model.network_.aan.pools == ["root"]
+    assert model.predict_proba(pair(0, 0)).diagonal().min() > 0.8

@@ -138,3 +138,11 @@ def test_a_new_domain_is_learned_without_disturbing_the_rest():
 def test_a_misfit_names_the_domain(encoder, payload, cause):
     with pytest.raises(ValueError, match=f"domain 'odd' {cause}"):
         AAN({"odd": encoder}, 4)(NeuroNode(payload, "odd").to_tree())
+
+
+def test_a_sound_files_samples_are_a_sound_and_words_are_not():
+    samples = NeuroNode(Ragged(torch.arange(200, dtype=torch.int16))).to_tree()
+    model = AAN.from_trees([samples], 4)
+    assert isinstance(model.encoders["x"], M5)
+    with pytest.raises(ValueError, match="now holds the text 'word'"):
+        model(NeuroNode(Ragged(["word"])).to_tree())

@@ -174,3 +174,21 @@ def test_bad_tasks_are_named():
     with pytest.raises(ValueError, match=r"head of task 'tag' must return shape \[6, 2\]"):
         tasks = {"tag": Classify(2, "nodes", head=nn.Linear(4, 3))}
         MultiTask(AAN.from_trees(trees, 4), tasks)(trees.batch())
+
+
+def test_text_among_floats_is_refused():
+    with pytest.raises(ValueError, match="task 't' has text as a target in tree 1"):
+        NeuroTreeDataset([NeuroNode(task="t", target=y).to_tree() for y in (1.5, "n/a")])
+
+
+def test_predict_leaves_a_training_model_as_it_was():
+    encoder = nn.Sequential(nn.Linear(1, 4), nn.BatchNorm1d(4), nn.Dropout())
+    model = MultiTask(AAN({"x": encoder}, 4), {"a": Regress(), "b": Regress()})
+    tree = NeuroTree.from_edge_index(
+        edges((0, 1)), {"x": torch.rand(2, 1)}, targets={"b": [None, 1.0]}
+    )
+    [first], [second] = model.predict(tree), model.predict(tree)
+    assert first == second
+    assert list(first) == ["b"]
+    assert encoder.training
+    assert encoder[1].num_batches_tracked == 0
