@@ -21,9 +21,10 @@ WIDTH, FRAMES, BANDS = 128, 81, 40
 
 
 def mfcc(sound):
-    """``[81, 40]`` for one second at 8 kHz; a shorter sound is followed by silence."""
-    wave = F.pad(torch.from_numpy(sound), (0, 8000 - len(sound)))
-    spectrum = torch.stft(wave, 256, 100, window=torch.hann_window(256), return_complex=True)
+    """``[81, 40]``. The frames span the sound: trailing silence would defeat nn.GRU."""
+    hop = len(sound) // (FRAMES - 1)
+    wave = torch.from_numpy(sound[: hop * (FRAMES - 1)])
+    spectrum = torch.stft(wave, 256, hop, window=torch.hann_window(256), return_complex=True)
     mel = np.log1p(np.linspace(0, 4000, 129) / 700) / np.log1p(4000 / 700) * (BANDS + 1)
     filters = (1 - np.abs(mel[:, None] - np.arange(1, BANDS + 1))).clip(min=0)
     energy = spectrum.abs().square().t().numpy() @ filters

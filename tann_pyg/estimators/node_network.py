@@ -20,6 +20,7 @@ from tann_pyg.nn import AAN, Schedule, TokenEncoder
 
 KNOWN, PLACE = "known label", "place in the hierarchy"
 PARTS = 4  # of the labelled nodes: one is predicted from the others
+_FEW = 50  # labels, which are judged one at a time, since a part may hold all of a class
 _BLIND = 0.2  # the share of steps that see no label, as on a new graph
 _WEIGHT_DECAY = 0.1
 
@@ -81,6 +82,8 @@ class NodeNetwork(Model):
         return torch.stack([spread.mean(dim=0), corrected])
 
     def parts(self, samples: Labelled, indices: Array) -> Iterable[Array]:
+        if samples.size < _FEW:
+            return indices[:, None]
         return np.array_split(indices, -(-len(indices) * PARTS // samples.size))
 
     def optimizers(
