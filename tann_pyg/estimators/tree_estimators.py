@@ -1,6 +1,5 @@
 """The classifier and the regressor for whole neurotrees."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, ClassVar, Self
@@ -11,11 +10,10 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from tann_pyg.data import NeuroTree, NeuroTreeDataset
+from tann_pyg.data import NeuroTreeDataset
 from tann_pyg.data.arrays import Array
-from tann_pyg.data.schema import SIBLING
 from tann_pyg.estimators.estimator import NetworkEstimator
-from tann_pyg.estimators.expectations import Expectations, is_unfolded
+from tann_pyg.estimators.expectations import Expectations
 from tann_pyg.estimators.inputs import (
     Trees,
     as_trees,
@@ -24,23 +22,11 @@ from tann_pyg.estimators.inputs import (
     own_targets,
 )
 from tann_pyg.estimators.objective import Objective
-from tann_pyg.estimators.pretraining import Pretraining
 from tann_pyg.estimators.saving import plain
-from tann_pyg.estimators.stopping import hold_out
-from tann_pyg.estimators.subtasks import Subtasks
 from tann_pyg.estimators.tasks import Classification, Regression
-from tann_pyg.estimators.training import Trainer
 from tann_pyg.estimators.tree_network import Samples, TreeNetwork
-from tann_pyg.nn import AAN
+from tann_pyg.estimators.tree_training import TreeTraining
 from tann_pyg.nn.cells import Cell, make_cell
-
-_EPOCHS = 14
-_TREEBANK_EPOCHS = 6  # where every node has a label
-_PRETRAINING_EPOCHS = 4
-_TOKEN_DROPOUT = 0.2
-_NEVER = 10**9
-_GRAPH_EPOCHS = 40
-_GRAPH_NODES = 30_000_000  # in all epochs together
 
 
 class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
@@ -154,9 +140,8 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
                 )
         converter = common_converter(trees)
         expectations = Expectations.of(everything, converter)
-        options = self._sweep_options(everything)
         del everything
-        known = trees
+        known = None
         if unlabelled is not None:
             if self.direction != "up":
                 raise ValueError("unlabelled= needs direction='up': going down shows the answers.")
@@ -164,51 +149,15 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
             common_converter(known)
 
         def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
-            rest, held = hold_out(objective.strata, self.validation_fraction, rng)
-            subtasks = Subtasks.of(trees.batch(hints=False), self.parent_task, objective)
-            if subtasks.main and self.pool == "auto" and not (self.detectors or self.trie_depth):
-                # One head for all nodes learns from many times the labels that the roots have.
-                options.update(pool="root", detectors=0)
-                objective = objective._replace(head="linear")
-            else:
-                subtasks = subtasks._replace(main=None)
-            aan = AAN.from_trees(known, token_dropout=_TOKEN_DROPOUT, **options)
-            network, samples = TreeNetwork.for_trees(
-                aan, trees, objective, held, self.bag, self.trie_depth, options
-            )
-            if unlabelled is not None:
-                trainer, every = (
-                    self._trainer(known, len(known), objective, rng),
-                    np.arange(len(known)),
-                )
-                epochs = self.epochs or trainer.enough_epochs(every, _PRETRAINING_EPOCHS)
-                trainer.cool(Pretraining(aan, known, len(objective.prior)), every, epochs)
-            network.teach(subtasks)
-            trainer = self._trainer(samples, len(trees), objective, rng)
-            if network.kernel is not None:
-                trainer.patience = _NEVER  # the blend barely moves until the sweep catches up
-            usual = _EPOCHS if subtasks.main is None else _TREEBANK_EPOCHS
-            epochs = self.epochs or (
-                _graph_epochs(trees, trainer, rest)
-                if "over" in options
-                else trainer.enough_epochs(rest, usual)
-            )
-            trainer.run(network, rest, held, epochs)
-            network.teach(None)
+            network, history = TreeTraining(self, trees, objective, rng).run(known)
             return {
                 "network_": network,
-                "history_": trainer.history,
+                "history_": history,
                 "converter_": converter,
                 "_expectations": expectations,
             }
 
         return self._fit(y, weights, train)
-
-    def _trainer(
-        self, samples: Any, size: int, objective: Objective, rng: np.random.Generator
-    ) -> Trainer:
-        batch_size = self.batch_size or min(max(size // 16, 16), 64)
-        return Trainer(samples, objective, batch_size, self.learning_rate, self.verbose, rng)
 
     def transform(self, X: Trees) -> Array:
         """An embedding of each tree: the sweep's pooled states."""
@@ -240,27 +189,6 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
             self._expectations.check(trees.batch(hints=False))
         # An attribute that no training graph had is as unknown as a word that none had.
         return trees.only(self.network_.aan.encoders)
-
-    def _sweep_options(self, batch: NeuroTree) -> dict[str, Any]:
-        names = ("cell", "aggr", "pool", "num_layers", "direction", "encoders")
-        options = copy.deepcopy({name: getattr(self, name) for name in names})
-        is_graph = is_unfolded(batch)
-        # A module of the user's own was made for the width that the manual names first.
-        is_narrow = is_graph and not self.encoders and isinstance(self.cell, str)
-        options["hidden_channels"] = width = self.hidden_channels or (64 if is_narrow else 128)
-        options["detectors"] = 4 * width if self.detectors is None else self.detectors
-        if self.pool == "auto":
-            options["pool"] = ("root", "max", "mean", "sum")[: 3 + is_graph]
-        if is_graph:
-            options["over"] = "children"
-            options["aggr"] = "sum" if self.aggr == "position" else options["aggr"]
-        if self.cell == "auto":
-            sibling_attr = batch[SIBLING].get("edge_attr")
-            has_features = sibling_attr is not None and sibling_attr.dim() > 1
-            options["cell"] = "egnn_c" if has_features else "gau"
-        if self.cell == "nary_treelstm" and self.aggr == "position":
-            options["aggr"] = None  # the cell sees positions by itself
-        return options
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -324,9 +252,3 @@ class NeuroTreeClassifier(_Scoring, Classification, NeuroTreeEstimator):
 
 class NeuroTreeRegressor(_Scoring, Regression, NeuroTreeEstimator):
     """Predicts a number, or a vector, for each neurotree. See ``NeuroTreeEstimator``."""
-
-
-def _graph_epochs(trees: NeuroTreeDataset, trainer: Trainer, train: Array) -> int:
-    """Graphs have no names to learn quickly from, so they get more, as far as time allows."""
-    affordable = max(_GRAPH_NODES // int(trees.node_counts.sum()), _EPOCHS)
-    return min(trainer.enough_epochs(train, _GRAPH_EPOCHS), affordable)

@@ -180,11 +180,11 @@ class MultiTask(nn.Module):
 
 def carried_tasks(batch: NeuroTree) -> dict[str, Task]:
     """A task for each kind of target that nodes carry: a main task if only roots do."""
-    tasks, is_root = {}, _is_root(batch)
+    tasks = {}
     for name in batch.task_names:
         values, nodes = batch.targets(name)
         if len(nodes):
-            at = "root" if is_root[nodes].all() else "nodes"
+            at = "root" if _is_root(batch)[nodes].all() else "nodes"
             tasks[name] = task_for(values, batch.string_table, _MOST_CLASSES, at=at)
     return tasks
 

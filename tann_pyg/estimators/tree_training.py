@@ -1,0 +1,102 @@
+"""From the neurotree estimators' parameters and trees to a trained network."""
+
+import copy
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tann_pyg.data import NeuroTree, NeuroTreeDataset
+from tann_pyg.data.arrays import Array
+from tann_pyg.data.schema import SIBLING
+from tann_pyg.estimators.expectations import is_unfolded
+from tann_pyg.estimators.objective import Objective
+from tann_pyg.estimators.pretraining import Pretraining
+from tann_pyg.estimators.stopping import hold_out
+from tann_pyg.estimators.subtasks import Subtasks
+from tann_pyg.estimators.training import Trainer
+from tann_pyg.estimators.tree_network import TreeNetwork
+from tann_pyg.nn import AAN
+
+if TYPE_CHECKING:
+    from tann_pyg.estimators.tree_estimators import NeuroTreeEstimator
+
+_TOKEN_DROPOUT = 0.2
+_EPOCHS = 14
+_PRETRAINING_EPOCHS = 4
+_TREEBANK_EPOCHS = 6  # where every node has a label
+_GRAPH_EPOCHS = 40  # since graphs have no names to learn quickly from
+_GRAPH_NODES = 30_000_000  # in all epochs together
+
+
+@dataclass
+class TreeTraining:
+    """One call of ``fit``. ``given`` holds the user's parameters."""
+
+    given: "NeuroTreeEstimator"
+    trees: NeuroTreeDataset
+    objective: Objective
+    rng: np.random.Generator
+
+    def run(self, known: NeuroTreeDataset | None) -> tuple[TreeNetwork, list[dict[str, float]]]:
+        """The network and its history. It is pretrained on ``known``, which includes the trees."""
+        given, trees = self.given, self.trees
+        rest, held = hold_out(self.objective.strata, given.validation_fraction, self.rng)
+        options, subtasks = self._design(trees.batch(hints=False))
+        aan = AAN.from_trees(known or trees, token_dropout=_TOKEN_DROPOUT, **options)
+        network, samples = TreeNetwork.for_trees(
+            aan, trees, self.objective, held, given.bag, given.trie_depth, options
+        )
+        if known is not None:
+            trainer, every = self._trainer(known, len(known)), np.arange(len(known))
+            epochs = given.epochs or trainer.enough_epochs(every, _PRETRAINING_EPOCHS)
+            trainer.cool(Pretraining(aan, known, len(self.objective.prior)), every, epochs)
+        trainer = self._trainer(samples, len(trees))
+        epochs = given.epochs or self._default_epochs(trainer, rest, aan, subtasks)
+        if network.kernel is not None:
+            trainer.patience = epochs  # the blend barely moves until the sweep catches up
+        network.teach(subtasks)
+        trainer.run(network, rest, held, epochs)
+        network.teach(None)
+        return network, trainer.history
+
+    def _design(self, batch: NeuroTree) -> tuple[dict[str, Any], Subtasks]:
+        """The options of the ``AAN``, and what its nodes learn."""
+        given, is_graph = self.given, is_unfolded(batch)
+        names = ("cell", "aggr", "pool", "num_layers", "direction", "encoders")
+        options = copy.deepcopy({name: getattr(given, name) for name in names})
+        # A module of the user's own was made for the usual width.
+        is_narrow = is_graph and not given.encoders and isinstance(given.cell, str)
+        options["hidden_channels"] = width = given.hidden_channels or (64 if is_narrow else 128)
+        options["detectors"] = 4 * width if given.detectors is None else given.detectors
+        if given.pool == "auto":
+            options["pool"] = ("root", "max", "mean", "sum")[: 3 + is_graph]
+        if is_graph:
+            options["over"] = "children"
+            options["aggr"] = "sum" if given.aggr == "position" else options["aggr"]
+        if given.cell == "auto":
+            sibling_attr = batch[SIBLING].get("edge_attr")
+            has_features = sibling_attr is not None and sibling_attr.dim() > 1
+            options["cell"] = "egnn_c" if has_features else "gau"
+        if given.cell == "nary_treelstm" and given.aggr == "position":
+            options["aggr"] = None  # the cell sees positions by itself
+
+        subtasks = Subtasks.of(batch, given.parent_task, self.objective)
+        if subtasks.main is None or given.pool != "auto" or given.detectors or given.trie_depth:
+            return options, subtasks._replace(main=None)
+        # One head for all nodes learns from many times the labels that the roots have.
+        self.objective = self.objective._replace(head="linear")
+        return options | {"pool": "root", "detectors": 0}, subtasks
+
+    def _default_epochs(self, trainer: Trainer, train: Array, aan: AAN, subtasks: Subtasks) -> int:
+        if aan.over == "children":
+            affordable = max(_GRAPH_NODES // int(self.trees.node_counts.sum()), _EPOCHS)
+            return min(trainer.enough_epochs(train, _GRAPH_EPOCHS), affordable)
+        return trainer.enough_epochs(train, _EPOCHS if subtasks.main is None else _TREEBANK_EPOCHS)
+
+    def _trainer(self, samples: Any, size: int) -> Trainer:
+        given = self.given
+        batch_size = given.batch_size or min(max(size // 16, 16), 64)
+        return Trainer(
+            samples, self.objective, batch_size, given.learning_rate, given.verbose, self.rng
+        )
