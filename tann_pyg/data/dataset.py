@@ -1,7 +1,9 @@
 """A data set of neurotrees, stored as columns."""
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+import gc
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +42,8 @@ class NeuroTreeDataset(Dataset):
             return
         if isinstance(trees, NeuroTree):
             trees = trees.to_data_list() if hasattr(trees, "to_data_list") else [trees]
-        items = [item if transform is None else transform(item) for item in trees]
+        with _no_full_collections():
+            items = [item if transform is None else transform(item) for item in trees]
         if not items:
             raise ValueError("A NeuroTreeDataset needs at least one tree.")
         for number, tree in enumerate(items):
@@ -149,6 +152,21 @@ class NeuroTreeDataset(Dataset):
         except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is damaged: {error}") from error
         return dataset
+
+
+@contextmanager
+def _no_full_collections() -> Iterator[None]:
+    """Trees that pile up set off searches of all memory for garbage, a quarter of a conversion.
+
+    Young garbage is still collected.
+    """
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*thresholds[:2], 2**30)
+    try:
+        yield
+    finally:
+        if thresholds[2] != 2**30:  # else an outer call, perhaps in another thread, restores them
+            gc.set_threshold(*thresholds)
 
 
 def _blame(trees: list[NeuroTree]) -> None:

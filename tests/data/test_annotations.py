@@ -1,5 +1,7 @@
 """Payloads on links, targets on nodes, and where nodes came from."""
 
+import gc
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -90,3 +92,10 @@ def test_pools_can_read_the_roots_children_alone(merge):
         for root, rows in ((4, [2, 3]), (5, [5]), (10, [8, 9]))
     ]
     assert_close(model(trees.batch()), torch.stack(expected))
+
+
+def test_a_conversion_that_fails_leaves_the_garbage_collector_as_it_was():
+    before = gc.get_threshold()
+    with pytest.raises(ZeroDivisionError):
+        NeuroTreeDataset([0], lambda number: 1 / number)
+    assert gc.get_threshold() == before
