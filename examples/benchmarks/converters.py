@@ -68,11 +68,11 @@ def python_table(seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[20, 100, 1_000, 100_000])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[10, 20, 100, 20_000])
     parser.add_argument("--seconds", type=float, default=1.0, help="for each contender in a row")
     args = parser.parse_args()
-    networkx_table(args.sizes, args.seconds)
     python_table(args.seconds)
+    networkx_table(args.sizes, args.seconds)
 
 
 if __name__ == "__main__":

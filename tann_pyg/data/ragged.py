@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from tann_pyg.data.arrays import offsets, ranges, to_array
 from tann_pyg.data.payloads import concatenate, stack_payloads
@@ -67,11 +68,9 @@ def steps_of(lengths: Tensor, steps: Tensor, rows: Tensor) -> Tensor:
 
 def padded(lengths: Tensor, steps: Tensor) -> Tensor:
     """``[rows, T, ...]``, filled up with zeros. ``T`` is at least 1."""
-    counts = lengths.tolist()
-    rows = steps.new_zeros(len(counts), max([1, *counts]), *steps.shape[1:])
-    return rows.masked_scatter_(
-        step_mask(lengths, rows.size(1)).view(*rows.shape[:2], *[1] * (steps.dim() - 1)), steps
-    )
+    if not len(steps):
+        return steps.new_zeros(len(lengths), 1, *steps.shape[1:])
+    return pad_sequence(list(steps.split(lengths.tolist())), batch_first=True)
 
 
 def step_mask(lengths: Tensor, size: int) -> Tensor:

@@ -38,7 +38,11 @@ def payload_labels(tree: NeuroTree, owner: str = NODE) -> Array:
 
 def _hash_ragged(lengths: Array, steps: Tensor) -> Tensor:
     ptr = offsets(lengths)
-    hashes = scramble(hash_rows(steps) + ranges(np.zeros_like(lengths), lengths))
+    keys = ranges(np.zeros_like(lengths), lengths) << 32
+    # A sound's samples fit beside their places as they are.
+    is_narrow = steps.dim() == 1 and steps.element_size() <= 4 and steps.dtype != torch.bfloat16
+    keys += to_array(steps).view(f"u{steps.element_size()}") if is_narrow else hash_rows(steps)
+    hashes = scramble(keys)
     return torch.from_numpy(np.diff(offsets(hashes)[ptr]))
 
 
