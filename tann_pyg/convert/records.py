@@ -66,7 +66,7 @@ def keep_record(tree: NeuroTree, record: Record | None) -> None:
 
 def find_record(tree: NeuroTree) -> Record | None:
     """The tree's record, unless it has none or its nodes and links have changed since."""
-    if (text := tree._global_store.get("networkx", [""])) == [""]:
+    if (text := tree._global_store.get("networkx") or [""]) == [""]:
         return None
     try:
         reader = _Reader(io.BytesIO(text[0].encode("latin-1")))
