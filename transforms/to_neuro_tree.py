@@ -22,7 +22,7 @@ from tann_pyg.convert.attributes import (
 from tann_pyg.convert.graph import Graph, Payloads
 from tann_pyg.convert.hierarchy import FROM_ROOT, Rule
 from tann_pyg.data import NeuroTree, StringTable
-from tann_pyg.data.arrays import Array
+from tann_pyg.data.arrays import Array, among
 from tann_pyg.data.checks import checked_index
 from tann_pyg.data.schema import NODE
 from tann_pyg.data.targets import node_targets
@@ -256,5 +256,4 @@ def _is_undirected(edges: Array, size: int) -> bool:
     """Whether there are edges, and each has its reverse, however often either stands."""
     forwards, backwards = edges[0] * size + edges[1], edges[1] * size + edges[0]
     forwards.sort()
-    found = forwards.take(forwards.searchsorted(backwards), mode="clip") if len(forwards) else None
-    return found is not None and bool((found == backwards).all())
+    return bool(len(forwards) and among(backwards, forwards).all())

@@ -113,10 +113,8 @@ def _described(tree: NeuroTree, child: list[int], parent: list[int]) -> "nx.Grap
 
 def _fill(rows: Rows, name: str, tree: NeuroTree, x: Tensor, owners: Tensor) -> None:
     """Give each owner its value, with text for ids; one with several gets a list."""
-    values = _values(x)
-    if x.dim() == 1 and x.dtype == torch.long:
-        strings = tree._global_store["strings"]
-        values = [value if (text := strings.get(value)) is None else text for value in values]
+    is_token = x.dim() == 1 and x.dtype == torch.long
+    values = tree.string_table.decode(x) if is_token else _values(x)
     owned = defaultdict(list)
     for owner, value in zip(owners.tolist(), values, strict=True):
         owned[owner].append(value)

@@ -69,7 +69,7 @@ def from_networkx(
         target: An attribute of the graph, which becomes ``tree.y``, or of its nodes, which become
             node targets, the root's being ``tree.y``. It is no input, and a graph may lack it.
     """
-    if not hasattr(graph, "is_multigraph"):
+    if not is_networkx(graph):
         raise TypeError(
             f"from_networkx takes a networkx graph, not a {type(graph).__name__}. "
             "For a PyG Data, use ToNeuroTree."
@@ -139,6 +139,11 @@ def from_networkx(
         parts = (keys, edge_keys, dict(graph.graph), node_columns, edge_columns)
         keep_record(tree, Record(type(graph), directed, upward, len(kept), *parts))
     return tree
+
+
+def is_networkx(item: Any) -> bool:
+    """Whether ``item`` is a networkx graph, without importing networkx."""
+    return hasattr(type(item), "is_multigraph")
 
 
 @lru_cache(maxsize=64, typed=True)

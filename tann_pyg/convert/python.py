@@ -3,11 +3,11 @@
 import ast
 import warnings
 from functools import cache
-from typing import Any
 
 import numpy as np
 import torch
 
+from tann_pyg.convert.building import integers
 from tann_pyg.convert.flow.assembly import flow_shape, plain_shape
 from tann_pyg.convert.flow.syntax import list_syntax
 from tann_pyg.data import NeuroTree, StringTable, label_id
@@ -55,11 +55,11 @@ def from_python(
         torch.from_numpy(np.array([shape.child, shape.parent])),
         torch.from_numpy(shape.position),
         {
-            domain: (_integers(list(map(id_of, labels))), _integers(owners))
+            domain: (integers(list(map(id_of, labels))), integers(owners))
             for domain, (labels, owners) in domains.items()
         },
         sibling_index=torch.from_numpy(shape.siblings),
-        node_attrs={"line": _integers(syntax.lines + shape.lines)},
+        node_attrs={"line": integers(syntax.lines + shape.lines)},
         strings=StringTable(texts),
         converter=_describe(bool(names), bool(flow)),
     )
@@ -101,10 +101,6 @@ def _as_module(root: ast.AST) -> ast.Module:
             f"not ast.{type(root).__name__}."
         )
     return ast.Module([root], [])
-
-
-def _integers(values: Any) -> torch.Tensor:
-    return torch.from_numpy(np.array(values, dtype=np.int64))
 
 
 @cache

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tann_pyg.data.arrays import Array, offsets, ranges, stable_order
+from tann_pyg.data.arrays import Array, among, offsets, ranges, stable_order
 
 # The edges that may be looked at from one shell of one vertex. This keeps hubs linear.
 _MOST_LOOKS = 1024
@@ -78,10 +78,10 @@ def path_shells(neighbours: Neighbours, height: int, most_links: int | None) -> 
         parent, edge, end = neighbours.leaving(above.vertex, counts)
         source = source[parent]
         keys = source * size + end
-        above.peers[:] = np.bincount(parent[_among(keys, current)], minlength=len(counts))
+        above.peers[:] = np.bincount(parent[among(keys, current)], minlength=len(counts))
         if len(shells) > height:
             return shells
-        new = (~_among(keys, seen)).nonzero()[0]
+        new = (~among(keys, seen)).nonzero()[0]
         num_links += np.bincount(source[new], minlength=size)
         if most_links is not None and not is_first:
             new = new[num_links[source[new]] <= most_links]
@@ -91,7 +91,3 @@ def path_shells(neighbours: Neighbours, height: int, most_links: int | None) -> 
         source, vertex = np.divmod(current, size)
         shells.append(Shell(vertex, child, parent[new], edge[new], np.zeros_like(vertex)))
         seen = np.sort(np.concatenate([seen, current]), kind="stable")
-
-
-def _among(keys: Array, ascending: Array) -> Array:
-    return ascending.take(ascending.searchsorted(keys), mode="clip") == keys

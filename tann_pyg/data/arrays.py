@@ -64,6 +64,16 @@ def distinct(values: Array) -> tuple[Array, Array]:
     return first[by_place], index
 
 
+def among(keys: Array, ascending: Array) -> Array:
+    """Whether each key stands in ``ascending``, which is not empty."""
+    return ascending.take(ascending.searchsorted(keys), mode="clip") == keys
+
+
+def commonest(counts: Array, most: int) -> Array:
+    """The places of the ``most`` largest counts, ascending. Of equal counts, earlier ones win."""
+    return np.sort((-counts).argsort(kind="stable")[:most])
+
+
 def neighbouring_links(parent: Array, position: Array) -> tuple[Array, Array]:
     """Each link that has a next sibling, and that sibling. Unordered children have none."""
     order = np.lexsort((position, parent))

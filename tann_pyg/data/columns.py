@@ -211,11 +211,10 @@ def _padded(name: str, given: dict[int, Any], counts: dict[int, int]) -> dict[in
     """A node attribute, with rows for the trees that may lack it."""
     if name.startswith(TARGET):
         given = alike(name, given)
-    lacking = counts.keys() - given.keys()
-    if name.startswith(TARGET):
-        like = next(iter(given.values()))
+        like, lacking = next(iter(given.values())), counts.keys() - given.keys()
         return given | {number: no_targets(like, counts[number]) for number in lacking}
     if name in ORIGINS and all(isinstance(value, Tensor) for value in given.values()):
+        lacking = counts.keys() - given.keys()
         return given | {number: torch.full([counts[number]], ORIGINS[name]) for number in lacking}
     return given
 
@@ -252,7 +251,7 @@ def _join(key: Any, name: str, store: dict[str, dict[int, Any]], num_trees: int)
         joined = torch.cat(parts, dim=1).long()
     else:
         parts = [part for part in parts if part.shape[0]] or parts[:1]
-        joined = concatenate(parts, place)
+        joined = concatenate(parts, place, may_be_ragged=name == "x" and key != LINK)
         if joined.is_floating_point() and any(has_ids(part) for part in parts):
             first = next(number for number in sorted(given) if has_ids(_as_tensor(given[number])))
             raise ValueError(

@@ -34,12 +34,15 @@ def as_numbers(value: Any, name: str) -> Tensor:
     return tensor.to(_keeping(tensor, torch.get_default_dtype()))
 
 
-def stack_payloads(values: Any, domain: str, texts: set[str]) -> Tensor:
-    """One row for each value. Strings become their ids, and are added to ``texts``."""
-    name = f"A payload of domain {domain!r}"
+def stack_payloads(values: Any, domain: str, texts: set[str], kind: str = "domain") -> Tensor:
+    """One row for each value. Strings become their ids, and are added to ``texts``.
+
+    With ``kind="task"``, errors speak of a task's targets.
+    """
+    name = f"A {'payload' if kind == 'domain' else 'target'} of {kind} {domain!r}"
     if isinstance(values, str | Mapping | Set) or not isinstance(values, Iterable):
         raise TypeError(
-            f"The domain {domain!r} needs a list or an array with a row for each node, in the "
+            f"The {kind} {domain!r} needs a list or an array with a row for each node, in the "
             f"nodes' order, not {values!r:.80}."
         )
     if hasattr(values, "__array__") and not isinstance(values, Tensor):
@@ -57,26 +60,27 @@ def stack_payloads(values: Any, domain: str, texts: set[str]) -> Tensor:
         other = values[is_text.index(False)]
         if other is None or (isinstance(other, float) and np.isnan(other)):
             raise ValueError(
-                f"The domain {domain!r} lacks a value in row {is_text.index(False)}: it holds "
+                f"The {kind} {domain!r} lacks a value in row {is_text.index(False)}: it holds "
                 f"{other!r}. Fill it in, for example with an empty string."
             )
         raise ValueError(
-            f"The domain {domain!r} holds both text ({values[is_text.index(True)]!r:.40}) and "
-            f"numbers ({other!r:.40}). Give each a domain of its own."
+            f"The {kind} {domain!r} holds both text ({values[is_text.index(True)]!r:.40}) and "
+            f"numbers ({other!r:.40}). Give each a {kind} of its own."
         )
     if all(isinstance(value, int | float) for value in values):
         return as_numbers(values, name)
-    return concatenate([as_numbers(value, name)[None] for value in values], f"domain {domain!r}")
+    rows = [as_numbers(value, name)[None] for value in values]
+    return concatenate(rows, f"{kind} {domain!r}", may_be_ragged=kind == "domain")
 
 
-def concatenate(parts: Sequence[Tensor], name: str) -> Tensor:
+def concatenate(parts: Sequence[Tensor], name: str, may_be_ragged: bool = False) -> Tensor:
     """``torch.cat``, with an error that names what does not fit."""
     shapes = {part.shape[1:] for part in parts}
     if len(shapes) > 1:
         first, second = sorted(map(list, shapes))[:2]
+        advice = " If sounds or texts differ in length, mark each as Ragged(...)." * may_be_ragged
         raise ValueError(
-            f"The rows of {name} must have one shape, but have {first} and {second}. "
-            "If sounds or texts differ in length, mark each as Ragged(...)."
+            f"The rows of {name} must have one shape, but have {first} and {second}.{advice}"
         )
     joined = torch.cat(list(parts))
     if joined.is_floating_point() and any(

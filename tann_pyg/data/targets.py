@@ -19,11 +19,7 @@ def node_targets(
     task: str, values: Any, nodes: Sequence[int] | Array | Tensor, num_nodes: int, texts: set[str]
 ) -> dict[str, Tensor]:
     """The node attribute that gives ``nodes`` these ``values``. Strings are added to ``texts``."""
-    try:
-        given = stack_payloads(values, task, texts)
-    except (TypeError, ValueError) as error:
-        cause = str(error).replace("payload of domain", "target of task").replace("domain", "task")
-        raise type(error)(cause.partition(" If sounds")[0]) from None
+    given = stack_payloads(values, task, texts, kind="task")
     given = given if given.is_floating_point() else given.long()
     rows = no_targets(given, num_nodes)
     rows[torch.as_tensor(np.asarray(nodes), dtype=torch.long)] = given

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTreeDataset
-from tann_pyg.data.arrays import Array
+from tann_pyg.data.arrays import Array, commonest
 from tann_pyg.estimators.patterns import KINDS, find_patterns
 from tann_pyg.nn.experts import SparseRows
 
@@ -51,7 +51,7 @@ class Bag(nn.Module):
         found = np.concatenate([patterns for patterns, _, _ in occurrences])
         patterns, counts = np.unique(found, return_counts=True)
         repeated = (counts > 1).nonzero()[0]
-        kept = np.sort(repeated[(-counts[repeated]).argsort(kind="stable")[:_MAX_PATTERNS]])
+        kept = repeated[commonest(counts[repeated], _MAX_PATTERNS)]
         bag = cls(len(kept), out_channels)
         num_trees = sum(size for _, _, size in occurrences)
         bag.patterns.copy_(torch.from_numpy(patterns[kept]))

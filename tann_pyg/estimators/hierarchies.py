@@ -9,13 +9,13 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from tann_pyg.convert import from_networkx
+from tann_pyg.convert.networkx import is_networkx
 from tann_pyg.convert.records import find_record
 from tann_pyg.data import NeuroTree, label_id
 from tann_pyg.data.arrays import Array, scramble, to_array
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, ROLES
 from tann_pyg.data.subtrees import hash_rows, payload_labels
 from tann_pyg.data.targets import is_missing
-from tann_pyg.estimators.inputs import is_networkx
 from tann_pyg.transforms import ToNeuroTree
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from tann_pyg.convert import from_networkx
+from tann_pyg.convert.networkx import is_networkx
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
 from tann_pyg.data.schema import CHILD_OF, NODE, TARGET
 from tann_pyg.data.targets import has_target
@@ -45,7 +46,7 @@ def own_targets(batch: NeuroTree) -> Any:
     """The ``y`` of each tree, or else the targets of the one task that all roots have."""
     y, size = batch._global_store.get("y"), batch.num_graphs
     if y is None:
-        y = _root_targets(batch)
+        y = _only_root_targets(batch)
     if y is None or (isinstance(y, list) and any(each is None for each in y)):
         raise ValueError(
             "The estimator needs targets: pass y, or give each tree a y, as "
@@ -93,23 +94,26 @@ def check_converter(trees: NeuroTreeDataset, fitted: Converter) -> bool:
     return all(records)
 
 
-def _root_targets(batch: NeuroTree) -> Any:
+def root_targets(batch: NeuroTree) -> dict[str, Tensor]:
+    """Each task for which every root has a target, with those targets."""
     roots = find_roots(batch[CHILD_OF]["edge_index"], batch[NODE]["num_nodes"])
     columns = {name: batch[NODE][TARGET + name][roots] for name in batch.task_names}
-    whole = [name for name, rows in columns.items() if has_target(rows).all()]
-    if not columns or len(roots) != batch.num_graphs:
+    return {name: rows for name, rows in columns.items() if has_target(rows).all()}
+
+
+def _only_root_targets(batch: NeuroTree) -> Any:
+    if not batch.task_names:
         return None
+    whole = root_targets(batch)
     if len(whole) != 1:
         raise ValueError(
-            f"The estimator needs targets: pass y. Of the tasks {list(columns)}, exactly one must "
-            f"otherwise have a target on every root, but {whole or 'none'} have."
+            f"The estimator needs targets: pass y. Of the tasks {batch.task_names}, exactly one "
+            f"must otherwise have a target on every root, but {list(whole) or 'none'} have."
         )
-    rows, strings = columns[whole[0]], batch.string_table
+    [rows], strings = whole.values(), batch.string_table
+    if len(rows) != batch.num_graphs:
+        return None
     return strings.decode(rows) if strings.has_text(rows) else rows
-
-
-def is_networkx(item: Any) -> bool:
-    return hasattr(type(item), "is_multigraph")
 
 
 def _converters(trees: NeuroTreeDataset) -> list[Any]:

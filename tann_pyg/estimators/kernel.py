@@ -1,6 +1,6 @@
 """The kernel path: ridge regression on how alike a tree is to each training tree."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tann_pyg.data import NeuroTreeDataset
-from tann_pyg.data.arrays import Array, offsets
+from tann_pyg.data.arrays import Array, commonest, offsets
 from tann_pyg.estimators.census import take_census
 from tann_pyg.estimators.layouts import Layout, find_layouts
 from tann_pyg.estimators.objective import Objective
@@ -83,11 +83,12 @@ class Kernel(NamedTuple):
         marks, row, counts = np.unique(
             np.concatenate([part.marks for part in parts]), return_inverse=True, return_counts=True
         )
-        kept = np.sort((-counts).argsort(kind="stable")[:_MOST_MARKS])
+        kept = commonest(counts, _MOST_MARKS)
         holders = _unit_rows(tree, row, (len(chosen), len(marks))).T.tocsr()[kept]
         kernel = cls(layouts, torch.cat([part.profiles for part in parts]), marks[kept], holders)
 
-        distances = kernel._distances(kernel.profiles)
+        ranks = _ranking(kernel.profiles)(kernel.profiles)
+        distances = torch.cdist(ranks, ranks, p=1)
         kernel = kernel._replace(reach=float(distances.mean()) / _SHARPNESS or 1.0)
         likeness = kernel._likeness(distances, holders.T.tocsr()).fill_diagonal_(1)
         coefficients, left_out = _ridge(
@@ -98,25 +99,16 @@ class Kernel(NamedTuple):
 
     def __call__(self, trees: NeuroTreeDataset) -> Tensor:
         """``[B, out_channels]``, what to add to the prior for new trees."""
-        outputs = []
+        outputs, rank = [], _ranking(self.profiles)
+        references = rank(self.profiles)
         for profiles, marks, tree in _describe(trees, self.layouts):
             # One further column takes the unknown marks, which count towards a tree's size.
             column = self.marks.searchsorted(marks)
             column[self.marks.take(column, mode="clip") != marks] = len(self.marks)
             rows = _unit_rows(tree, column, (len(profiles), len(self.marks) + 1))[:, :-1]
-            likeness = self._likeness(self._distances(profiles), rows)
+            likeness = self._likeness(torch.cdist(rank(profiles), references, p=1), rows)
             outputs.append(likeness.to(self.coefficients.dtype) @ self.coefficients)
         return torch.cat(outputs)
-
-    def _distances(self, profiles: Tensor) -> Tensor:
-        ascending = self.profiles.t().contiguous().sort().values
-
-        def ranks(rows: Tensor) -> Tensor:
-            values = rows.t().contiguous()
-            sides = (torch.searchsorted(ascending, values, right=right) for right in (False, True))
-            return torch.add(*sides).t().float().contiguous() / len(self.profiles)
-
-        return torch.cdist(ranks(profiles), ranks(self.profiles), p=1)
 
     def _likeness(self, distances: Tensor, rows: scipy.sparse.csr_array) -> Tensor:
         used = np.bincount(rows.indices, minlength=len(self.marks))
@@ -152,6 +144,18 @@ def _describe(trees: NeuroTreeDataset, layouts: dict[str, Layout]) -> Iterator[D
     for run in trees.runs(_NODES_AT_ONCE, _MOST_REFERENCES):
         batch = trees.batch(run, hints=False)
         yield Description(take_profiles(batch, layouts), *take_census(batch, layouts))
+
+
+def _ranking(references: Tensor) -> Callable[[Tensor], Tensor]:
+    """A function that gives each number of some profiles as its rank among the references'."""
+    ascending = references.t().contiguous().sort().values
+
+    def rank(rows: Tensor) -> Tensor:
+        values = rows.t().contiguous()
+        sides = (torch.searchsorted(ascending, values, right=right) for right in (False, True))
+        return torch.add(*sides).t().float().contiguous() / len(references)
+
+    return rank
 
 
 def _unit_rows(tree: Array, column: Array, shape: tuple[int, int]) -> scipy.sparse.csr_array:

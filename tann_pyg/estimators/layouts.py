@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.arrays import to_array
+from tann_pyg.data.arrays import commonest, to_array
 from tann_pyg.data.schema import LINK, NODE
 from tann_pyg.data.tree import neutral_rows
 
@@ -42,8 +42,8 @@ def find_layouts(batch: NeuroTree) -> dict[str, Layout]:
         is_label, width = not x.is_floating_point(), x[0].numel()
         if x.dim() == 1 and strings.has_text(x):
             tokens, counts = np.unique(to_array(x), return_counts=True)
-            commonest = np.sort(tokens[(-counts).argsort(kind="stable")[:_MOST_TOKENS]])
-            layouts[domain] = Layout(owner, width, True, commonest.tolist(), [], [])
+            kept = tokens[commonest(counts, _MOST_TOKENS)]
+            layouts[domain] = Layout(owner, width, True, kept.tolist(), [], [])
             continue
         rows = x.reshape(-1, width)
         is_flag = to_array(((rows == 0) | (rows == 1)).all(dim=0))

@@ -11,11 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch_geometric.data import Data
 
+from tann_pyg.convert.networkx import is_networkx
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.targets import is_missing
 from tann_pyg.estimators.hierarchies import Hierarchy, numbers_of
-from tann_pyg.estimators.inputs import is_networkx
 from tann_pyg.estimators.node_network import PARTS, Labelled, NodeNetwork, with_places
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.saving import plain
@@ -101,7 +101,7 @@ class NeuroNodeClassifier(Classification):
         conversion = {"direction": self.direction, "root": self.root, "node_attrs": self.node_attrs}
         target = y if isinstance(y, str) else None
         hierarchy = Hierarchy.of(X, conversion, target)
-        labels = hierarchy.labels(dict(X.nodes(data=y)) if target and _has(X, target) else y)
+        labels = hierarchy.labels(_looked_up(X, y))
         if not labels:
             raise ValueError("No node has a label.")
         vertices = numbers_of(labels, hierarchy.keys)
@@ -155,7 +155,7 @@ class NeuroNodeClassifier(Classification):
     def score(self, X: Any, y: Any, known: Any = None) -> float:
         """The accuracy on the nodes of ``y``, a dictionary of labels. See ``predict``."""
         predicted = self.predict(X, known)
-        truth = dict(X.nodes(data=y)) if isinstance(y, str) and _has(X, y) else y
+        truth = _looked_up(X, y)
         if not hasattr(truth, "items"):
             raise TypeError("score needs a dictionary from node to label, or an attribute's name.")
         truth = {key: label for key, label in truth.items() if not is_missing(label)}
@@ -234,8 +234,12 @@ class NeuroNodeClassifier(Classification):
         self.nodes_, self._fitted = saved["nodes"], saved["fitted"]
 
 
-def _has(graph: Any, name: str) -> bool:
-    return is_networkx(graph) and any(name in row for row in graph.nodes.values())
+def _looked_up(graph: Any, y: Any) -> Any:
+    """``y``, or each node's value if it names an attribute that a networkx graph has."""
+    is_name = isinstance(y, str) and is_networkx(graph)
+    if is_name and any(y in row for row in graph.nodes.values()):
+        return dict(graph.nodes(data=y))
+    return y
 
 
 @torch.no_grad()

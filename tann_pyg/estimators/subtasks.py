@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from tann_pyg.data import NeuroTree, find_roots
-from tann_pyg.data.schema import CHILD_OF, NODE, TARGET
-from tann_pyg.data.targets import has_target
+from tann_pyg.data import NeuroTree
+from tann_pyg.estimators.inputs import root_targets
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.nn import Classify, Parent, Task
 from tann_pyg.nn.multitask import find_tasks
@@ -29,10 +28,9 @@ class Subtasks(NamedTuple):
 def _is_main(name: str, task: Task, batch: NeuroTree, objective: Objective) -> bool:
     if not isinstance(task, Classify) or task.source or objective.targets.is_floating_point():
         return False
-    roots = find_roots(batch[CHILD_OF]["edge_index"], batch[NODE]["num_nodes"])
-    values = batch[NODE][TARGET + name][roots]
+    values = root_targets(batch).get(name)
     return (
-        task.out_channels == len(objective.prior)
-        and bool(has_target(values).all())
+        values is not None
+        and task.out_channels == len(objective.prior)
         and task.encode(values, batch.string_table)[0].equal(objective.targets)
     )

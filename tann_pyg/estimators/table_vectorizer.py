@@ -1,6 +1,5 @@
 """Rows of numbers, categories and free text as a matrix."""
 
-import math
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
@@ -15,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.targets import is_missing
 from tann_pyg.io.labels import label_text
 
 Rows = Sequence[Mapping[str, Any]]
@@ -191,7 +191,7 @@ def _is_bool(value: Any) -> bool:
 def _is_gap(value: Any) -> bool:
     if isinstance(value, str):
         return not value.strip()
-    return value is None or (isinstance(value, float | np.floating) and math.isnan(value))
+    return is_missing(value)
 
 
 def _texts(rows: Rows, name: str) -> list[str]:

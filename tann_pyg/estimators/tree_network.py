@@ -117,13 +117,11 @@ class TreeNetwork(Model):
         reading = self.aan.read(batch)
         assert reading.embedding is not None
         losses = objective.path_losses(self._paths(reading.embedding, samples, indices), indices)
-        if (
-            self._has_shared_head
-        ):  # the roots count as nodes, and would overfit if they weighed more
+        if self._has_shared_head:
+            # The roots count as nodes, and would overfit if they weighed more.
             losses = torch.cat([losses[:1].detach(), losses[1:]])
-        return losses + self.subtasks.loss_of(batch, reading, objective.weights[indices]) / len(
-            losses
-        )
+        on_nodes = self.subtasks.loss_of(batch, reading, objective.weights[indices])
+        return losses + on_nodes / len(losses)
 
     def _paths(self, embedding: Tensor, samples: Samples, indices: Array) -> Tensor:
         h = self.head.features(embedding)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from tann_pyg.data import StringTable
-from tann_pyg.data.arrays import to_array
+from tann_pyg.data.arrays import commonest, to_array
 
 # A vocabulary up to this size is taken as closed, like a grammar's node types, and kept whole.
 _CLOSED = 256
@@ -108,8 +108,8 @@ class TokenEncoder(nn.Module):
         if is_open:
             pairs = np.unique(to_array(tree) * len(tokens) + which)
             num_trees = np.bincount(pairs % len(tokens))
-            commonest = np.sort((-num_trees).argsort(kind="stable")[:_MAX_TOKENS])
-            tokens = tokens[commonest[num_trees[commonest] > 1]]
+            kept = commonest(num_trees, _MAX_TOKENS)
+            tokens = tokens[kept[num_trees[kept] > 1]]
         encoder = cls(len(tokens), hidden_channels, dropout * is_open, magnitude)
         encoder.vocabulary.copy_(torch.from_numpy(tokens))
         if encoder.magnitude is not None:

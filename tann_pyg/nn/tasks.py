@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, StringTable, label_id
-from tann_pyg.data.arrays import neighbouring_links, rows_by_owner, to_array
+from tann_pyg.data.arrays import commonest, neighbouring_links, rows_by_owner, to_array
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE
 from tann_pyg.nn.encoders import Standardize
 
@@ -208,6 +208,5 @@ def task_for(values: Tensor, strings: StringTable, most_classes: int, **options:
         task.scale.fit(values.reshape(-1, task.out_channels))
         return task
     ids, counts = np.unique(to_array(values.long()), return_counts=True)
-    commonest = ids[(-counts).argsort(kind="stable")[:most_classes]]
-    names = strings.decode(torch.from_numpy(commonest))
+    names = strings.decode(torch.from_numpy(ids[commonest(counts, most_classes)]))
     return Classify(sorted(names, key=lambda name: (isinstance(name, str), name)), **options)
