@@ -23,5 +23,5 @@ benchmark: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable '.[code,test,lint]'
+	$(INSTALL) --editable '.[code,plot,test,lint,docs]'
 	touch $@

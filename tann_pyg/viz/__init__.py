@@ -1,0 +1,1 @@
+"""Pictures of trees, tries and training runs."""
