@@ -11,6 +11,7 @@ from torch_geometric.nn import MessagePassing
 from tann_pyg.data.arrays import Array, to_array
 from tann_pyg.data.checks import check_rows, checked_siblings
 from tann_pyg.nn.cells import Cell, Dimensions, Projection, make_cell
+from tann_pyg.nn.idle import involve_idle
 from tann_pyg.nn.links import Edges, Links
 from tann_pyg.nn.schedule import STEP_ROWS, Plan, Schedule
 from tann_pyg.nn.tape import Tape
@@ -109,7 +110,7 @@ class Sweep(MessagePassing):
             schedule.check(edge_index, num_nodes, self.flow)
         edges = self._edges(schedule, edge_attr, sibling_index, sibling_attr, position)
         if not num_nodes:
-            return x.new_zeros(0, self.out_channels)
+            return involve_idle(self, x.new_zeros(0, self.out_channels))
 
         # Going down, A_c joins edges whose children may be due in different steps.
         store_edges = self.downward and edges.siblings is not None
@@ -123,7 +124,8 @@ class Sweep(MessagePassing):
         if self.in_channels == -1:
             self.cell.initialize(x)
             self.in_channels = x.size(1)
-        return tape.read(torch.as_tensor(rows, device=x.device), self.out_channels)
+        h = tape.read(torch.as_tensor(rows, device=x.device), self.out_channels)
+        return involve_idle(self, h)
 
     def _run(self, plan: Plan, projections: Iterator[Projection], edges: Edges, x: Tensor) -> Tape:
         num_nodes, width = len(plan.order), self.cell.state_width
