@@ -12,15 +12,10 @@ from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.transforms import BaseTransform
 from torch_geometric.utils import to_edge_index
 
-from tann_pyg.convert.attributes import (
-    checked_names,
-    edge_domain,
-    encoded,
-    finite_rows,
-    node_domain,
-)
+from tann_pyg.convert.attributes import edge_domain, encoded, finite_rows, node_domain
 from tann_pyg.convert.graph import Graph, Payloads
 from tann_pyg.convert.hierarchy import FROM_ROOT, Rule
+from tann_pyg.convert.names import checked_names
 from tann_pyg.data import NeuroTree, StringTable
 from tann_pyg.data.arrays import Array, among
 from tann_pyg.data.checks import checked_index

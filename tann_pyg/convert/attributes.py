@@ -1,7 +1,7 @@
 """The attributes of a graph's nodes and edges, as domains."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Integral, Real
 from operator import attrgetter
@@ -40,24 +40,6 @@ def node_domain(key: Any) -> str:
 def edge_domain(key: Any) -> str:
     """The link domain of an edge attribute."""
     return f"edge.{key}" if isinstance(key, str) else f"edge[{_spelled(key)}]"
-
-
-def checked_names(option: str, names: Any) -> tuple[Any, ...] | None:
-    """The attributes that an option lists, as a converter records them."""
-    if names is None:
-        return None
-    if isinstance(names, str):
-        return (str(names),)
-    if not isinstance(names, Iterable):
-        raise TypeError(f"{option} must be a list of attributes' names, not {names!r:.40}.")
-    return tuple(sorted({checked_name(option, name) for name in names}, key=repr))
-
-
-def checked_name(option: str, name: Any) -> Any:
-    """An attribute's name, as a converter records it."""
-    if not isinstance(name, str | Integral):
-        raise TypeError(f"{option} names attributes by strings or integers, not by {name!r:.40}.")
-    return str(name) if isinstance(name, str) else int(name)
 
 
 def columns_of(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, Column]:

@@ -12,8 +12,6 @@ from torch import Tensor
 from tann_pyg.convert.attributes import (
     Column,
     as_target,
-    checked_name,
-    checked_names,
     columns_of,
     edge_domain,
     encoded,
@@ -21,6 +19,7 @@ from tann_pyg.convert.attributes import (
 )
 from tann_pyg.convert.graph import Graph
 from tann_pyg.convert.hierarchy import FROM_ROOT, UP, Rule
+from tann_pyg.convert.names import check_names, checked_name, checked_names, graph_names
 from tann_pyg.convert.records import Record, keep_record
 from tann_pyg.data import NeuroTree, StringTable
 from tann_pyg.data.arrays import Array
@@ -94,8 +93,13 @@ def from_networkx(
     )
     edges = _edges(graph, numbers, upward)
     node_columns, edge_columns = columns_of(rows), columns_of(edges.attributes)
-    if target is not None and target not in graph.graph:
-        _check_spelling("target", [target], {**node_columns, **graph.graph})
+    if (
+        (target is not None and target not in graph.graph and target not in node_columns)
+        or (node_names and not node_columns.keys() >= set(node_names))
+        or (edge_names and not edge_columns.keys() >= set(edge_names))
+    ):
+        named = {"target": target, "node_attrs": node_names, "edge_attrs": edge_names}
+        check_names(named, graph_names(graph), whole=False)
 
     def at_node(number: int) -> str:
         return f"graph.nodes[{keys[number]!r:.40}]"
@@ -106,7 +110,7 @@ def from_networkx(
         return f"graph.edges[{', '.join(f'{end!r:.40}' for end in ends)}]"
 
     texts: set[str] = set()
-    inputs = _chosen("node_attrs", node_columns, node_names)
+    inputs = _chosen(node_columns, node_names)
     targets: dict[str, Tensor] = {}
     if target is not None and target in node_columns:
         inputs = {key: column for key, column in inputs.items() if key != target}
@@ -117,7 +121,7 @@ def from_networkx(
         edges.pairs,
         _payloads(inputs, node_domain, at_node, texts),
         None,
-        _payloads(_chosen("edge_attrs", edge_columns, edge_names), edge_domain, at_edge, texts),
+        _payloads(_chosen(edge_columns, edge_names), edge_domain, at_edge, texts),
         targets,
         StringTable(texts),
     )
@@ -174,22 +178,8 @@ def _edges(graph: "nx.Graph", numbers: dict[Any, int], upward: bool) -> _Edges:
     )
 
 
-def _chosen(
-    option: str, columns: dict[Any, Column], names: tuple[Any, ...] | None
-) -> dict[Any, Column]:
-    if names is None:
-        return columns
-    _check_spelling(option, names, columns)
-    return {key: column for key, column in columns.items() if key in names}
-
-
-def _check_spelling(option: str, names: Iterable[Any], present: Mapping[Any, Any]) -> None:
-    """A graph may lack an attribute, but one with the same letters points to a slip."""
-    for name in (name for name in names if name not in present):
-        letters = sorted(str(name).casefold())
-        for key in present:
-            if key not in names and len(letters) > 2 and sorted(str(key).casefold()) == letters:
-                raise ValueError(f"{option} names {name!r}, but the graph's attribute is {key!r}.")
+def _chosen(columns: dict[Any, Column], names: tuple[Any, ...] | None) -> dict[Any, Column]:
+    return columns if names is None else {key: columns[key] for key in columns if key in names}
 
 
 def _payloads(
