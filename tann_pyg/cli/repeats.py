@@ -2,19 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from itertools import pairwise
 
 import networkx as nx
 import numpy as np
-from torch import Tensor
 
 from tann_pyg.cli.folds import Fold
 from tann_pyg.convert.graph import Graph
-from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
-from tann_pyg.data.arrays import Array, offsets, scramble, stable_order, to_array
-from tann_pyg.data.levels import heights
-from tann_pyg.data.schema import CHILD_OF, LINK, SIBLING
-from tann_pyg.data.subtrees import hash_payloads, hash_rows, payload_labels
+from tann_pyg.data import NeuroTreeDataset, find_roots
+from tann_pyg.data.arrays import Array, scramble
+from tann_pyg.data.schema import CHILD_OF
+from tann_pyg.data.subtrees import hash_payloads, hash_rows, label_subtrees
 
 _AT_ONCE = 256
 _MOST_ROUNDS = 16  # of refinement, which on a long path would go on and on
@@ -28,27 +25,12 @@ def count_repeats(keys: Sequence[Hashable], fold: Fold) -> int:
 
 def tree_keys(trees: NeuroTreeDataset) -> list[Hashable]:
     """Equal for trees that the model sees as equal, in whatever order unordered children stand."""
-    parts = np.array_split(np.arange(len(trees)), -(-len(trees) // _AT_ONCE))
-    return [key for part in parts for key in _root_hashes(trees.batch(part, hints=False))]
-
-
-def _root_hashes(batch: NeuroTree) -> list[int]:
-    """As ``label_subtrees``, which also tells apart the orders in which edges are stored."""
-    edge_index, position = batch[CHILD_OF].edge_index, to_array(batch[LINK].position)
-    child, parent = to_array(edge_index)
-    totals = scramble(payload_labels(batch))
-    link = scramble(
-        scramble(position) + payload_labels(batch, LINK) + _hashes(batch[LINK].get("x"))
-    )
-    source, target = to_array(batch[SIBLING].edge_index)
-    joined = scramble(link[source]) + link[target] + _hashes(batch[SIBLING].get("edge_attr"))
-    np.add.at(totals, parent[source], scramble(joined))
-    level = heights(child, parent, len(totals))[parent]
-    by_level = stable_order(level)
-    for start, stop in pairwise(offsets(np.bincount(level)).tolist()):
-        links = by_level[start:stop]
-        np.add.at(totals, parent[links], scramble(totals[child[links]] + link[links]))
-    return totals[find_roots(edge_index, len(totals)).numpy()].tolist()
+    keys = []
+    for part in np.array_split(np.arange(len(trees)), -(-len(trees) // _AT_ONCE)):
+        batch = trees.batch(part, hints=False)
+        label = label_subtrees(batch, by_columns=False).label
+        keys += label[find_roots(batch[CHILD_OF].edge_index, len(label)).numpy()].tolist()
+    return keys
 
 
 def graph_keys(graphs: Sequence[Graph]) -> list[Hashable]:
@@ -73,7 +55,8 @@ def _refine(graph: Graph) -> tuple[Array, bool]:
     """Weisfeiler-Leman colours, and whether they settled on a different one for each vertex."""
     size, (start, end) = graph.num_vertices, graph.edges
     colours = scramble(hash_payloads(graph.payloads, size))
-    edge = scramble(hash_payloads(graph.edge_payloads, len(start)) + _hashes(graph.edge_attr))
+    features = 0 if graph.edge_attr is None else hash_rows(graph.edge_attr)
+    edge = scramble(hash_payloads(graph.edge_payloads, len(start)) + features)
     distinct = len(np.unique(colours))
     for _ in range(_MOST_ROUNDS):
         refined = scramble(colours)
@@ -99,7 +82,3 @@ def _are_isomorphic(*pair: tuple[Graph, Array]) -> bool:
 def _edges_by_colour(graph: Graph, colours: Array) -> Array:
     start, end = colours.argsort(kind="stable").argsort()[graph.edges]
     return np.sort(start * len(colours) + end)
-
-
-def _hashes(rows: Tensor | None) -> Array | int:
-    return 0 if rows is None else hash_rows(rows)

@@ -62,6 +62,7 @@ def label_subtrees(
     own: Array | None = None,
     hint: Subtrees | None = None,
     link_values: Iterable[Tensor] = (),
+    by_columns: bool = True,
 ) -> Subtrees:
     """Give each node a 64-bit hash of everything below it.
 
@@ -70,11 +71,13 @@ def label_subtrees(
         own: A hash of each node by itself; ``payload_labels(tree)`` by default.
         hint: An earlier result. One vector pass proves it; if it is stale, it is ignored.
         link_values: More rows per link that must agree for subtrees to be equal.
+        by_columns: Whether the order in which children are stored counts, beside their positions.
     """
     child, parent = to_array(tree[CHILD_OF]["edge_index"])
     totals = scramble(payload_labels(tree) if own is None else own)
-    rank = ranks(parent)
-    link = scramble((rank << 32) + to_array(tree[LINK]["position"]))
+    position = to_array(tree[LINK]["position"])
+    rank = ranks(parent) if by_columns else position
+    link = scramble((rank << 32) + position)
     if tree.link_domain_names:
         link += payload_labels(tree, LINK)
     for value in (tree[LINK].get("x"), *link_values):
