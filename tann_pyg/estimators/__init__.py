@@ -5,14 +5,17 @@ from tann_pyg.estimators.node_classifier import NeuroNodeClassifier
 from tann_pyg.estimators.table_estimators import TableClassifier, TableRegressor
 from tann_pyg.estimators.tann_estimators import TANNClassifier, TANNRegressor
 from tann_pyg.estimators.tree_estimators import NeuroTreeClassifier, NeuroTreeRegressor
+from tann_pyg.estimators.tree_explanation import ScoredNode, TreeExplanation
 
 __all__ = [
     "NeuroNodeClassifier",
     "NeuroTreeClassifier",
     "NeuroTreeRegressor",
+    "ScoredNode",
     "TANNClassifier",
     "TANNRegressor",
     "TableClassifier",
     "TableRegressor",
+    "TreeExplanation",
     "load",
 ]

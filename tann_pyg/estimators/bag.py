@@ -1,28 +1,30 @@
 """The wide path: a low-rank linear model on the patterns that a tree contains."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import scipy.sparse
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tann_pyg.data import NeuroTreeDataset
-from tann_pyg.data.arrays import Array, commonest
-from tann_pyg.estimators.patterns import KINDS, find_patterns
+from tann_pyg.data import NeuroTree
+from tann_pyg.data.arrays import Array, commonest, to_array
+from tann_pyg.data.schema import NODE
+from tann_pyg.estimators.credit import shared_with_children
+from tann_pyg.estimators.patterns import KINDS, find_patterns, locate_patterns
 from tann_pyg.nn.experts import SparseRows
 
 _MAX_PATTERNS = 200_000
 _MAX_RANK = 128
-_TREES_AT_ONCE = 256
 _DROPOUT = 0.6
 
 Occurrences = list[tuple[Array, Array, int]]
 
 
-def find_occurrences(trees: NeuroTreeDataset) -> Occurrences:
-    """For each run of trees, what ``find_patterns`` gives, and the run's length."""
-    runs = np.array_split(np.arange(len(trees)), -(-len(trees) // _TREES_AT_ONCE))
-    return [(*find_patterns(trees.batch(run, hints=False)), len(run)) for run in runs]
+def find_occurrences(batches: Iterable[NeuroTree]) -> Occurrences:
+    """For each batch, what ``find_patterns`` gives, and its number of trees."""
+    return [(*find_patterns(batch), batch.num_graphs) for batch in batches]
 
 
 class Bag(nn.Module):
@@ -60,17 +62,13 @@ class Bag(nn.Module):
 
     def vectorize(self, occurrences: Occurrences) -> scipy.sparse.csr_array:
         """A row of unit length for each tree and, within it, each kind of pattern."""
-        known, rarity = self.patterns.numpy(), self.rarity.numpy()
-        blocks = []
+        rarity, blocks = self.rarity.numpy(), []
         for patterns, tree, size in occurrences:
-            column = known.searchsorted(patterns)
-            hit = (column < len(known)).nonzero()[0]
-            hit = hit[known[column[hit]] == patterns[hit]]
+            hit, column = self._look_up(patterns)
             row = (tree[hit] * KINDS + patterns[hit] % KINDS).astype(np.int32)
-            column = column[hit].astype(np.int32)
             length = np.sqrt(np.bincount(row, rarity[column] ** 2))
             values = (rarity[column] / length[row]).astype(rarity.dtype)
-            shape = (size * KINDS, len(known))
+            shape = (size * KINDS, len(rarity))
             blocks.append(scipy.sparse.csr_array((values, (row, column)), shape))
         return scipy.sparse.vstack(blocks, format="csr")
 
@@ -94,3 +92,36 @@ class Bag(nn.Module):
             sparse=True,
         )
         return self.head(total).view(KINDS, len(trees), -1)
+
+    @torch.no_grad()
+    def scores(self, batch: NeuroTree, rows: scipy.sparse.csr_array, directions: Tensor) -> Array:
+        """``[N]``, parts that add up to ``forward`` times the ``directions``, which have its shape.
+
+        The places of a pattern in one tree share its part equally.
+        """
+        tree, entries = to_array(batch[NODE]["batch"]), rows.tocoo()
+        owner, kind = np.divmod(entries.row.astype(np.int64), KINDS)
+        toward = directions @ self.head(torch.eye(self.table.size(1))).t()
+        parts = entries.data * (self.table[entries.col] * toward[kind, owner]).sum(dim=1).numpy()
+        keys = owner * len(self.patterns) + entries.col
+        order = keys.argsort()
+
+        found = []
+        for each in locate_patterns(batch, np.arange(len(tree))):
+            hit, column = self._look_up(each.patterns)
+            wanted = tree[each.places[0][hit]] * len(self.patterns) + column
+            entry = order[keys.searchsorted(wanted, sorter=order)]
+            found += [(entry, nodes[hit], each.height) for nodes in each.places]
+        counts = sum(np.bincount(entry, minlength=len(parts)) for entry, _, _ in found)
+        scores = np.zeros(len(tree))
+        for entry, nodes, height in found:
+            own = np.bincount(nodes, parts[entry] / counts[entry], len(tree))
+            scores += shared_with_children(own, batch, height)
+        return scores
+
+    def _look_up(self, patterns: Array) -> tuple[Array, Array]:
+        """Which of these are known, and their columns."""
+        known = self.patterns.numpy()
+        column = known.searchsorted(patterns)
+        hit = (known.take(column, mode="clip") == patterns).nonzero()[0]
+        return hit, column[hit].astype(np.int32)

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.arrays import Array, scramble, to_array
+from tann_pyg.data.arrays import Array, offsets, scramble, to_array
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, ROLES, SIBLING
 from tann_pyg.data.subtrees import hash_payloads
 from tann_pyg.estimators.layouts import Layout, rows_of
@@ -17,11 +17,30 @@ _TREE_BITS = 16
 
 
 def take_census(batch: NeuroTree, layouts: Mapping[str, Layout]) -> tuple[Array, Array]:
-    """Each mark, and the tree that has it.
+    """Each mark, and the tree that has it. The batch holds at most 65,536 trees.
 
-    A mark stands for the ``k``-th occurrence of a subtree, cut off at a height of 0 to 5, so two
-    trees share as many marks as they share subtrees. Labels are read from each of the first eight
-    domains alone, and from all together. The batch holds at most 65,536 trees.
+    A mark stands for the ``k``-th occurrence of a subtree, so two trees share as many marks as
+    they share subtrees.
+    """
+    keys = np.sort(_subtrees(batch, layouts), axis=None)
+    places = np.arange(len(keys))
+    first = np.maximum.accumulate(places * (np.diff(keys, prepend=keys[:1]) != 0))
+    return scramble(keys >> _TREE_BITS) + places - first, keys & 2**_TREE_BITS - 1
+
+
+def census_scores(batch: NeuroTree, layouts: Mapping[str, Layout], parts: Array) -> Array:
+    """``[N]``, from a part for each mark. The nodes with equal subtrees share theirs equally."""
+    keys = _subtrees(batch, layouts)
+    _, which, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    shares = np.add.reduceat(parts, offsets(counts)[:-1]) / counts
+    return np.bincount(_counted(batch), shares[which].sum(axis=0), batch[NODE]["num_nodes"])
+
+
+def _subtrees(batch: NeuroTree, layouts: Mapping[str, Layout]) -> Array:
+    """A column for each counted node: its subtrees' hashes, with its tree in the low bits.
+
+    They are cut off at heights of 0 to 5. Labels are read from each of the first eight domains
+    alone, and from all together.
     """
     child, parent = to_array(batch[CHILD_OF]["edge_index"])
     source, target = to_array(batch[SIBLING]["edge_index"])
@@ -46,10 +65,7 @@ def take_census(batch: NeuroTree, layouts: Mapping[str, Layout]) -> tuple[Array,
                 np.add.at(label, parent, sent)
                 np.add.at(label, child[target], scramble(sent[source]))
             found.append(scramble(label[counted]) >> _TREE_BITS << _TREE_BITS | tree)
-    keys = np.sort(np.concatenate(found))
-    places = np.arange(len(keys))
-    first = np.maximum.accumulate(places * (np.diff(keys, prepend=keys[:1]) != 0))
-    return scramble(keys >> _TREE_BITS) + places - first, keys & 2**_TREE_BITS - 1
+    return np.array(found)
 
 
 def _counted(batch: NeuroTree) -> Array:

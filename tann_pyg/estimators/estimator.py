@@ -64,13 +64,16 @@ class NetworkEstimator(Savable):
 
     def _outputs(self, X: Any) -> Tensor:
         samples = self._read(X)
-        outputs = self.network_.predict(samples).double()
+        return self._finite(self.network_.predict(samples))
+
+    @staticmethod
+    def _finite(outputs: Tensor) -> Tensor:
         if not outputs.isfinite().all():
             raise ValueError(
                 f"The network overflows on sample {outputs.isfinite().all(dim=1).int().argmin()}: "
                 "its numbers, or a DAG's count of paths, lie far beyond those seen in training."
             )
-        return outputs
+        return outputs.double()
 
     def _describe(self) -> dict[str, Any]:
         return {
@@ -92,6 +95,13 @@ class NetworkEstimator(Savable):
 
     def _objective(self, y: Any, weights: Array) -> tuple[Objective, dict[str, Any]]:
         """The task, and the fitted attributes that turn outputs back into targets."""
+        raise NotImplementedError
+
+    def _predictions(self, outputs: Tensor) -> Array:
+        raise NotImplementedError
+
+    def _slopes(self, outputs: Tensor, target: Any) -> tuple[Tensor, list[Any]]:
+        """For each sample, how what is explained grows with each output, and its name."""
         raise NotImplementedError
 
     def _describe_targets(self) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """What the training graphs had in common, which new graphs must have too."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from tann_pyg.convert.attributes import edge_domain, node_domain
+from tann_pyg.convert.names import batch_names, check_names
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import to_array
 from tann_pyg.data.schema import CHILD_OF, DEGREE, NODE, ROLES
@@ -25,7 +26,8 @@ class Expectations(NamedTuple):
         """Those of the training ``batch``, which is checked."""
         if converter is None or "vertex" not in batch[NODE]:
             return cls([], [])
-        _check_names(batch, converter)
+        if converter["name"] == "from_networkx":
+            check_names(converter["options"], batch_names(batch, converter["options"]))
         strings = batch.string_table
         for domain in batch.domain_names + batch.link_domain_names:
             x, tree = batch[domain]["x"], batch[domain]["batch"]
@@ -38,20 +40,22 @@ class Expectations(NamedTuple):
         everywhere = [name for name in inputs if _holders(batch, name) == batch.num_graphs]
         return cls([kind for kind, count in _kinds(batch).items() if count], everywhere)
 
-    def check(self, batch: NeuroTree) -> None:
+    def check(self, batches: Iterable[NeuroTree]) -> None:
         """Raise if the model would answer these trees from input that it never learned."""
-        for kind, count in _kinds(batch).items() if self.kinds else ():
-            if count and kind not in self.kinds:
-                raise ValueError(
-                    f"The model was fitted on {self.kinds[0]}, but is given {kind}. A directed "
-                    "acyclic graph is kept, and an undirected one is unfolded."
-                )
-        for domain in self.domains:
-            if not _holders(batch, domain):
-                raise ValueError(
-                    f"Every training graph had the input {domain!r}, but none of these has. "
-                    f"They have {[name for name in batch.domain_names if _holders(batch, name)]}."
-                )
+        met: set[str] = set()
+        for batch in batches if any(self) else ():
+            met.update(name for name in batch.domain_names if _holders(batch, name))
+            for kind, count in _kinds(batch).items() if self.kinds else ():
+                if count and kind not in self.kinds:
+                    raise ValueError(
+                        f"The model was fitted on {self.kinds[0]}, but is given {kind}. A directed "
+                        "acyclic graph is kept, and an undirected one is unfolded."
+                    )
+        if lacking := [domain for domain in self.domains if domain not in met]:
+            raise ValueError(
+                f"Every training graph had the input {lacking[0]!r}, but none of these has. "
+                f"They have {sorted(met)}."
+            )
 
 
 def is_unfolded(batch: NeuroTree) -> bool:
@@ -75,18 +79,3 @@ def _kinds(batch: NeuroTree) -> dict[str, int]:
 def _holders(batch: NeuroTree, domain: str) -> int:
     """How many trees have rows of this domain."""
     return int(batch[domain]["ptr"].diff().count_nonzero()) if domain in batch.domain_names else 0
-
-
-def _check_names(batch: NeuroTree, converter: Converter) -> None:
-    """One graph may lack a name, but if all do it is misspelt: a label could stay in the input."""
-    if converter["name"] != "from_networkx":
-        return
-    options, domains = converter["options"], batch.domain_names + batch.link_domain_names
-    y = batch._global_store.get("y")
-    has_y = y is not None and not (isinstance(y, list) and all(each is None for each in y))
-    lacking = [("target", options["target"])] * (not has_y and not batch.task_names)
-    for option, domain in (("node_attrs", node_domain), ("edge_attrs", edge_domain)):
-        lacking += [(option, name) for name in options[option] or () if domain(name) not in domains]
-    for option, name in lacking:
-        if name is not None:
-            raise ValueError(f"{option} names {name!r}, which no graph has. They have {domains}.")

@@ -1,7 +1,7 @@
 """What users give the neurotree estimators, as trees that were all converted alike."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +10,9 @@ from torch_geometric.data import Batch, Data
 
 from tann_pyg.convert import from_networkx
 from tann_pyg.convert.networkx import is_networkx
+from tann_pyg.convert.records import find_record
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
+from tann_pyg.data.arrays import Array
 from tann_pyg.data.schema import CHILD_OF, NODE, TARGET
 from tann_pyg.data.targets import has_target
 from tann_pyg.transforms import ToNeuroTree
@@ -18,13 +20,14 @@ from tann_pyg.transforms import ToNeuroTree
 Converter = dict[str, Any]
 Trees = NeuroTreeDataset | Iterable[Any]
 
+_NODES_AT_ONCE = 50_000
+_TREES_AT_ONCE = 2048
+
 
 def as_trees(X: Trees, converter: Converter | None = None) -> NeuroTreeDataset:
     """Trees as they are; PyG and networkx graphs converted, with the ``converter``'s options."""
-    if isinstance(X, NeuroTreeDataset | NeuroTree):
+    if isinstance(X, NeuroTreeDataset):
         return NeuroTreeDataset(X)
-    if isinstance(X, Data) or is_networkx(X):
-        X = X.to_data_list() if isinstance(X, Batch) else [X]
     options = {} if converter is None else {converter["name"]: converter["options"]}
     unfold = ToNeuroTree(**options.get("ToNeuroTree", {}))
 
@@ -39,7 +42,32 @@ def as_trees(X: Trees, converter: Converter | None = None) -> NeuroTreeDataset:
                 "the estimators take."
             ) from None
 
-    return NeuroTreeDataset(convert(number, item) for number, item in enumerate(X))
+    return NeuroTreeDataset(convert(number, item) for number, item in enumerate(as_items(X)))
+
+
+def as_items(X: Trees) -> Trees:
+    """The trees or graphs one by one, also those of a batch, or a single one."""
+    if isinstance(X, Batch):
+        return X.to_data_list()
+    return [X] if isinstance(X, Data | NeuroTree) or is_networkx(X) else X
+
+
+def keys_of(item: Any) -> list[Hashable] | None:
+    """The vertices' keys in a networkx graph, or in a tree that remembers them."""
+    if is_networkx(item):
+        return list(item)
+    record = find_record(item) if isinstance(item, NeuroTree) else None
+    return None if record is None else record.keys
+
+
+def runs_of(trees: NeuroTreeDataset, indices: Array | None = None) -> list[Array]:
+    """The ``indices``, or all, in runs whose batches take little memory."""
+    return trees.runs(_NODES_AT_ONCE, _TREES_AT_ONCE, indices)
+
+
+def batches_of(trees: NeuroTreeDataset) -> Iterator[NeuroTree]:
+    """One pass over the trees, which would not repay the hints for a whole data set."""
+    return (trees.batch(run, hints=False) for run in runs_of(trees))
 
 
 def own_targets(batch: NeuroTree) -> Any:

@@ -1,39 +1,33 @@
 """The kernel path: ridge regression on how alike a tree is to each training tree."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 import torch
 from torch import Tensor
 
-from tann_pyg.data import NeuroTreeDataset
-from tann_pyg.data.arrays import Array, commonest, offsets
-from tann_pyg.estimators.census import take_census
+from tann_pyg.data import NeuroTree, NeuroTreeDataset
+from tann_pyg.data.arrays import Array, commonest, offsets, stable_order, to_array
+from tann_pyg.estimators.census import census_scores, take_census
+from tann_pyg.estimators.inputs import batches_of
 from tann_pyg.estimators.layouts import Layout, find_layouts
 from tann_pyg.estimators.objective import Objective
-from tann_pyg.estimators.profiles import take_profiles
+from tann_pyg.estimators.profiles import profile_scores, take_profiles
 
 _MOST_REFERENCES = 5000  # the solution takes cubic time in these
 _MOST_MARKS = 1_000_000
 _RIDGES = (0.01, 0.05, 0.25, 1.0, 4.0)
 _SHARPNESS = 1.5
-_NODES_AT_ONCE = 100_000
 _COMMON = 40  # a mark in more than one of so many trees is cheaper in a dense product
 _DENSE_COLUMNS = 2048
 
 
-class Description(NamedTuple):
-    """What the kernel compares of some trees."""
-
-    profiles: Tensor
-    marks: Array
-    tree: Array
-    """The tree of each mark."""
-
-
-class Kernel(NamedTuple):
+@dataclass
+class Kernel:
     r"""Two trees are as alike as :math:`e^{-d} (1 + s) / 2`.
 
     :math:`d` is the distance between their profiles, each number taken as its rank among the
@@ -49,7 +43,7 @@ class Kernel(NamedTuple):
     """``[M, R]``, which references have each mark, over the root of how many marks they have."""
     reach: float = 1.0
     """The distance that counts as 1."""
-    coefficients: Tensor = torch.empty(0)
+    coefficients: Tensor = field(default_factory=lambda: torch.empty(0))
     """``[R, out_channels]``."""
 
     @classmethod
@@ -67,7 +61,7 @@ class Kernel(NamedTuple):
         outputs = left_out.new_zeros(len(trees), left_out.size(1))
         outputs[chosen] = left_out
         if len(rest) and not len(held):
-            outputs[rest] = kernel(trees[rest.tolist()])
+            outputs[rest] = torch.cat([kernel(batch) for batch in batches_of(trees[rest.tolist()])])
         return kernel, outputs
 
     @classmethod
@@ -77,38 +71,87 @@ class Kernel(NamedTuple):
         """A kernel with the ``chosen`` trees as references, and their leave-one-out outputs."""
         trees = trees[chosen.tolist()]
         layouts = find_layouts(trees.batch(hints=False))
-        parts = list(_describe(trees, layouts))
-        starts = offsets(np.array([len(part.profiles) for part in parts]))
-        tree = np.concatenate([part.tree + starts[k] for k, part in enumerate(parts)])
+        profiles, found, tree = [], [], []
+        for batch in batches_of(trees):
+            marks, owner = take_census(batch, layouts)
+            found.append(marks)
+            tree.append(owner + sum(map(len, profiles)))
+            profiles.append(take_profiles(batch, layouts))
         marks, row, counts = np.unique(
-            np.concatenate([part.marks for part in parts]), return_inverse=True, return_counts=True
+            np.concatenate(found), return_inverse=True, return_counts=True
         )
         kept = commonest(counts, _MOST_MARKS)
-        holders = _unit_rows(tree, row, (len(chosen), len(marks))).T.tocsr()[kept]
-        kernel = cls(layouts, torch.cat([part.profiles for part in parts]), marks[kept], holders)
+        holders = _unit_rows(np.concatenate(tree), row, (len(chosen), len(marks))).T.tocsr()[kept]
+        kernel = cls(layouts, torch.cat(profiles), marks[kept], holders)
 
-        ranks = _ranking(kernel.profiles)(kernel.profiles)
-        distances = torch.cdist(ranks, ranks, p=1)
-        kernel = kernel._replace(reach=float(distances.mean()) / _SHARPNESS or 1.0)
+        distances = torch.cdist(kernel._ranks, kernel._ranks, p=1)
+        kernel.reach = float(distances.mean()) / _SHARPNESS or 1.0
         likeness = kernel._likeness(distances, holders.T.tocsr()).fill_diagonal_(1)
         coefficients, left_out = _ridge(
             likeness, objective.residuals(chosen), objective.weights[chosen]
         )
         scale = objective.best_blend(left_out[None], chosen)
-        return kernel._replace(coefficients=scale * coefficients), scale * left_out
+        kernel.coefficients = scale * coefficients
+        return kernel, scale * left_out
 
-    def __call__(self, trees: NeuroTreeDataset) -> Tensor:
+    def __call__(self, batch: NeuroTree) -> Tensor:
         """``[B, out_channels]``, what to add to the prior for new trees."""
-        outputs, rank = [], _ranking(self.profiles)
-        references = rank(self.profiles)
-        for profiles, marks, tree in _describe(trees, self.layouts):
-            # One further column takes the unknown marks, which count towards a tree's size.
-            column = self.marks.searchsorted(marks)
-            column[self.marks.take(column, mode="clip") != marks] = len(self.marks)
-            rows = _unit_rows(tree, column, (len(profiles), len(self.marks) + 1))[:, :-1]
-            likeness = self._likeness(torch.cdist(rank(profiles), references, p=1), rows)
-            outputs.append(likeness.to(self.coefficients.dtype) @ self.coefficients)
-        return torch.cat(outputs)
+        distances = self._distances(take_profiles(batch, self.layouts))
+        likeness = self._likeness(distances, self._rows(*self._census(batch)))
+        return likeness.to(self.coefficients.dtype) @ self.coefficients
+
+    def scores(self, batch: NeuroTree, direction: Tensor) -> Array:
+        """``[N]``, what each node does for the outputs times its tree's ``direction``.
+
+        Shared subtrees add up. A profile acts through its slope, taken over the references' spread.
+        """
+        profiles, (column, tree) = take_profiles(batch, self.layouts), self._census(batch)
+        distances, rows = self._distances(profiles), self._rows(column, tree)
+        worth = direction @ self.coefficients.t()
+        by_shared = to_array(worth * (distances / -self.reach).exp() / 2)
+        by_distance = worth * self._likeness(distances, rows) / -self.reach
+
+        step = self.profiles.std(dim=0, correction=0)
+        above, below = self._rank(profiles + step), self._rank(profiles - step)
+        slopes, parts = torch.zeros_like(profiles), np.zeros(len(column))
+        order, starts = stable_order(tree), offsets(np.bincount(tree))
+        for number, (start, stop) in enumerate(pairwise(starts)):
+            rise = (above[number] - self._ranks).abs() - (below[number] - self._ranks).abs()
+            slopes[number] = by_distance[number] @ rise.to(by_distance.dtype)
+            own = order[start:stop]
+            own = own[column[own] < len(self.marks)]
+            parts[own] = self.holders[column[own]] @ by_shared[number] / (stop - start) ** 0.5
+        slopes /= 2 * step.where(step > 0, 1)
+        by_marks = census_scores(batch, self.layouts, parts)
+        return by_marks + profile_scores(batch, self.layouts, slopes)
+
+    def _census(self, batch: NeuroTree) -> tuple[Array, Array]:
+        """Each mark's column, and its tree. One further column takes the unknown marks."""
+        marks, tree = take_census(batch, self.layouts)
+        column = self.marks.searchsorted(marks)
+        column[self.marks.take(column, mode="clip") != marks] = len(self.marks)
+        return column, tree
+
+    def _rows(self, column: Array, tree: Array) -> scipy.sparse.csr_array:
+        """Unknown marks count towards a tree's size."""
+        return _unit_rows(tree, column, (tree.max() + 1, len(self.marks) + 1))[:, :-1]
+
+    def _distances(self, profiles: Tensor) -> Tensor:
+        return torch.cdist(self._rank(profiles), self._ranks, p=1)
+
+    def _rank(self, profiles: Tensor) -> Tensor:
+        """Each number as its rank among the references'."""
+        values = profiles.t().contiguous()
+        sides = (torch.searchsorted(self._ascending, values, right=side) for side in (False, True))
+        return torch.add(*sides).t().float().contiguous() / len(self.profiles)
+
+    @cached_property
+    def _ascending(self) -> Tensor:
+        return self.profiles.t().contiguous().sort().values
+
+    @cached_property
+    def _ranks(self) -> Tensor:
+        return self._rank(self.profiles)
 
     def _likeness(self, distances: Tensor, rows: scipy.sparse.csr_array) -> Tensor:
         used = np.bincount(rows.indices, minlength=len(self.marks))
@@ -123,7 +166,7 @@ class Kernel(NamedTuple):
     def describe(self) -> dict[str, Any]:
         """The tensors and plain values from which ``rebuild`` makes this kernel again."""
         holders = self.holders.data, self.holders.indices, self.holders.indptr
-        return self._asdict() | {
+        return {each.name: getattr(self, each.name) for each in fields(self)} | {
             "layouts": {domain: list(layout) for domain, layout in self.layouts.items()},
             "marks": torch.from_numpy(self.marks),
             "holders": [torch.from_numpy(part) for part in holders],
@@ -138,24 +181,6 @@ class Kernel(NamedTuple):
         layouts = {domain: Layout(*layout) for domain, layout in saved["layouts"].items()}
         saved = saved | {"layouts": layouts, "marks": saved["marks"].numpy(), "holders": holders}
         return cls(**saved)
-
-
-def _describe(trees: NeuroTreeDataset, layouts: dict[str, Layout]) -> Iterator[Description]:
-    for run in trees.runs(_NODES_AT_ONCE, _MOST_REFERENCES):
-        batch = trees.batch(run, hints=False)
-        yield Description(take_profiles(batch, layouts), *take_census(batch, layouts))
-
-
-def _ranking(references: Tensor) -> Callable[[Tensor], Tensor]:
-    """A function that gives each number of some profiles as its rank among the references'."""
-    ascending = references.t().contiguous().sort().values
-
-    def rank(rows: Tensor) -> Tensor:
-        values = rows.t().contiguous()
-        sides = (torch.searchsorted(ascending, values, right=right) for right in (False, True))
-        return torch.add(*sides).t().float().contiguous() / len(references)
-
-    return rank
 
 
 def _unit_rows(tree: Array, column: Array, shape: tuple[int, int]) -> scipy.sparse.csr_array:

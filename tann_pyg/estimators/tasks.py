@@ -28,12 +28,25 @@ class Classification(ClassifierMixin, NetworkEstimator):
 
     def predict(self, X: Any) -> Array:
         """The most probable label of each sample."""
-        best = self._outputs(X).argmax(dim=1).numpy()
-        return self.classes_[best]
+        return self._predictions(self._outputs(X))
 
     def predict_proba(self, X: Any) -> Array:
         """``[samples, classes]``, calibrated on the validation samples."""
         return self._outputs(X).softmax(dim=1).numpy()
+
+    def _predictions(self, outputs: Tensor) -> Array:
+        return self.classes_[outputs.argmax(dim=1).numpy()]
+
+    def _slopes(self, outputs: Tensor, target: Any) -> tuple[Tensor, list[Any]]:
+        """Of a label's log odds: by default the predicted one's."""
+        classes, codes = self.classes_.tolist(), outputs.argmax(dim=1)
+        if target is not None:
+            if target not in classes:
+                raise ValueError(f"target={target!r:.40} is none of the classes {classes!r:.200}.")
+            codes.fill_(classes.index(target))
+        chosen = F.one_hot(codes, len(classes))
+        rivals = outputs.masked_fill(chosen.bool(), -torch.inf).softmax(dim=1)
+        return chosen - rivals, [classes[code] for code in codes.tolist()]
 
     def _objective(self, y: Any, weights: Array) -> tuple[Objective, dict[str, Any]]:
         y = column_or_1d(y, warn=True)
@@ -88,8 +101,23 @@ class Regression(RegressorMixin, NetworkEstimator):
 
     def predict(self, X: Any) -> Array:
         """A target for each sample, in the shape and scale that ``fit`` was given."""
-        outputs = self._outputs(X).numpy().reshape(-1, *self.target_mean_.shape)
-        return outputs * self.target_scale_ + self.target_mean_
+        return self._predictions(self._outputs(X))
+
+    def _predictions(self, outputs: Tensor) -> Array:
+        standardised = outputs.numpy().reshape(-1, *self.target_mean_.shape)
+        return standardised * self.target_scale_ + self.target_mean_
+
+    def _slopes(self, outputs: Tensor, target: Any) -> tuple[Tensor, list[Any]]:
+        """Of one entry of the prediction, in its own units: by default the sum of all."""
+        slopes = torch.tensor(self.target_scale_.ravel())
+        if target is not None:
+            if not isinstance(target, Integral) or not 0 <= int(target) < len(slopes):
+                raise ValueError(
+                    f"target must be an index into the prediction, from 0 to {len(slopes) - 1}, "
+                    f"not {target!r:.40}."
+                )
+            slopes *= torch.arange(len(slopes)) == target
+        return slopes.expand_as(outputs), [target] * len(outputs)
 
     def _objective(self, y: Any, weights: Array) -> tuple[Objective, dict[str, Any]]:
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")

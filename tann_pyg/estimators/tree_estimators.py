@@ -10,21 +10,25 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from tann_pyg.data import NeuroTreeDataset
+from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array
 from tann_pyg.estimators.estimator import NetworkEstimator
 from tann_pyg.estimators.expectations import Expectations
 from tann_pyg.estimators.inputs import (
     Trees,
+    as_items,
     as_trees,
+    batches_of,
     check_converter,
     common_converter,
+    keys_of,
     own_targets,
 )
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.saving import plain
 from tann_pyg.estimators.tasks import Classification, Regression
-from tann_pyg.estimators.tree_network import Samples, TreeNetwork
+from tann_pyg.estimators.tree_explanation import TreeExplanation
+from tann_pyg.estimators.tree_network import TreeNetwork
 from tann_pyg.estimators.tree_training import TreeTraining
 from tann_pyg.nn.cells import Cell, make_cell
 
@@ -161,8 +165,30 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
 
     def transform(self, X: Trees) -> Array:
         """An embedding of each tree: the sweep's pooled states."""
-        trees = self._new_trees(X)
+        trees = self._read(X)
         return self.network_.embed(trees).numpy()
+
+    def explain(self, X: Trees, target: Any = None) -> list[TreeExplanation]:
+        """For each tree, the nodes, source lines or vertices behind its prediction.
+
+        Args:
+            target: The label to explain, in place of the predicted one. For a regressor of
+                vectors, the index of one entry, in place of their sum.
+        """
+        check_is_fitted(self)
+        items = X if isinstance(X, NeuroTreeDataset) else list(as_items(X))
+        given = as_trees(items, self.converter_)
+        trees = self._read(given)
+        outputs = self._finite(self.network_.predict(trees))
+        slopes, targets = self._slopes(outputs, target)
+        scores = np.split(self.network_.scores(trees, slopes), trees.node_counts.cumsum()[:-1])
+        explanations = []
+        for number, prediction in enumerate(self._predictions(outputs).tolist()):
+            item = (given if items is X else items)[number]
+            tree = item if isinstance(item, NeuroTree) else given[number]
+            parts = (prediction, targets[number], scores[number], tree, keys_of(item))
+            explanations.append(TreeExplanation(*parts))
+        return explanations
 
     def _describe(self) -> dict[str, Any]:
         plain(self.network_.options)  # set_params may have replaced a module since fit
@@ -176,17 +202,12 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         self.network_, self.converter_ = TreeNetwork.rebuild(saved["network"]), saved["converter"]
         self._expectations = Expectations(*saved.get("expectations", ([], [])))
 
-    def _read(self, X: Trees) -> Samples:
-        trees = self._new_trees(X)
-        return self.network_.samples(trees)
-
-    def _new_trees(self, X: Trees) -> NeuroTreeDataset:
+    def _read(self, X: Trees) -> NeuroTreeDataset:
         check_is_fitted(self)
         trees = as_trees(X, self.converter_)
         if self.converter_ is None or not check_converter(trees, self.converter_):
             return trees
-        if any(self._expectations):
-            self._expectations.check(trees.batch(hints=False))
+        self._expectations.check(batches_of(trees))
         # An attribute that no training graph had is as unknown as a word that none had.
         return trees.only(self.network_.aan.encoders)
 

@@ -3,14 +3,17 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
 import scipy.sparse
 import torch
 from torch import Tensor, nn
 
-from tann_pyg.data import NeuroTreeDataset
+from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array
 from tann_pyg.estimators.bag import Bag, find_occurrences
+from tann_pyg.estimators.credit import gathered_at_vertices, sweep_scores
 from tann_pyg.estimators.heads import HEADS
+from tann_pyg.estimators.inputs import batches_of, runs_of
 from tann_pyg.estimators.kernel import Kernel
 from tann_pyg.estimators.model import Model
 from tann_pyg.estimators.objective import Objective
@@ -20,20 +23,25 @@ from tann_pyg.estimators.sweeps import describe_sweep, rebuild_sweep
 from tann_pyg.nn import AAN, TANN, MultiTask
 from tann_pyg.transforms import TrieRouter
 
-_NODES_AT_ONCE = 50_000
 _TREES_PER_LEAF = 20
 _EMBEDDING_RATE = 3  # times the others', since a row is met in few steps
 _WEIGHT_DECAY = 0.3
 _DECAY_STEPS = 130  # a longer epoch gets the decay of one this long
 
 
-class Samples(NamedTuple):
-    """Trees, their rows for the bag, their leaves in the trie, and the kernel's outputs."""
+class Extras(NamedTuple):
+    """Some trees' rows for the bag, their leaves in the trie, and the kernel's outputs."""
 
-    trees: NeuroTreeDataset
     rows: scipy.sparse.csr_array | None
     leaf: Tensor | None
     by_kernel: Tensor | None
+
+
+class Samples(NamedTuple):
+    """The training trees."""
+
+    trees: NeuroTreeDataset
+    extras: Extras
 
     @property
     def size(self) -> int:
@@ -81,26 +89,50 @@ class TreeNetwork(Model):
         if with_bag and aan.over == "children":
             kernel, by_kernel = Kernel.for_trees(trees, objective, held)
         elif with_bag:
-            occurrences = find_occurrences(trees)
+            occurrences = find_occurrences(batches_of(trees))
             bag = Bag.from_occurrences(occurrences, len(objective.prior))
             bag, rows = (bag, bag.vectorize(occurrences)) if len(bag.patterns) else (None, None)
         if trie_depth:
             router = TrieRouter(trie_depth, min_samples_leaf=_TREES_PER_LEAF).fit(trees)
         network = cls(aan, options, len(objective.prior), objective.head, bag, router, kernel)
-        return network, Samples(trees, rows, router and router.route(trees), by_kernel)
-
-    def samples(self, trees: NeuroTreeDataset) -> Samples:
-        """New trees, ready for ``forward``."""
-        rows = None if self.bag is None else self.bag.vectorize(find_occurrences(trees))
-        return Samples(
-            trees,
-            rows,
-            self.router and self.router.route(trees),
-            self.kernel and self.kernel(trees),
-        )
+        return network, Samples(trees, Extras(rows, router and router.route(trees), by_kernel))
 
     def forward(self, samples: Samples, indices: Array) -> Tensor:
-        return self._paths(self.aan(samples.trees.batch(indices)), samples, indices)
+        return self._paths(self.aan(samples.trees.batch(indices)), samples.extras, indices)
+
+    @torch.no_grad()
+    def predict(self, trees: NeuroTreeDataset) -> Tensor:
+        """``[B, out_channels]`` for new trees, of which only one batch is in memory at a time."""
+        self.eval()
+        paths = (self._paths(self.aan(batch), self._extras(batch)) for batch in batches_of(trees))
+        return self.prior + torch.cat([self.blended(each) for each in paths])
+
+    def scores(self, trees: NeuroTreeDataset, direction: Tensor) -> Array:
+        """What each node of each tree does for ``predict`` times that tree's ``direction``."""
+        self.eval()
+        direction = direction.to(self.prior.dtype)
+        return np.concatenate(
+            [self._scores(trees.batch(run, hints=False), direction[run]) for run in runs_of(trees)]
+        )
+
+    def _scores(self, batch: NeuroTree, direction: Tensor) -> Array:
+        leaf, directions = self._leaf(batch), self.blend[:, None, None] * direction
+        scores = sweep_scores(
+            self.aan, batch, lambda aan: (self._swept(aan(batch), leaf) * directions[0]).sum()
+        )
+        if self.bag is not None:
+            rows = self.bag.vectorize(find_occurrences([batch]))
+            scores += self.bag.scores(batch, rows, directions[1:])
+        if self.kernel is not None:
+            scores += self.kernel.scores(batch, directions[-1])
+        return gathered_at_vertices(scores, batch)
+
+    def _leaf(self, batch: NeuroTree) -> Tensor | None:
+        return self.router and self.router.route(batch)
+
+    def _extras(self, batch: NeuroTree) -> Extras:
+        rows = None if self.bag is None else self.bag.vectorize(find_occurrences([batch]))
+        return Extras(rows, self._leaf(batch), self.kernel and self.kernel(batch))
 
     def teach(self, subtasks: Subtasks | None) -> None:
         """Train these beside the paths from now on. The main one, if any, has the sweep's head."""
@@ -116,34 +148,38 @@ class TreeNetwork(Model):
         batch = samples.trees.batch(indices)
         reading = self.aan.read(batch)
         assert reading.embedding is not None
-        losses = objective.path_losses(self._paths(reading.embedding, samples, indices), indices)
+        paths = self._paths(reading.embedding, samples.extras, indices)
+        losses = objective.path_losses(paths, indices)
         if self._has_shared_head:
             # The roots count as nodes, and would overfit if they weighed more.
             losses = torch.cat([losses[:1].detach(), losses[1:]])
         on_nodes = self.subtasks.loss_of(batch, reading, objective.weights[indices])
         return losses + on_nodes / len(losses)
 
-    def _paths(self, embedding: Tensor, samples: Samples, indices: Array) -> Tensor:
-        h = self.head.features(embedding)
-        swept = self.head(h)
-        if self.experts is not None and samples.leaf is not None:
-            swept = swept + self.experts(h, samples.leaf[indices])
-        paths = [swept[None]]
+    def _paths(self, embedding: Tensor, extras: Extras, indices: Array | None = None) -> Tensor:
+        """``indices`` say which of the trees in ``extras`` were embedded, if not all."""
+        indices = np.arange(len(embedding)) if indices is None else indices
+        paths = [
+            self._swept(embedding, None if extras.leaf is None else extras.leaf[indices])[None]
+        ]
         if self.bag is not None:
-            paths.append(self.bag(samples.rows, indices))
-        if samples.by_kernel is not None:
-            paths.append(samples.by_kernel[indices][None])
+            paths.append(self.bag(extras.rows, indices))
+        if extras.by_kernel is not None:
+            paths.append(extras.by_kernel[indices][None])
         return torch.cat(paths)
+
+    def _swept(self, embedding: Tensor, leaf: Tensor | None) -> Tensor:
+        h = self.head.features(embedding)
+        return self.head(h) if self.experts is None else self.head(h) + self.experts(h, leaf)
 
     @torch.no_grad()
     def embed(self, trees: NeuroTreeDataset) -> Tensor:
         """The sweep's pooled states, as its head sees them."""
         self.eval()
-        parts = trees.runs(_NODES_AT_ONCE, _NODES_AT_ONCE)
-        return torch.cat([self.head.features(self.aan(trees.batch(part))) for part in parts])
+        return torch.cat([self.head.features(self.aan(batch)) for batch in batches_of(trees)])
 
     def parts(self, samples: Samples, indices: Array) -> Iterable[Array]:
-        return samples.trees.runs(_NODES_AT_ONCE, _NODES_AT_ONCE, indices)
+        return runs_of(samples.trees, indices)
 
     def optimizers(
         self, samples: Samples, objective: Objective, rate: float, batch_size: int
@@ -161,7 +197,7 @@ class TreeNetwork(Model):
         if self.bag is None:
             return [adam]
         # Plain descent touches only a batch's rows, and does not inflate rare patterns.
-        step = objective.stable_step / self.bag.curvature(samples.rows, batch_size)
+        step = objective.stable_step / self.bag.curvature(samples.extras.rows, batch_size)
         return [adam, torch.optim.SGD([self.bag.table], step)]
 
     def describe(self) -> dict[str, Any]:

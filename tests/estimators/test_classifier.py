@@ -121,7 +121,7 @@ def test_a_prediction_does_not_depend_on_the_other_trees(fitted, programs, monke
     assert embedded.shape == (10, (3 + 4) * 16)
     alone = np.vstack([fitted.predict_proba([tree]) for tree in trees])
     np.testing.assert_allclose(alone, together, atol=1e-5)
-    monkeypatch.setattr("tann_pyg.estimators.tree_network._NODES_AT_ONCE", 30)
+    monkeypatch.setattr("tann_pyg.estimators.inputs._NODES_AT_ONCE", 30)
     np.testing.assert_allclose(fitted.transform(trees), embedded, atol=1e-4)
 
 

@@ -209,7 +209,7 @@ def test_both_products_give_the_kernels_equation(monkeypatch, common):
     shared = (kernel.holders.T @ kernel.holders).toarray()
     likeness = np.exp(-1.5 * distances / distances.mean()) * (1 + shared) / 2
     expected = torch.tensor(likeness).float() @ kernel.coefficients
-    assert_close(kernel(trees), expected, atol=1e-3, rtol=1e-3)
+    assert_close(kernel(trees.batch()), expected, atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("fraction", [0, 0.2])
