@@ -3,13 +3,21 @@
 import json
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pytest
+import torch
+from torch_geometric.data import Data
+from torch_geometric.utils import to_undirected
 
 from tann_pyg import NeuroTreeDataset, from_python, load
+from tann_pyg.nn import AncestorNet
+from tann_pyg.transforms import TrieRouter
+from tests.helpers import subtrees, texts
 
 FILES = Path(__file__).parent / "released"
 EXPECTED = json.loads((FILES / "expected-1.json").read_text())
+SECOND = json.loads((FILES / "expected-2.json").read_text())
 
 
 def test_a_version_1_classifier_predicts_as_it_did(tmp_path):
@@ -26,3 +34,52 @@ def test_a_version_1_classifier_predicts_as_it_did(tmp_path):
 def test_a_version_1_trie_model_predicts_as_it_did():
     found = load(FILES / "tann-1.pt").predict(np.array(EXPECTED["rows"]))
     assert found == pytest.approx(EXPECTED["predictions"], abs=1e-5)
+
+
+def test_a_version_2_data_set_holds_what_the_converter_makes():
+    stored = NeuroTreeDataset.load(FILES / "dataset-2.pt")
+    fresh = NeuroTreeDataset(SECOND["sources"], from_python)
+    assert subtrees(stored.batch()) == subtrees(fresh.batch())
+    assert texts(stored[1], "name") == ["total_1", "b", "c"]
+
+
+def test_a_version_2_classifier_predicts_as_it_did(tmp_path):
+    model = load(FILES / "classifier-2.pt")
+    model.save(tmp_path / "again")
+    fresh = [from_python(source) for source in SECOND["sources"]]
+    for each in (model, load(tmp_path / "again")):
+        for trees in (NeuroTreeDataset.load(FILES / "dataset-2.pt"), fresh):
+            assert each.predict_proba(trees)[:, 0] == pytest.approx(SECOND["trees"], abs=1e-5)
+
+
+def test_a_version_2_graph_classifier_and_its_kernel_predict_as_they_did():
+    graphs = [
+        Data(x=torch.tensor(labels)[:, None], edge_index=to_undirected(torch.tensor(pairs).t()))
+        for pairs, labels in SECOND["graphs"]
+    ]
+    found = load(FILES / "graph-classifier-2.pt").predict_proba(graphs)[:, 0]
+    assert found == pytest.approx(SECOND["graph_probabilities"], abs=1e-5)
+
+
+def test_a_version_2_node_classifier_predicts_as_it_did():
+    model = load(FILES / "node-classifier-2.pt")
+    new = model.predict_proba(nx.DiGraph(SECOND["chart"]), known=SECOND["known"])
+    for found, name in ((model.predict_proba(), "fitted_nodes"), (new, "new_nodes")):
+        assert {node: row[0] for node, row in found.items()} == pytest.approx(
+            SECOND[name], abs=1e-5
+        )
+
+
+def test_a_version_2_table_model_predicts_as_it_did():
+    found = load(FILES / "table-2.pt").predict_proba(SECOND["rows"])[:, 0]
+    assert found == pytest.approx(SECOND["fruit"], abs=1e-5)
+
+
+def test_a_version_1_router_routes_as_it_did():
+    router = TrieRouter.load(FILES / "router-1.pt")
+    assert [int(router(from_python(each)).leaf) for each in SECOND["sources"]] == SECOND["leaves"]
+
+
+def test_a_version_1_ancestor_net_answers_as_it_did():
+    found = AncestorNet.load(FILES / "ancestors-1.pt").ancestors("salmon")
+    assert found == pytest.approx(SECOND["ancestors"], abs=1e-5)
