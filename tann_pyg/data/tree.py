@@ -21,6 +21,7 @@ from tann_pyg.data.ragged import stack_any, steps_of
 from tann_pyg.data.schema import CHILD_OF, FEEDS, LINK, NODE, SIBLING, TARGET, feeds
 from tann_pyg.data.strings import StringTable
 from tann_pyg.data.targets import has_target, is_missing, node_targets
+from tann_pyg.data.wording import describe_tree
 
 
 class NeuroTree(HeteroData):
@@ -344,6 +345,17 @@ class NeuroTree(HeteroData):
                 f"{min(clashes)!r}. Rename the domain, or use NeuroTreeLoader and NeuroTreeDataset."
             )
         return super().stores_as(data)
+
+    def __repr__(self) -> str:
+        return describe_tree(self)
+
+    def _repr_svg_(self) -> str | None:
+        """A notebook's picture. Without the ``[plot]`` extra it shows the ``repr``."""
+        try:
+            from tann_pyg.viz import draw
+        except ImportError:
+            return None
+        return draw(self).svg()
 
     def __getitem__(self, key: Any) -> Any:
         # Stores come before the tree's own attributes, so that a domain may be called "y".

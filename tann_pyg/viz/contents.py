@@ -1,0 +1,84 @@
+"""What the nodes and links of a neurotree hold, as short texts."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from tann_pyg.data import NeuroTree, StringTable
+from tann_pyg.data.arrays import Array, to_array
+from tann_pyg.data.ragged import are_tokens
+from tann_pyg.data.schema import DEGREE, NODE, ROLES, TARGET
+from tann_pyg.data.targets import has_target
+from tann_pyg.data.wording import count
+from tann_pyg.viz.style import legible
+
+MOST_LINES = 6  # in one box
+_PLACES = ("field", DEGREE, *ROLES)  # the domains that say where a node stands, not what it is
+
+
+class Entry(NamedTuple):
+    """One payload."""
+
+    domain: str
+    text: str
+    is_text: bool
+
+    @property
+    def is_minor(self) -> bool:
+        return self.domain in _PLACES
+
+
+def payloads(tree: NeuroTree, domains: list[str], owners: Array) -> dict[int, list[Entry]]:
+    """The payloads of some nodes or links, in the order of ``domains``."""
+    entries: dict[int, list[Entry]] = defaultdict(list)
+    strings = tree.string_table
+    for domain in domains:
+        x, pairs = tree.shared_payload(domain)
+        rows, holders = to_array(pairs)
+        chosen = np.isin(holders, owners)
+        for row, owner in zip(rows[chosen].tolist(), holders[chosen].tolist(), strict=True):
+            if len(entries[owner]) > MOST_LINES:
+                continue
+            value, is_text = x[row], strings.has_text(x[row])
+            if tree.is_ragged(domain):
+                steps = tree[domain]["ragged_steps"].narrow(0, int(x[:row].sum()), int(value))
+                text, is_text = _describe_steps(steps, strings), strings.has_text(steps)
+            elif domain == "number" and "from_json" in str(tree.get("converter")):
+                text = f"{float(value[0]) * 2 ** float(value[1].clamp(max=1023)):.6g}"
+            else:
+                text = describe(value, strings)
+            entries[owner].append(Entry(domain, text, is_text))
+    return entries
+
+
+def targets(tree: NeuroTree, node: int, strings: StringTable) -> list[str]:
+    """The node's answer to each task."""
+    rows = {task: tree[NODE][TARGET + task][node : node + 1] for task in tree.task_names}
+    return [
+        f"{legible(task, 16)} → {describe(row[0], strings)}"
+        for task, row in rows.items()
+        if has_target(row)
+    ]
+
+
+def describe(value: Tensor, strings: StringTable) -> str:
+    """A text, a number, a few of either, or the shape of more."""
+    if value.dim() > 1 or value.numel() > 4:
+        if value.dim() == 1 and value.count_nonzero() == 1 and value.sum() == 1:
+            return f"one-hot {int(value.nonzero())} of {len(value)}"
+        return f"[{'×'.join(map(str, value.shape))}]"  # noqa: RUF001
+    digits = 3 if value.numel() > 1 else 6
+    items = value.reshape(-1)
+    texts = strings.decode(items) if strings.has_text(items) else items.tolist()
+    joined = ", ".join(f"{t:.{digits}g}" if isinstance(t, float) else str(t) for t in texts)
+    return legible(joined if value.numel() == 1 else f"({joined})", 32)
+
+
+def _describe_steps(steps: Tensor, strings: StringTable) -> str:
+    if are_tokens(steps) and len(steps):
+        ends = steps if len(steps) <= 32 else steps[[*range(16), *range(-16, 0)]]
+        return legible(" ".join(map(str, strings.decode(ends))), 30)
+    each = f" of [{'×'.join(map(str, steps.shape[1:]))}]" * (steps.dim() > 1)  # noqa: RUF001
+    return count(len(steps), "step") + each

@@ -1,0 +1,104 @@
+"""Which nodes of a large DAG a picture shows, and what stands for the rest."""
+
+import heapq
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse.csgraph import breadth_first_order, dijkstra
+
+from tann_pyg.data.arrays import Array, offsets, stable_order
+from tann_pyg.data.levels import heights
+
+_NEXT_SIBLING = 0.4  # how much later than its elder a child is shown, in levels
+
+
+class Fold(NamedTuple):
+    """A box for the hidden children of one node, and all that is hidden below them."""
+
+    link: int
+    """The first hidden child's, whose place the box takes."""
+    size: int
+    total: float
+    """The sum of its nodes' weights."""
+    leads_to: list[int]
+    """The shown nodes below it that have no shown parent."""
+
+
+class View(NamedTuple):
+    """The part of a DAG that is drawn."""
+
+    depths: dict[int, int]
+    """For each shown node, the longest path from a root."""
+    links: Array
+    """Those that join two shown nodes."""
+    folds: dict[int, Fold]
+    """By their parents; that of further roots is ``-1``."""
+
+
+def fold(
+    child: Array, parent: Array, weights: Array, most: int, wanted: Iterable[int] = ()
+) -> View:
+    """About ``most`` boxes: the ``wanted`` nodes, then those nearest to them and to the roots.
+
+    ``weights`` has a number for each node. A shared node counts in each fold that lies above it.
+    """
+    # One node above the roots lets a forest fold as a tree does.
+    top, num_links = len(weights), len(child)
+    roots = (np.bincount(child, minlength=top) == 0).nonzero()[0]
+    child, parent = np.append(child, roots), np.append(parent, np.full_like(roots, top))
+    order, starts = stable_order(parent), offsets(np.bincount(parent, minlength=top + 1))
+    below = child[order]
+    # Where no link skips a level, the shortest paths are the longest, and much sooner found.
+    nearest = dijkstra(_graph(below, starts), indices=top)
+    depths = heights(parent, child, top + 1, nearest if np.isfinite(nearest).all() else None) - 1
+
+    is_shown = np.full(top + 1, top <= most)
+    if top > most:
+        is_shown[_choose(below, starts, [top, *wanted], most)] = True
+    shown = is_shown[:top].nonzero()[0]
+    is_shown[top] = True
+    links = (is_shown[child] & is_shown[parent]).nonzero()[0]
+    orphans = set(shown.tolist()) - set(child[links].tolist())
+
+    # A link into a shown node is led to a childless twin, so that a search ends there.
+    ends = np.where(is_shown[below], top + 1 + shown.searchsorted(below), below)
+    hidden = _graph(ends, np.pad(starts, (0, len(shown)), "edge"))
+    folds = {}
+    for node in [*shown[depths[shown].argsort(kind="stable")[::-1]].tolist(), top]:
+        own = order[starts[node] : starts[node + 1]]
+        if len(own := own[~is_shown[child[own]]]):
+            reached = breadth_first_order(hidden, node, return_predecessors=False)[1:]
+            inside = reached[reached < top]
+            found = orphans.intersection(shown[reached[reached > top] - top - 1].tolist())
+            orphans -= found
+            box = Fold(int(own[0]), len(inside), float(weights[inside].sum()), sorted(found))
+            folds[-1 if node == top else node] = box
+    return View({int(node): int(depths[node]) for node in shown}, links[links < num_links], folds)
+
+
+def _graph(ends: Array, starts: Array) -> scipy.sparse.csr_array:
+    parts = (np.ones(len(ends)), ends.astype(np.int32), starts.astype(np.int32))
+    return scipy.sparse.csr_array(parts, shape=(len(starts) - 1,) * 2)
+
+
+def _choose(below: Array, starts: Array, seeds: list[int], most: int) -> list[int]:
+    """Open the cheapest fold by one child, again and again. No row or chain grows very long."""
+    longest = max(most // 5, 2)
+    shown = dict.fromkeys(seeds)
+    waiting = [(0.0, node, 0, 0) for node in shown if starts[node] < starts[node + 1]]
+    heapq.heapify(waiting)
+    closed = 0
+    while waiting and (len(shown) + len(waiting) + closed <= most or len(shown) == 1):
+        cost, node, rank, level = heapq.heappop(waiting)
+        if max(rank, level) >= longest:
+            closed += 1
+            continue
+        if starts[node] + rank + 1 < starts[node + 1]:
+            heapq.heappush(waiting, (cost + _NEXT_SIBLING, node, rank + 1, level))
+        if (new := int(below[starts[node] + rank])) not in shown:
+            shown[new] = None
+            if starts[new] < starts[new + 1]:
+                heapq.heappush(waiting, (cost + 1, new, 0, level + 1))
+    return list(shown)

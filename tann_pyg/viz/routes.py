@@ -1,0 +1,152 @@
+"""What a trie, a router or a trie estimator knows of its splits and its samples."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from tann_pyg.data import Trie
+from tann_pyg.data.arrays import Array
+from tann_pyg.estimators.table_estimators import TableEstimator
+from tann_pyg.estimators.tann_estimators import TANNEstimator
+from tann_pyg.transforms import TrieRouter
+from tann_pyg.transforms.hyperplanes import Hyperplanes
+from tann_pyg.transforms.prefixes import Prefixes
+
+Names = Sequence[str] | None
+
+
+@dataclass
+class Routes:
+    """A bare ``Trie`` has only the first of these."""
+
+    trie: Trie
+    rules: Hyperplanes | Prefixes | None = None
+    names: Sequence[str] = ()
+    sizes: Array | None = None
+    """How many samples end in each node."""
+    classes: Sequence[Any] = ()
+    counts: Any = None
+    """Sparse ``[nodes, classes]``, the same for each class."""
+    values: Mapping[int, str] = field(default_factory=dict)
+    """A regressor's mean target in each leaf."""
+    lit: int | None = None
+    """The node in which the chosen sample ends."""
+
+
+def routes_of(subject: Any, sample: Any, data: Any, y: Any, names: Names) -> Routes:
+    """The arguments are those of ``draw``."""
+    route: Any
+    if isinstance(subject, Trie):
+        routes, route = Routes(subject), np.asarray
+    elif isinstance(subject, TrieRouter):
+        routes, route = _of_router(subject, names), subject.route
+    elif isinstance(subject, TANNEstimator):
+        routes, route = _of_estimator(subject, names), subject.apply
+    elif isinstance(subject, TableEstimator):
+        routes = _of_table(subject)
+        route = lambda rows: subject.estimator_.apply(subject.vectorizer_.transform(rows))  # noqa: E731
+    else:
+        raise TypeError(
+            "draw takes a neurotree, a batch, an explanation, a Trie, a TrieRouter or a trie "
+            f"estimator, not a {type(subject).__name__}. Of many trees, draw one: trees[0]."
+        )
+    if sample is not None:
+        ends = _ends(route(_as_many(sample, routes)), routes.trie)
+        if len(ends) != 1:
+            raise ValueError(f"sample must be one sample, but has {len(ends)} routes.")
+        routes.lit = int(ends[0])
+    if data is not None:
+        return _counted(routes, _ends(route(data), routes.trie), y)
+    if y is not None:
+        raise ValueError("y labels the samples in data. Pass data= too.")
+    return routes
+
+
+def _of_router(router: TrieRouter, names: Names) -> Routes:
+    rules = router.rules
+    if isinstance(rules, Prefixes):
+        return Routes(rules.trie, rules)
+    size = len(rules.scales)
+    if names is None:
+        names = router._columns or [f"feature_{number}" for number in range(size)]
+    if len(names) != size:
+        raise ValueError(f"There are {size} features, but {len(names)} names.")
+    return Routes(rules.trie, rules, list(names))
+
+
+def _of_estimator(model: TANNEstimator, names: Names) -> Routes:
+    routes = Routes(model.trie_, model.network_.rules, model._names(names), model.leaf_samples_)
+    outputs = model.leaf_outputs_
+    if is_classifier(model):
+        counts = scipy.sparse.csr_array(np.rint(outputs * model.leaf_samples_[:, None]))
+        return replace(routes, classes=model.classes_.tolist(), counts=counts)
+    means = outputs * model.target_scale_.ravel() + model.target_mean_.ravel()
+    values = {int(at): ", ".join(f"{mean:.4g}" for mean in means[at]) for at in routes.trie.leaves}
+    return replace(routes, values=values)
+
+
+def _of_table(model: TableEstimator) -> Routes:
+    """With the splits in the columns' own units, where the estimator saw standardised ones."""
+    check_is_fitted(model)
+    vectorizer, rules = model.vectorizer_, model.estimator_.network_.rules
+    routes = _of_estimator(model.estimator_, vectorizer.get_feature_names_out().tolist())
+    others = (0, len(routes.names) - len(vectorizer._mean))
+    mean, scale = (
+        np.pad(vectorizer._mean, others),
+        np.pad(vectorizer._scale, others, constant_values=1),
+    )
+    weights = rules.weights / scale
+    thresholds = rules.thresholds + weights @ mean
+    largest = np.abs(weights).max(axis=1)
+    routes.rules = replace(
+        rules,
+        weights=weights / largest[:, None],
+        thresholds=thresholds / largest,
+        scales=rules.scales * scale,
+    )
+    return routes
+
+
+def _as_many(sample: Any, routes: Routes) -> Any:
+    """One row, key or graph, as the routers take several."""
+    if hasattr(sample, "stores") or hasattr(sample, "columns"):
+        return sample
+    if isinstance(routes.rules, Prefixes) or isinstance(sample, Mapping):
+        return [sample]
+    if hasattr(sample, "to_frame"):
+        return sample.to_frame().T
+    if isinstance(sample, list | tuple) and all(isinstance(each, Real) for each in sample):
+        return [sample]
+    return sample.reshape(1, -1) if getattr(sample, "ndim", None) == 1 else sample
+
+
+def _ends(nodes: Any, trie: Trie) -> Array:
+    ends = np.asarray(nodes.cpu() if hasattr(nodes, "cpu") else nodes).reshape(-1)
+    if ends.dtype.kind not in "iu" or ((ends < 0) | (ends >= len(trie))).any():
+        raise ValueError(
+            f"A Trie has no rules, so a sample is the number of its node, 0 to {len(trie) - 1}. "
+            "To route samples, draw the TrieRouter."
+        )
+    return ends
+
+
+def _counted(routes: Routes, ends: Array, y: Any) -> Routes:
+    """With these samples in the place of the training samples."""
+    sizes = np.bincount(ends, minlength=len(routes.trie))
+    counted = Routes(routes.trie, routes.rules, routes.names, sizes, lit=routes.lit)
+    if y is None:
+        return counted
+    if len(y := column_or_1d(y)) != len(ends):
+        raise ValueError(f"data has {len(ends)} samples, but y has {len(y)} labels.")
+    if routes.values or (y.dtype.kind == "f" and (y != y.round()).any()):
+        means = np.bincount(ends, y, len(sizes)) / np.maximum(sizes, 1)
+        return replace(counted, values={int(at): f"{means[at]:.4g}" for at in sizes.nonzero()[0]})
+    classes, codes = np.unique(y, return_inverse=True)
+    counts = scipy.sparse.csr_array((np.ones(len(y)), (ends, codes)), (len(sizes), len(classes)))
+    return replace(counted, classes=classes.tolist(), counts=counts)

@@ -1,0 +1,29 @@
+"""The colours and the wording that all pictures share."""
+
+from typing import Any
+
+from matplotlib.colors import to_hex, to_rgb
+
+INK, GREY, RULE, BAND = "#1f2937", "#6b7280", "#a3abb8", "#f5f7fa"
+ACCENT, COOL = "#d9480f", "#1d5fb8"
+PALETTE = (COOL, "#18794e", "#b45309", "#7e3bb5", "#be185d", "#0e7c8c", "#6b7a00", "#8a4b38")
+"""Dark enough for text. What comes after them is grey."""
+
+
+def colour_of(number: int) -> str:
+    return PALETTE[number] if number < len(PALETTE) else GREY
+
+
+def tint(colour: str, strength: float) -> str:
+    """From white at 0 to ``colour`` at 1."""
+    return to_hex([1 - strength * (1 - channel) for channel in to_rgb(colour)])
+
+
+def legible(value: Any, width: int = 28) -> str:
+    """A user's value on one short line, with escapes for what neither XML nor a font can hold."""
+    text = str(value)
+    if len(text) > width:
+        text = f"{text[: width - width // 3 - 1]}…{text[-(width // 3) :]}"
+    # Persian and emoji need the two joiners.
+    text = "".join(c if c.isprintable() or c in "\u200c\u200d" else ascii(c)[1:-1] for c in text)
+    return text if text.strip() else f"'{text}'"

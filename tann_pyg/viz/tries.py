@@ -1,0 +1,106 @@
+"""The picture of a trie."""
+
+from typing import Any
+
+import numpy as np
+
+from tann_pyg.data.arrays import commonest
+from tann_pyg.data.wording import count
+from tann_pyg.estimators.explanations import _conditions
+from tann_pyg.transforms.hyperplanes import Hyperplanes
+from tann_pyg.transforms.prefixes import Prefixes
+from tann_pyg.viz.diagram import Diagram, bar, line
+from tann_pyg.viz.folding import fold
+from tann_pyg.viz.picture import Picture
+from tann_pyg.viz.routes import Routes
+from tann_pyg.viz.style import ACCENT, GREY, INK, PALETTE, RULE, legible, tint
+
+_LISTED = 3  # classes in a leaf
+_BAR = 0.65  # the strength of a class's colour in a strip
+
+
+def draw_trie(routes: Routes, max_nodes: int, title: str | None) -> Picture:
+    """Splits above, and leaves with their samples below."""
+    trie = routes.trie
+    path = [] if routes.lit is None else [routes.lit]
+    while path and path[-1]:
+        path.append(int(trie.parents[path[-1]]))
+    sizes = np.zeros(len(trie)) if routes.sizes is None else routes.sizes
+    wanted = path[: max_nodes // 4] + path[::-1][: max_nodes // 4] + path[:1]
+    view = fold(np.arange(1, len(trie)), trie.parents[1:], sizes, max_nodes, wanted)
+    diagram = Diagram(view)
+    colours = _class_colours(routes)
+    names = [f"{legible(name, 32)}\n" for name in routes.names]
+    symbols = list(routes.rules.child) if isinstance(routes.rules, Prefixes) else []
+
+    for node in view.depths:
+        lit: dict[str, Any] = {"color": ACCENT, "penwidth": 2} if node in path else {}
+        kind = "leaf" if trie.is_leaf[node] else "node"
+        lines = [line(f"{kind} {node}", GREY, 8), *_split(routes, node, names)]
+        diagram.box(node, lines + _samples(routes, node, colours), **lit)
+        if (above := int(trie.parents[node])) in view.depths:
+            words = []
+            if symbols:
+                words = [line(legible(repr(symbols[node - 1][1]), 20), INK, 10)]
+            elif routes.rules is not None:
+                words = [line(" yes" if node % 2 == 0 else " no", ACCENT if lit else GREY, 9)]
+            diagram.edge(node - 1, above, node, words, **lit)
+    for node, box in view.folds.items():
+        diagram.fold_box(node, [] if routes.sizes is None else [count(round(box.total), "sample")])
+
+    for code, colour in colours.items():
+        diagram.keys[line(legible(routes.classes[code]), colour, 9)] = bar(
+            [(tint(colour, _BAR), 1)], 7
+        )
+    if colours and len(colours) < len(routes.classes):
+        diagram.keys[line(f"{len(routes.classes) - len(colours):,} more", GREY, 9)] = bar(
+            [(RULE, 1)], 7
+        )
+    if path:
+        diagram.keys[line("the sample's path", size=9)] = line("━", ACCENT)
+    leaves = f"{len(trie.leaves):,} {'leaf' if len(trie) == 1 else 'leaves'}"
+    notes = [f"{len(view.depths):,} of {len(trie):,} nodes are shown"] * bool(view.folds)
+    return diagram.picture(title or f"A trie of {leaves}, {trie.depth} deep", notes)
+
+
+def _class_colours(routes: Routes) -> dict[int, str]:
+    """Those of the commonest classes."""
+    if routes.counts is None:
+        return {}
+    return dict(
+        zip(commonest(routes.counts.sum(axis=0), len(PALETTE)).tolist(), PALETTE, strict=False)
+    )
+
+
+def _split(routes: Routes, node: int, names: list[str]) -> list[str]:
+    """The condition on which a sample goes right."""
+    rules = routes.rules
+    if not isinstance(rules, Hyperplanes) or (split := rules.split_of[node]) < 0:
+        return []
+    # No name holds a line break once it is legible, so one can end each term.
+    text = _conditions(rules, split, names, 2)[1]
+    return [line(each.strip(), INK, 10) for each in text.splitlines()]
+
+
+def _samples(routes: Routes, node: int, colours: dict[int, str]) -> list[str]:
+    """How many samples end in a node, and their classes or their mean."""
+    if routes.sizes is None or not (routes.sizes[node] or routes.trie.is_leaf[node]):
+        return []
+    size = int(routes.sizes[node])
+    lines = [line(count(size, "sample"), INK, 10, bold=True)]
+    if node in routes.values:
+        lines.append(line(f"mean {legible(routes.values[node])}", INK, 10))
+    if routes.counts is not None and size:
+        shares = routes.counts[[node]].toarray()[0] / size
+        parts = [(tint(colour, _BAR), shares[code]) for code, colour in colours.items()]
+        lines.append(bar([*parts, (RULE, 1 - shares[list(colours)].sum())], 72))
+        lines += [
+            line(
+                f"{legible(routes.classes[code], 18)} {shares[code]:.0%}",
+                colours.get(code, GREY),
+                9,
+            )
+            for code in (-shares).argsort(kind="stable")[:_LISTED].tolist()
+            if shares[code] >= min(0.005, shares.max())
+        ]
+    return lines
