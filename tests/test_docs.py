@@ -1,9 +1,19 @@
-"""Every Python snippet in the manual runs. A page's snippets share their names, in order."""
+"""The manual's snippets run, its links lead somewhere, and it builds with the API reference.
 
+A page's snippets share their names, in order. Those fenced as `py` are other libraries' code.
+"""
+
+import io
 import re
+import tomllib
+from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from markdown_it import MarkdownIt
+from sphinx.application import Sphinx
+from sphinx.util.docutils import docutils_namespace
 
 ROOT = Path(__file__).parent.parent
 SNIPPET = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -37,7 +47,57 @@ def test_snippets_run(page):
         exec(compile(snippet, page.name, "exec"), names)
 
 
+def anchors(page):
+    """Those that GitHub gives the page's headings."""
+    headings = [
+        text.content
+        for opening, text in pairwise(MarkdownIt().parse(page.read_text()))
+        if opening.type == "heading_open"
+    ]
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def broken_links(page):
+    def exists(link):
+        file, _, anchor = link.partition("#")
+        target = page.parent / (file or page.name)
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    spans = [
+        span for block in MarkdownIt().parse(page.read_text()) for span in block.children or ()
+    ]
+    links = [span.attrs[key] for span in spans for key in ("href", "src") if key in span.attrs]
+    return [link for link in links if not link.startswith(("http:", "https:")) and not exists(link)]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    assert broken_links(page) == []
+
+
+def test_broken_links_are_found(tmp_path):
+    (tmp_path / "a.md").write_text("# The `AAN`'s cells\n```python\n# comment\n```")
+    good, bad = ["a.md#the-aans-cells", "#here"], ["a.md#comment", "#there", "c.md"]
+    links = " ".join(f"[link]({link})" for link in good + bad)
+    (tmp_path / "b.md").write_text(f"# Here\n{links} ![picture](d.svg)")
+    assert broken_links(tmp_path / "b.md") == [*bad, "d.svg"]
+
+
+@pytest.mark.filterwarnings("ignore:::(sphinx|myst_parser|docutils)")  # on their own deprecations
+def test_the_manual_builds_and_the_reference_holds_each_public_name(tmp_path):
+    warnings = io.StringIO()
+    with docutils_namespace():
+        docs = ROOT / "docs"
+        app = Sphinx(docs, docs, tmp_path, tmp_path, "dummy", status=None, warning=warnings)
+        app.build()
+    assert app.env.found_docs >= {page.stem for page in docs.glob("*.md")}
+
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    public = {
+        f"{package}.{name}": (name, id(getattr(import_module(package), name)))
+        for package in settings["tool"]["setuptools"]["packages"]
+        for name in getattr(import_module(package), "__all__", ())
+    }
+    listed = {public[name] for name in app.env.domains["py"].objects if name in public}
+    assert [name for name in public if public[name] not in listed] == []
+    assert warnings.getvalue() == ""
