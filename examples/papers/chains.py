@@ -12,7 +12,7 @@ from torch import nn
 
 from examples.benchmarks.corpora import sentiment_trees, spoken_digits
 from examples.benchmarks.timing import print_header, print_row
-from examples.papers.loop import arguments, draws, summary, train
+from examples.papers.loop import arguments, draws, recordings, summary, train
 from tann_pyg import NeuroTree, NeuroTreeDataset
 from tann_pyg.nn import MultiTask
 
@@ -55,7 +55,7 @@ def gru_accuracy(frames, digits, unseen, truth, steps):
 
 def main():
     args = arguments(__doc__, steps=600)
-    parts = (range(10, 50), range(5, 10)) if args.validate else (range(5, 50), range(5))
+    parts = recordings(args.validate)
     (sounds, digits), (others, truth) = (spoken_digits(args.folder, part) for part in parts)
     frames, unseen = (
         torch.tensor(np.array([*map(mfcc, each)])).float() for each in (sounds, others)

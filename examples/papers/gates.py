@@ -37,10 +37,10 @@ def final_loss(gate, expert, width, depth, rate, seed):
     return loss(model.eval()(X, leaf), y).item()
 
 
-def main(argv=None):
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
-    seeds = range(parser.parse_args(argv).seeds)
+    seeds = range(parser.parse_args().seeds)
 
     def mean_loss(*setting):
         return f"{statistics.mean(final_loss(*setting, seed) for seed in seeds):.3f}"

@@ -6,14 +6,24 @@ import numpy as np
 import torch
 
 
-def arguments(description, steps=None):
+def folder_parser(description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", metavar="FOLDER", help="see examples/benchmarks/corpora.py")
+    return parser
+
+
+def arguments(description, steps=None):
+    parser = folder_parser(description)
     if steps:
         parser.add_argument("--steps", type=int, default=steps)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--validate", action="store_true", help="score validation data, not tests")
     return parser.parse_args()
+
+
+def recordings(validate):
+    """The indices of the spoken digits to train on, and of those to score."""
+    return (range(10, 50), range(5, 10)) if validate else (range(5, 50), range(5))
 
 
 def train(model, loss_of, batches, rate=3e-3):

@@ -5,7 +5,7 @@ downloads the model from the Hugging Face Hub. The root holds its whole sentence
 the leaves hold their words, and every phrase's label is a subtask. Validation chooses the epoch.
 """
 
-import argparse
+import copy
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from torch import nn
 from transformers import AutoModel, AutoTokenizer, get_linear_schedule_with_warmup
 
 from examples.benchmarks.corpora import sentiment_trees
-from examples.papers.loop import accuracy
+from examples.papers.loop import accuracy, folder_parser
 from tann_pyg import NeuroNode, NeuroTreeDataset, Ragged
 from tann_pyg.nn import MultiTask
 
@@ -46,8 +46,7 @@ def with_sentence(tree, tokenizer):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", metavar="FOLDER", help="see examples/benchmarks/corpora.py")
+    parser = folder_parser(__doc__)
     parser.add_argument("--model", default="intfloat/e5-small-v2")
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--bfloat16", action="store_true", help="faster on CPUs that have it")
@@ -83,10 +82,7 @@ def main():
         score = accuracy(model.eval(), validation, "mood")
         print(f"epoch {epoch}: validation {score:.1%}", flush=True)
         if score > best:
-            best, weights = (
-                score,
-                {name: value.clone() for name, value in model.state_dict().items()},
-            )
+            best, weights = score, copy.deepcopy(model.state_dict())
     model.load_state_dict(weights)
     print(f"test, five classes: {accuracy(model, test, 'mood'):.1%}")
 

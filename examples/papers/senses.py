@@ -16,7 +16,7 @@ from torch import nn
 
 from examples.benchmarks.corpora import mnist, spoken_digits, texts
 from examples.benchmarks.timing import print_header, print_row
-from examples.papers.loop import accuracy, arguments, draws, summary, train
+from examples.papers.loop import accuracy, arguments, draws, recordings, summary, train
 from tann_pyg import NeuroNode, NeuroTreeDataset, Ragged
 from tann_pyg.data import label_id
 from tann_pyg.nn import AAN, Classify, MultiTask
@@ -27,17 +27,13 @@ WIDTH = 128
 
 def read(folder, is_test, validate):
     """For each domain, pairs of a payload and a label."""
-    if validate:
-        sounds = range(5, 10) if is_test else range(10, 50)
-    else:
-        sounds = range(5) if is_test else range(5, 50)
     is_apart = is_test and not validate
     images, digits = mnist(folder, "t10k" if is_apart else "train")
     reviews, moods = texts(folder, "imdb_reviews", "test" if is_apart else "train")
     words = [
         torch.tensor([*map(label_id, re.findall(r"\w+|[!?]", text.lower()))]) for text in reviews
     ]
-    waves, spoken = spoken_digits(folder, sounds)
+    waves, spoken = spoken_digits(folder, recordings(validate)[is_test])
     data = {
         "image": zip(torch.tensor(images).view(-1, 28, 28), digits.tolist(), strict=True),
         "sound": zip(map(torch.from_numpy, waves), spoken, strict=True),

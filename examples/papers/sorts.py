@@ -9,10 +9,10 @@ import argparse
 import json
 from pathlib import Path
 
-import numpy as np
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from examples.benchmarks.timing import print_header, print_row
+from examples.papers.loop import summary
 from tann_pyg import NeuroTreeClassifier, from_python
 from tann_pyg.nn.cells import CELLS
 
@@ -35,7 +35,7 @@ def read(path, flow):
     return trees, [record["label"] for record in records]
 
 
-def accuracy(trees, labels, seeds, jobs=1, **options):
+def accuracy(trees, labels, seeds, jobs, **options):
     """The mean over three folds, as its mean and deviation over the seeds."""
     scores = [
         cross_val_score(
@@ -47,7 +47,7 @@ def accuracy(trees, labels, seeds, jobs=1, **options):
         ).mean()
         for seed in range(seeds)
     ]
-    return f"{100 * np.mean(scores):.1f} ± {100 * np.std(scores):.1f}"
+    return summary(scores)
 
 
 def main():

@@ -1,11 +1,9 @@
 """Depths 1 to 5 on two text sets, as in section 6 of "Trie-Augmented Neural Networks".
 
-Run it as `python -m examples.papers.texts FOLDER`; examples/benchmarks/corpora.py describes the
-folder. It follows the paper: 2,000 TF-IDF features, a random 80/20 split, a fresh expert in each
-leaf, and Adam. The experts are narrower than the paper's, so that the table takes minutes.
+Run it as `python -m examples.papers.texts FOLDER`. It follows the paper: 2,000 TF-IDF features, a
+random 80/20 split, a fresh expert in each leaf, and Adam. The experts have one narrow hidden layer
+where the paper's have two wide ones, so that the table takes minutes.
 """
-
-import argparse
 
 import torch
 import torch.nn.functional as F
@@ -17,6 +15,7 @@ from sklearn.preprocessing import LabelEncoder
 from examples.benchmarks.corpora import all_newsgroups, sms_spam
 from examples.benchmarks.timing import print_header, print_row
 from examples.papers.experts import EXPERTS
+from examples.papers.loop import folder_parser
 from tann_pyg.nn import TANN
 from tann_pyg.transforms import TrieRouter
 
@@ -53,13 +52,12 @@ def compare(name, texts, labels, args):
         print_row(f"depth {depth}", *scores, " ".join(f"{100 * n / len(x):.2f}" for n in counts))
 
 
-def main(argv=None):
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", metavar="FOLDER")
+def main():
+    parser = folder_parser(__doc__)
     parser.add_argument("--split", default="threshold", help="or learned, or balanced")
     parser.add_argument("--width", type=int, default=64)
     parser.add_argument("--epochs", type=int, default=6)
-    args = parser.parse_args(argv)
+    args = parser.parse_args()
     compare("20 Newsgroups", *all_newsgroups(args.folder), args)
     compare("SMS spam", *sms_spam(args.folder), args)
 
