@@ -12,19 +12,12 @@ _DATA = (
     "graphs: a folder of <label>/<file>, a folder with a table of paths and labels, a JSON Lines "
     "file with 'source' and 'label', a file of bracketed trees, or a folder in TU format"
 )
-_NOT_FOR_TABLES = "is for programs, trees or graphs, but --label makes DATA a table"
 _FLAG: dict[str, Any] = {"action": "store_true", "default": None}
-_FOR_GRAPHS = ("unfold", "height", "direction", "no_attributes", "node_attr", "edge_attr")
-_FOR_TREES = (
-    "cell",
-    "no_names",
-    "flow",
-    "ordered",
-    "target",
-    "bracket_labels",
-    "gin",
-    *_FOR_GRAPHS,
+FOR_CONVERTERS = (
+    *("no_names", "flow", "ordered", "target", "bracket_labels"),
+    *("unfold", "height", "direction", "no_attributes", "node_attr", "edge_attr"),
 )
+_FOR_TREES = ("cell", "gin", *FOR_CONVERTERS)
 _TABLE_TRAINING = ("ignore", "text", "depth", "combine")
 _FOLDS = ("folds", "splits", "jobs")
 _TRAINING = (
@@ -36,6 +29,7 @@ _TRAINING = (
     *_FOR_TREES,
     *_TABLE_TRAINING,
 )
+CHOICE = ("nth", "line")
 FOR_FILES = ("language", "format")
 FOR_TABLES = ("label", "no_header", *_TABLE_TRAINING)
 
@@ -61,41 +55,50 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     fit.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
 
     predict = add_command("predict", "print the label and its probability for each sample")
-    predict.add_argument("model", metavar="MODEL", help="a file that 'fit' wrote")
-    predict.add_argument(
-        "paths", metavar="PATH", nargs="+", help="files, folders, tables or JSON Lines files"
-    )
+    explain = add_command("explain", "print the lines, vertices or columns behind each prediction")
+    for command in (predict, explain):
+        command.add_argument("model", metavar="MODEL", help="a file that 'fit' wrote")
+        command.add_argument(
+            "paths", metavar="PATH", nargs="+", help="files, folders, tables or JSON Lines files"
+        )
+    add = explain.add_argument
+    add("--top", type=_whole(1), default=5, metavar="K", help="lines for each sample (default: 5)")
+    add("--nodes", **_FLAG, help="list a program's nodes, not its source lines")
+    _add_picture(explain, required=False)
 
     evaluate = add_command("evaluate", "train on part of the data, and score the rest")
     evaluate.add_argument("data", metavar="DATA", help=_DATA)
     evaluate.add_argument("--model", help="score this saved model on all of DATA instead")
     _add_folds(evaluate)
+    add = evaluate.add_argument_group("pictures, as .svg or .png").add_argument
+    add("--curves", metavar="OUT", help="draw each epoch's training and validation loss")
+    add("--confusion", metavar="OUT", help="draw the confusion matrix of the test samples")
+
+    draw = add_command("draw", "draw a file's neurotree, or a saved trie")
+    add = draw.add_argument
+    add(
+        "file", metavar="FILE", help="a program, document, tree or graph; or a trie model or router"
+    )
+    add = draw.add_mutually_exclusive_group().add_argument
+    add("samples", metavar="SAMPLES", nargs="?", help="a table or file whose path to light")
+    add("--values", metavar="A,B,...", help="the numbers or the key whose path to light")
+    _add_picture(draw, required=True)
+    _add_converters(draw)
 
     demo = add_command("demo", "learn which standard-library package a function comes from")
 
-    for command in (fit, predict, evaluate):
-        command.add_argument(
-            "--encoding", default="utf-8", help="of a table, JSON Lines or trees (default: utf-8)"
-        )
+    for command in (fit, predict, explain, evaluate, draw):
         _add_files(command)
     for command in (fit, evaluate, demo):
         _add_training(command, reads_data=command is not demo)
-    for command in (fit, predict, evaluate):
-        _add_tables(command, trains=command is not predict)
+    for command in (fit, predict, explain, evaluate, draw):
+        _add_tables(command, trains=command in (fit, evaluate))
 
     args = parser.parse_args(argv)
-    if args.command in ("fit", "evaluate"):
-        refused: Sequence[str]
-        if given(args, ["model"]):
-            refused, reason = _TRAINING, "is for training, which --model skips"
-        elif args.label is None:
-            refused, reason = FOR_TABLES, "is for a table of text or numbers, which needs --label"
-        else:
-            refused, reason = (*_FOR_TREES, *FOR_FILES), _NOT_FOR_TABLES
-        for name in given(args, refused):
-            commands.choices[args.command].error(f"{flag(name)} {reason}")
-        if given(args, _FOLDS) == ["jobs"]:
-            evaluate.error("--jobs is for --folds or --splits")
+    try:
+        _check_together(args)
+    except ValueError as error:
+        commands.choices[args.command].error(str(error))
     if getattr(args, "seed", None) is None:
         args.seed = 0
     return args
@@ -110,6 +113,42 @@ def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
+def refuse(args: argparse.Namespace, names: Iterable[str], reason: str) -> None:
+    """Raise if the command line holds any of these options."""
+    if found := given(args, names):
+        raise ValueError(f"{flag(found[0])} {reason}")
+
+
+def _check_together(args: argparse.Namespace) -> None:
+    if args.command == "explain" and args.output is None:
+        refuse(args, ["max_nodes"], "is for a picture, which needs -o")
+    if args.command not in ("fit", "evaluate"):
+        return
+    if given(args, ["model"]):
+        refuse(args, _TRAINING, "is for training, which --model skips")
+    elif args.label is None:
+        refuse(args, FOR_TABLES, "is for a table of text or numbers, which needs --label")
+    else:
+        reason = "is for programs, trees or graphs, but --label makes DATA a table"
+        refuse(args, (*_FOR_TREES, *FOR_FILES), reason)
+    if not given(args, ["folds", "splits"]):
+        refuse(args, ["jobs"], "is for --folds or --splits")
+
+
+def _add_picture(command: argparse.ArgumentParser, required: bool) -> None:
+    add = command.add_argument
+    add("-o", "--output", metavar="OUT", required=required, help="the picture: .svg or .png")
+    boxes = "about how many boxes to draw (default: 60, or 31 for a trie)"
+    add("--max-nodes", type=_whole(1, 1000), metavar="N", help=boxes)
+    add = (
+        command.add_argument_group("one of several samples")
+        .add_mutually_exclusive_group()
+        .add_argument
+    )
+    add("--nth", type=_whole(1), metavar="N", help="the Nth, from 1")
+    add("--line", type=_whole(1), metavar="N", help="the one that 'predict' names FILE:N")
+
+
 def _add_folds(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("cross-validation (default: test on one fifth)")
     add = group.add_mutually_exclusive_group().add_argument
@@ -122,6 +161,7 @@ def _add_folds(command: argparse.ArgumentParser) -> None:
 
 def _add_files(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("files").add_argument
+    add("--encoding", default="utf-8", help="of a table, JSON Lines or trees (default: utf-8)")
     add("--language", metavar="NAME", help="of JSON Lines records that name none (default: python)")
     add(
         "--format",
@@ -187,11 +227,11 @@ def _depth(text: str) -> int | str:
     return text if text == "auto" else int(text)
 
 
-def _whole(least: int) -> Callable[[str], int]:
+def _whole(least: int, most: int = 2**32 - 1) -> Callable[[str], int]:
     def parse(text: str) -> int:
-        if not text.isdecimal() or not least <= int(text) < 2**32:
+        if not text.isdecimal() or not least <= int(text) <= most:
             raise argparse.ArgumentTypeError(
-                f"needs a whole number from {least} to {2**32 - 1}, not {text!r}"
+                f"needs a whole number from {least} to {most}, not {text!r}"
             )
         return int(text)
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tann_pyg.cli.output import tell
-from tann_pyg.io.entries import Stored, count
+from tann_pyg.data.wording import count
+from tann_pyg.io.entries import Stored
 from tann_pyg.io.files import existing, read_text
 
 _VALIDATION = ("validation", "valid", "val", "dev")
@@ -21,6 +22,19 @@ _FORM = (
 class Fold(NamedTuple):
     train: list[int]
     test: list[int]
+
+
+def bundle_copies(keys: Sequence[Hashable]) -> list[list[int]]:
+    """The samples that must stay on one side of a split: those of one key.
+
+    A sample with very many copies is a common case, as in a table of a few categories, and new
+    data will hold it too. Its copies stand alone.
+    """
+    times, most = Counter(keys), len(keys) ** 0.5 / 2
+    bundles = defaultdict(list)
+    for index, key in enumerate(keys):
+        bundles[key, None if times[key] <= most else index].append(index)
+    return list(bundles.values())
 
 
 def hold_out(groups: Sequence[Hashable], seed: int) -> Fold:

@@ -2,24 +2,26 @@
 
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from sklearn.base import is_regressor
 
-from tann_pyg.cli.arguments import given
+from tann_pyg.cli.arguments import CHOICE, flag, given
 from tann_pyg.cli.models import takes_tables
 from tann_pyg.cli.output import tell
 from tann_pyg.data import NeuroTreeDataset
-from tann_pyg.io import Table, read_programs, read_table_for
-from tann_pyg.io.entries import Omissions, Stored, count
+from tann_pyg.data.wording import count
+from tann_pyg.io import Table, read_table_for
+from tann_pyg.io.entries import Stored
+from tann_pyg.io.formats import FLAGS
 from tann_pyg.io.labels import label_text
 from tann_pyg.io.numerals import parse_numeral
 from tann_pyg.io.reader import Reader
 from tann_pyg.io.samples import read_stored_table
+from tann_pyg.io.trees import Sample
 
 _MANY_CLASSES = 20
-_AS_GIVEN = ("flow", "unfold", "height", "direction", "ordered", "target")
-_RENAMED = {"node_attr": "node_attrs", "edge_attr": "edge_attrs", "bracket_labels": "labels"}
 
 
 class Data(NamedTuple):
@@ -42,9 +44,12 @@ class Data(NamedTuple):
 
 def converter_options(args: Namespace) -> dict[str, Any]:
     """The options of ``read_folder`` that the command line holds."""
-    names = given(args, [*_AS_GIVEN, *_RENAMED])
-    options = {_RENAMED.get(name, name): getattr(args, name) for name in names}
-    return options | {name[3:]: False for name in given(args, ["no_names", "no_attributes"])}
+    values = {flag(name): getattr(args, name) for name in given(args, vars(args))}
+    return {
+        option: False if spelled.startswith("--no-") else values[spelled]
+        for option, spelled in FLAGS.items()
+        if spelled in values
+    }
 
 
 def read_training_data(args: Namespace, keep_graphs: bool = False) -> Data:
@@ -52,7 +57,6 @@ def read_training_data(args: Namespace, keep_graphs: bool = False) -> Data:
     if args.label is None:
         data = _trees(args, numeric, None, keep_graphs)
     else:
-        omissions = Omissions(tell, "row")
         table, stored = read_stored_table(
             args.data,
             args.label,
@@ -61,9 +65,8 @@ def read_training_data(args: Namespace, keep_graphs: bool = False) -> Data:
             ignore=args.ignore or (),
             text=args.text or (),
             encoding=args.encoding,
-            omissions=omissions,
+            report=tell,
         )
-        omissions.summarize(len(table.rows), stacklevel=1)
         data = Data(table.rows, table.labels, "row", {"layout": table.layout}, stored)
     _announce(args, data, numeric)
     if not numeric:
@@ -81,33 +84,50 @@ def read_test_data(args: Namespace, estimator: Any) -> Data:
         table = _table_for(args, estimator, args.data, label)
         data = Data(table.rows, table.labels, "row", {})
     else:
-        data = _trees(args, numeric, estimator.converter_, keep_graphs=False)
+        data = _trees(args, numeric, estimator, keep_graphs=False)
     _announce(args, data, numeric)
     return data
 
 
-def read_new_samples(args: Namespace, estimator: Any) -> Iterator[tuple[str, Any]]:
-    """The name and the input of each sample at PATH."""
+def read_new_samples(args: Namespace, paths: Sequence[str], estimator: Any) -> Iterator[Sample]:
+    """The samples at these paths, as the estimator, if there is one, takes them."""
     if not takes_tables(estimator):
-        yield from read_programs(
-            *args.paths,
-            encoding=args.encoding,
-            report=tell,
-            language=args.language,
-            formats=args.format,
-            converter=estimator.converter_,
-        )
+        yield from _reader(args, estimator).unlabelled(paths)
         return
-    tables = [_table_for(args, estimator, path, None) for path in args.paths]
-    for path, table in zip(args.paths, tables, strict=True):
-        yield from zip((f"{path}:{line}" for line in table.lines), table.rows, strict=True)
+    tables = [_table_for(args, estimator, path, None) for path in paths]
+    for path, table in zip(paths, tables, strict=True):
+        yield from map(Sample, (f"{path}:{line}" for line in table.lines), table.rows)
 
 
-def _trees(args: Namespace, numeric: bool, converter: Any, keep_graphs: bool) -> Data:
-    options = converter_options(args)
-    reader = Reader(args.encoding, tell, args.language, args.format, converter, options)
+def choose_sample(args: Namespace, samples: Iterator[Sample]) -> Sample:
+    """The one that ``--nth`` or ``--line`` asks for, or else the only one."""
+    if not given(args, CHOICE):
+        first, *more = islice(samples, 2)
+        if more:
+            raise ValueError(
+                f"A picture shows one sample, but there are several: {first.name}, "
+                f"{more[0].name}, ... Choose one with --nth or --line."
+            )
+        return first
+    for number, sample in enumerate(samples, 1):
+        if number == args.nth or (args.line and sample.name.endswith(f":{args.line}")):
+            return sample
+    wanted = f"number {args.nth}" if args.nth else f"that starts on line {args.line}"
+    raise ValueError(
+        f"There is no sample {wanted} among the {number:,}, of which the last is {sample.name}."
+    )
+
+
+def _reader(args: Namespace, estimator: Any) -> Reader:
+    converter = None if estimator is None else estimator.converter_
+    return Reader(
+        args.encoding, tell, args.language, args.format, converter, converter_options(args)
+    )
+
+
+def _trees(args: Namespace, numeric: bool, estimator: Any, keep_graphs: bool) -> Data:
+    reader = _reader(args, estimator)
     trees, labels, graphs, stored, noun = reader.labelled(args.data, numeric, keep_graphs)
-    reader.omissions.summarize(len(trees), stacklevel=1)
     labels = labels if numeric else list(map(label_text, labels))
     return Data(trees, labels, noun, {}, stored, graphs)
 

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-from tann_pyg.cli.arguments import FOR_FILES, FOR_TABLES, flag, given
+from tann_pyg.cli.arguments import FOR_FILES, FOR_TABLES, given, refuse
 from tann_pyg.estimators import (
     NeuroTreeClassifier,
     NeuroTreeRegressor,
@@ -28,10 +28,12 @@ def load_estimator(args: Namespace) -> Any:
     """A saved estimator whose input the command can make."""
     estimator = load(args.model)
     if takes_tables(estimator):
-        for name in given(args, FOR_FILES):
-            raise ValueError(f"{flag(name)} is not for tables, but {args.model} was fitted on one.")
+        refuse(
+            args, (*FOR_FILES, "nodes"), f"is not for tables, but {args.model} was fitted on one."
+        )
         return estimator
-    converter = getattr(estimator, "converter_", None)
+    takes_trees = isinstance(estimator, NeuroTreeClassifier | NeuroTreeRegressor)
+    converter = estimator.converter_ if takes_trees else None
     nouns = {kind.converter: kind.noun for kind in KINDS.values()} | {TU: "graph"}
     if converter is None or not nouns.keys() >= set(names := converter["name"].split("+")):
         raise ValueError(
@@ -39,11 +41,13 @@ def load_estimator(args: Namespace) -> Any:
             "nor on a table's rows, so the command cannot make its input. Use it from Python, "
             "through tann_pyg.load."
         )
-    for name in given(args, FOR_TABLES):
-        raise ValueError(
-            f"{flag(name)} is for tables, but {args.model} was fitted on {nouns[names[0]]}s."
-        )
+    refuse(args, FOR_TABLES, f"is for tables, but {args.model} was fitted on {nouns[names[0]]}s.")
     return estimator
+
+
+def history_of(estimator: Any) -> list[dict[str, float]]:
+    """Each epoch's losses. GIN records none."""
+    return getattr(estimator.estimator_ if takes_tables(estimator) else estimator, "history_", [])
 
 
 def takes_tables(estimator: Any) -> bool:

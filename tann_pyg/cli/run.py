@@ -1,10 +1,12 @@
 """Runs a subcommand, and turns however it ends into an exit status."""
 
+import gc
 import io
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 
 from tann_pyg.cli.arguments import parse_arguments
@@ -20,7 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        command = import_module(f"tann_pyg.cli.{args.command}")
+        with _uncollected() if argv is None else nullcontext():
+            command = import_module(f"tann_pyg.cli.{args.command}")
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell(f"tann-pyg: warning: {message}")
             command.run(args)
@@ -39,6 +42,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         tell(f"tann-pyg: error: {_describe(error)}")
         return 1
     return 0
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Importing torch makes half a million objects that live as long as the process. Searching
+    them for garbage, during the import and again at the exit, takes longer than a prediction."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _describe(error: Exception) -> str:

@@ -14,6 +14,7 @@ from sklearn.base import clone
 from tqdm import tqdm
 
 from tann_pyg.cli.folds import Fold
+from tann_pyg.cli.models import history_of
 from tann_pyg.data import NeuroTreeDataset
 
 _WORTH_STARTING = 2000  # training samples over all folds, which outlast importing torch again
@@ -32,6 +33,7 @@ class Outcome(NamedTuple):
     predicted: list[Any]
     """For the fold's test samples."""
     seconds: float
+    history: list[dict[str, float]]
 
 
 def default_workers(jobs: Sequence[Job]) -> int:
@@ -69,7 +71,7 @@ def _run(number: int, job: Job, alone: bool) -> Outcome:
     train, test = job.fold
     estimator.fit(_take(job.samples, train), _take(job.labels, train))
     predicted = estimator.predict(_take(job.samples, test)).tolist()
-    return Outcome(number, predicted, time.perf_counter() - start)
+    return Outcome(number, predicted, time.perf_counter() - start, history_of(estimator))
 
 
 def _take(samples: Any, indices: list[int]) -> Any:

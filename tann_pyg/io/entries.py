@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tann_pyg.data.wording import count
+
 Label = str | int | float | bool
 Report = Callable[[str], None]
 
@@ -58,7 +60,3 @@ class Omissions:
             self.report(f"Passed over {files} of other types ({', '.join(kinds)}).")
         if self._unreported:
             warnings.warn("\n".join(self._unreported), stacklevel=stacklevel + 1)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,6 +46,17 @@ FORMATS = {
 }
 TU = "read_folder"
 """What the trees of a TU folder record: only the reader knows what their columns stand for."""
+FLAGS = {
+    **{
+        name: f"--{name}" for name in ("flow", "unfold", "height", "direction", "ordered", "target")
+    },
+    "names": "--no-names",
+    "attributes": "--no-attributes",
+    "labels": "--bracket-labels",
+    "node_attrs": "--node-attr",
+    "edge_attrs": "--edge-attr",
+}
+"""The command's flag for each of the converters' options."""
 
 _AMBIGUOUS = (".txt", ".tre", ".tree", ".trees")
 _BRACKETS = re.compile(r"(\(\s*){1,2}[^\s(),:;]+(\s+[^\s,:)]|\()", re.ASCII)
@@ -100,9 +111,9 @@ def checked_formats(names: str | Iterable[str] | None) -> frozenset[str] | None:
     return frozenset(KINDS if "all" in names else map(checked_format, names))
 
 
-def formats_for(converters: Iterable[str]) -> list[str]:
+def formats_for(converters: Container[str]) -> list[str]:
     """The formats that these converters read."""
-    return [name for name, kind in KINDS.items() if kind.converter in set(converters)]
+    return [name for name, kind in KINDS.items() if kind.converter in converters]
 
 
 def noun_for(formats: Iterable[str]) -> str:
@@ -116,23 +127,7 @@ def options_for(function: Callable[..., Any], options: Mapping[str, Any]) -> dic
     return {name: value for name, value in options.items() if name in taken}
 
 
-def check_options(unused: Iterable[str], content: str) -> None:
-    for name in unused:
-        raise ValueError(f"{spelled(name)} applies to nothing here: the data is {content}.")
-
-
 def spelled(option: str) -> str:
     """A reader's option, as the command and as Python take it."""
-    flag = _FLAGS.get(option, f"--{option}" if option in _PLAIN_FLAGS else None)
+    flag = (FLAGS | {"language": "--language", "formats": "--format"}).get(option)
     return f"{flag} ({option}= in Python)" if flag else f"{option}="
-
-
-_PLAIN_FLAGS = ("flow", "unfold", "height", "direction", "ordered", "language", "target")
-_FLAGS = {
-    "names": "--no-names",
-    "attributes": "--no-attributes",
-    "labels": "--bracket-labels",
-    "node_attrs": "--node-attr",
-    "edge_attrs": "--edge-attr",
-    "formats": "--format",
-}

@@ -3,12 +3,15 @@
 import json
 import math
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from tann_pyg.io.entries import Report, count
+from tann_pyg.data.wording import count
+from tann_pyg.io.entries import Report
 from tann_pyg.io.files import extension
 from tann_pyg.io.jsonl import jsonl_records
 from tann_pyg.io.labels import label_text
@@ -17,13 +20,15 @@ from tann_pyg.io.rows import SEPARATORS, Row, read_rows, too_many_cells
 
 _ONE_COLUMN = "\x1f"  # a separator that text does not hold
 _SAMPLE = 100  # rows in which the separator and the header are looked for
+_FREE_CELLS = 10**7
 _NO_HEADER = (
     "If the table has no header, pass --no-header (header=False in Python); "
     "its columns are then 1, 2, ..."
 )
 
 
-class Grid(NamedTuple):
+@dataclass
+class Grid:
     path: Path
     names: list[str]
     rows: list[Row]
@@ -31,19 +36,34 @@ class Grid(NamedTuple):
     separator: str | None = None
     advice: str = ""
     """What to try if a column is not found."""
-    nested: dict[int, int] | None = None
+    nested: dict[int, int] = field(default_factory=dict)
     """For a column that holds a JSON list or object, the first line where it does."""
 
     def find(self, name: str) -> int:
         """The column of this name. Letter case counts only where two names differ in it alone."""
-        found = [at for at, each in enumerate(self.names) if each == name]
-        found = found or [at for at, each in enumerate(self.names) if _fold(each) == _fold(name)]
+        alike = self._places[_fold(name)]
+        found = [at for at in alike if self.names[at] == name] or alike
         if len(found) > 1:
             raise ValueError(f"{self.path}: two columns are named {name!r}. Rename one.")
         if not found:
             problem = f"{self.path} has no column {name!r}."
             raise ValueError(f"{problem} {_listing(self.names)} {self.advice}".strip())
         return found[0]
+
+    def columns(self) -> list[Sequence[str]]:
+        return list(zip(*(cells for _, cells in self.rows), strict=True))
+
+    def check_flat(self, at: int, advice: str) -> None:
+        if at in self.nested:
+            place = f"{self.path}:{self.nested[at]}"
+            raise ValueError(f"{place}: {self.names[at]!r} holds a list or an object. {advice}")
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places = defaultdict(list)
+        for at, name in enumerate(self.names):
+            places[_fold(name)].append(at)
+        return places
 
 
 def json_grid(path: Path, text: str) -> Grid:
@@ -62,6 +82,7 @@ def json_grid(path: Path, text: str) -> Grid:
     for key, same in identity.items():
         names.setdefault(same, key.strip())
     places = {same: at for at, same in enumerate(names)}
+    _check_size(path, text, len(records), len(names))
     rows, nested = [], dict[int, int]()
     for line, record in records:
         cells = [""] * len(names)
@@ -108,7 +129,8 @@ def headed_grid(
         )
     if above:
         report(f"{path}: passed over {count(above, 'row')} above the header on line {start}.")
-    return grid._replace(rows=_even(path, below, least, len(header), "the header"))
+    _check_size(path, text, len(below), len(header))
+    return replace(grid, rows=_even(path, below, least, len(header), "the header"))
 
 
 def numbered_grid(path: Path, text: str, separator: str | None, report: Report) -> Grid:
@@ -124,6 +146,15 @@ def numbered_grid(path: Path, text: str, separator: str | None, report: Report) 
     width = _usual_width(rows)
     rows = _even(path, rows, width, width, "the others")
     return Grid(path, [str(at + 1) for at in range(width)], rows, separator)
+
+
+def _check_size(path: Path, text: str, rows: int, width: int) -> None:
+    """Gaps that the file does not spell out still take memory."""
+    if rows * width > max(_FREE_CELLS, 10 * len(text)):
+        raise ValueError(
+            f"{path} has {rows:,} rows and {width:,} columns, nearly all of them empty. Remove "
+            "the unused columns or, if keys are words, join each record's into one text."
+        )
 
 
 def _samples(path: Path, text: str) -> dict[str, list[Row]]:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tann_pyg.io.entries import Entry, Omissions, count
+from tann_pyg.data.wording import count
+from tann_pyg.io.entries import Entry, Omissions
 from tann_pyg.io.files import JSON_LINES, TABLES, extension, walk
 from tann_pyg.io.formats import KINDS, format_of, formats_for
 from tann_pyg.io.jsonl import holds_records, jsonl_entries
@@ -92,7 +93,9 @@ def _folder(folder: Path, search: Search, omissions: Omissions) -> Listing:
     }
     if tables:
         table = _only(list(tables), "tables of labels")
-        known = {os.path.realpath(table), *(os.path.realpath(row.name) for row in tables[table])}
+        listed = {str(table), *(row.name for row in tables[table])}
+        found = [entry for entry in found if entry.name not in listed]
+        known = set(map(os.path.realpath, listed if found else ()))
         unlisted = [
             entry._replace(label=None, place=f"{entry.name} (not in {table.name})")
             for entry in found

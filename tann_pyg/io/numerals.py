@@ -3,13 +3,16 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 HOW_TO_WRITE = "Write every number like -1234.5, with no unit and no thousands separator"
 
 _GAP = re.compile(r"|n/?a|n\.a\.|nan|null|none|missing|[-\u2013\u2014?.]|#[a-z/0]+[!?]|#n/a", re.I)
 _UNIT = re.compile(r"[$€£¥₹]|%$")
+_PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]{1,99})?(?:[eE][-+]?[0-9]{1,2})?")
+_LONGEST = 400  # characters of a numeral; the largest float has 309 digits
 
 
 def _form(point: str, groups: str) -> re.Pattern[str]:
@@ -63,7 +66,7 @@ def is_gap(text: str) -> bool:
 
 def parse_numeral(text: str) -> Numeral:
     # NFKC makes full-width digits and no-break spaces plain, but would also turn 10² into 102.
-    if any(unicodedata.category(each) == "No" for each in text[:40] if not each.isascii()):
+    if len(text) > _LONGEST or (not text.isascii() and "No" in map(unicodedata.category, text)):
         return Numeral({}, text, "")
     digits = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
     unit = found[0] if (found := _UNIT.search(digits)) else ""
@@ -86,6 +89,18 @@ def read_numerals(numerals: list[Numeral], around: Notation | None = None) -> li
     notation = around if around and own.mark in (None, around.mark) else own
     unit = next((each.unit for each in numerals if each.readings), "")
     return [notation.read(each) if each.unit == unit else None for each in numerals]
+
+
+def read_plain(cells: Sequence[str]) -> list[float | None] | None:
+    """A column's values at once, if it has numbers as programs write them, and else only gaps."""
+    gaps = set()
+    for cell in filterfalse(_PLAIN.fullmatch, cells):
+        if not is_gap(cell):
+            return None
+        gaps.add(cell)
+    if gaps.issuperset(cells):
+        return None
+    return [None if cell in gaps else float(cell) for cell in cells]
 
 
 def _has_groups(digits: str, mark: str) -> bool:

@@ -48,9 +48,7 @@ def read_folder(
             or no sample can be read.
     """
     reader = Reader(encoding, report, language, formats, converter, options)
-    found = reader.labelled(path, numeric)
-    reader.omissions.summarize(len(found.trees), stacklevel=2)
-    return found.trees, found.labels
+    return reader.labelled(path, numeric)[:2]
 
 
 def read_jsonl(
@@ -66,9 +64,7 @@ def read_jsonl(
 ) -> tuple[list[NeuroTree], list[Any]]:
     """``read_folder`` for a JSON Lines file, whatever its extension."""
     reader = Reader(encoding, report, language, formats, converter, options)
-    found = reader.labelled(path, numeric, as_records=True)
-    reader.omissions.summarize(len(found.trees), stacklevel=2)
-    return found.trees, found.labels
+    return reader.labelled(path, numeric, as_records=True)[:2]
 
 
 def read_programs(
@@ -85,8 +81,5 @@ def read_programs(
     The arguments are those of ``read_folder``.
     """
     reader = Reader(encoding, report, language, formats, converter, options)
-    read = 0
-    for name, tree, _ in reader.unlabelled(paths):
-        read += 1
+    for name, tree, *_ in reader.unlabelled(paths):
         yield Program(name, tree)
-    reader.omissions.summarize(read, stacklevel=2)

@@ -1,9 +1,9 @@
 """Reads any layout and format, for the public readers and for the command."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from tann_pyg.convert.names import check_names
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.archive import FilePath
 from tann_pyg.io.entries import Entry, Omissions, Report, Stored
@@ -11,16 +11,16 @@ from tann_pyg.io.files import existing
 from tann_pyg.io.formats import (
     FORMATS,
     TU,
-    check_options,
     checked_format,
     checked_formats,
     formats_for,
     noun_for,
     options_for,
+    spelled,
 )
 from tann_pyg.io.labels import as_classes, as_numbers
 from tann_pyg.io.layouts import LAYOUTS, Listing, Search, find_entries, list_records
-from tann_pyg.io.trees import SEVERAL, Converted, Converters, describe, recording, root_label
+from tann_pyg.io.trees import SEVERAL, Converters, Sample, describe, recording, root_label
 from tann_pyg.io.tu import TUFolder, find_tu
 from tann_pyg.transforms.to_neuro_tree import ToNeuroTree
 
@@ -60,32 +60,37 @@ class Reader:
     def labelled(
         self, path: FilePath, numeric: bool, keep_graphs: bool = False, as_records: bool = False
     ) -> Labelled:
-        if as_records:
-            found = list_records(existing(path), self._search, self.omissions)
-        elif isinstance(either := self._find(path, labelled=True), Listing):
-            found = either
+        found = (
+            list_records(existing(path), self._search, self.omissions)
+            if as_records
+            else self._find(path, labelled=True)
+        )
+        if isinstance(found, TUFolder):
+            data = self._labelled_tu(found, numeric, keep_graphs)
+        elif found.is_treebank:
+            data = self._treebank(found, numeric)
         else:
-            return self._labelled_tu(either, numeric, keep_graphs)
-        if found.is_treebank:
-            return self._treebank(found, numeric)
-        return self._labelled_files(path, found, numeric, keep_graphs)
+            data = self._labelled_files(path, found, numeric, keep_graphs)
+        self.omissions.summarize(len(data.trees), stacklevel=3)
+        return data
 
-    def unlabelled(self, paths: Sequence[FilePath]) -> Iterator[Converted]:
+    def unlabelled(self, paths: Sequence[FilePath]) -> Iterator[Sample]:
         found = [self._find(path, labelled=False) for path in paths]
         converters = self._converters(found)
         read = 0
         for each in found:
-            parts: Iterable[Iterable[Converted]]
-            if isinstance(each, Listing):
-                parts = (converters.attempt(entry, self.omissions) for entry in each.entries)
-            else:
-                parts = [self._convert_tu(each)]
-            for part in parts:
-                for sample in part:
-                    read += 1
-                    yield sample
+            for sample in (
+                self._convert_tu(each)
+                if isinstance(each, TUFolder)
+                else (
+                    s for entry in each.entries for s in converters.attempt(entry, self.omissions)
+                )
+            ):
+                read += 1
+                yield sample
         if not read:
             raise ValueError(self._nothing_read(paths[0] if len(paths) == 1 else "these paths"))
+        self.omissions.summarize(read, stacklevel=3)
 
     def _find(self, path: FilePath, labelled: bool) -> Listing | TUFolder:
         place = existing(path)
@@ -113,9 +118,12 @@ class Reader:
             unused -= {"columns", *self._for_graphs()}
             unused -= {"attributes"} if any(map(TUFolder.has_attributes, folders)) else set()
             unused |= {"formats"} if self._formats_given and not entries else set()
-        if kinds := formats + ["TU format"] * bool(folders):
+        if unused and (kinds := formats + ["TU format"] * bool(folders)):
             lacking = ", with no real attributes" * bool(folders and "attributes" in unused)
-            check_options(sorted(unused), f"in {', '.join(kinds)}{lacking}")
+            raise ValueError(
+                f"{spelled(min(unused))} applies to nothing here: the data is in "
+                f"{', '.join(kinds)}{lacking}."
+            )
         self.omissions.noun = "graph" if folders and not entries else noun_for(formats)
         return converters
 
@@ -133,7 +141,7 @@ class Reader:
         extra, is_exact = 0, True  # the trees of a file count one by one
         for entry, label in zip(found.entries, self._labels(found.entries, numeric), strict=True):
             samples = converters.attempt(entry, self.omissions)
-            for number, (_, tree, graph) in enumerate(samples):
+            for number, (_, tree, graph, _) in enumerate(samples):
                 trees.append(tree)
                 labels.append(label)
                 graphs.append(graph if keep_graphs else None)
@@ -143,8 +151,8 @@ class Reader:
         if not trees:
             hint = "" if found.entries else f" {LAYOUTS}"
             raise ValueError(self._nothing_read(path) + hint + self._language_hint(found))
-        if self._fitted is None:
-            converters.check_attributes(self._options)
+        if self._fitted is None and converters.names:
+            check_names(self._options, set().union(*converters.names), spell=spelled)
         if len(trees) < len(self.omissions.causes) and (hint := self._language_hint(found)):
             self.omissions.report(hint.strip())
         stored = Stored(positions, found.size + extra if is_exact or not extra else None)
@@ -162,7 +170,7 @@ class Reader:
         except SyntaxError as error:
             raise ValueError(describe(file, error)) from None
         entries = []
-        for position, (name, tree, _) in enumerate(samples):
+        for position, (name, tree, *_) in enumerate(samples):
             if (label := root_label(tree)) is None:
                 self.omissions.leave_out(f"{name}: its root has no label")
             else:
@@ -170,7 +178,7 @@ class Reader:
         if not entries:
             raise ValueError(self._nothing_read(file.name))
         stored = Stored([entry.position for entry in entries], len(samples))
-        trees = [samples[position][1] for position in stored.positions]
+        trees = [samples[position].input for position in stored.positions]
         return Labelled(trees, self._labels(entries, numeric), [None] * len(trees), stored, "tree")
 
     def _labelled_tu(self, folder: TUFolder, numeric: bool, keep_graphs: bool) -> Labelled:
@@ -178,13 +186,13 @@ class Reader:
         labels = (
             (folder.targets() or list(map(float, folder.labels()))) if numeric else folder.labels()
         )
-        _, trees, graphs = map(list, zip(*self._convert_tu(folder), strict=True))
+        _, trees, graphs, _ = map(list, zip(*self._convert_tu(folder), strict=True))
         stored = Stored(range(len(trees)), len(trees))
         return Labelled(
             trees, labels, graphs if keep_graphs else [None] * len(trees), stored, "graph"
         )
 
-    def _convert_tu(self, folder: TUFolder) -> Iterator[Converted]:
+    def _convert_tu(self, folder: TUFolder) -> Iterator[Sample]:
         """The trees record what their columns stand for, so that a model refuses other ones."""
         transform, report = ToNeuroTree(**self._for_graphs()), self.omissions.report
         attributes, columns = self._options.get("attributes", True), self._options.get("columns")
@@ -199,7 +207,7 @@ class Reader:
                 raise ValueError(f"{name} (the graph of this number): {error}") from None
             record = record or recording(tree, TU, columns=columns)
             tree.converter = record
-            yield name, tree, graph
+            yield Sample(name, tree, graph)
 
     def _labels(self, entries: list[Entry], numeric: bool) -> list[Any]:
         return as_numbers(entries) if numeric else as_classes(entries, self.omissions)
@@ -210,7 +218,7 @@ class Reader:
         )
         return " If they are not Python, pass --language (language= in Python)." * is_default
 
-    def _nothing_read(self, path: FilePath | Path) -> str:
+    def _nothing_read(self, path: FilePath) -> str:
         if causes := self.omissions.causes:
             return (
                 f"No {self.omissions.noun} in {path} could be used: {len(causes):,} left out, the "

@@ -36,7 +36,7 @@ def read_rows(
     longest = csv.field_size_limit(2**31 - 1)
     try:
         for row in islice(reader, limit):
-            if any(cells := [cell.strip() for cell in row]):
+            if any(cells := list(map(str.strip, row))):
                 rows.append((line, cells))
             line = reader.line_num + 1
     except csv.Error as error:

@@ -3,26 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tann_pyg.data.archive import FilePath
-from tann_pyg.io.entries import Entry, Omissions, Report, Stored, count
+from tann_pyg.data.wording import count
+from tann_pyg.io.columns import Column, Record, typed_rows
+from tann_pyg.io.entries import Entry, Omissions, Report, Stored
 from tann_pyg.io.files import JSON_LINES, TABLES, existing, extension, is_program, read_text
 from tann_pyg.io.grid import Grid, headed_grid, json_grid, numbered_grid
 from tann_pyg.io.labels import as_classes, as_numbers
-from tann_pyg.io.numerals import (
-    HOW_TO_WRITE,
-    Notation,
-    Numeral,
-    is_gap,
-    parse_numeral,
-    read_numerals,
-)
-
-Record = dict[str, float | str | None]
+from tann_pyg.io.numerals import is_gap
 
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|index|row|#|unnamed: 0)|.*[a-z]I[dD]")
-_CODE = re.compile(r"0\d+")
+_COUNTER = re.compile(r"(.*[\W_])?(no|nr|num|number|idx|rownames)\.?", re.I)
 
 
 class Layout(NamedTuple):
@@ -70,12 +64,7 @@ def read_table(
     Raises:
         ValueError: If a column is missing, a row is malformed or a number is unclear.
     """
-    omissions = Omissions(report, "row")
-    table, _ = read_stored_table(
-        path, str(label), header, numeric, ignore, text, encoding, omissions
-    )
-    omissions.summarize(len(table.rows), stacklevel=2)
-    return table
+    return read_stored_table(path, str(label), header, numeric, ignore, text, encoding, report)[0]
 
 
 def read_stored_table(
@@ -86,9 +75,10 @@ def read_stored_table(
     ignore: Sequence[str | int],
     text: Sequence[str | int],
     encoding: str,
-    omissions: Omissions,
+    report: Report | None,
 ) -> tuple[Table, Stored]:
     """What ``read_table`` gives, and where its rows lie among all those below the header."""
+    omissions = Omissions(report, "row")
     grid = _read_grid(path, encoding, header, [label], label, None, omissions)
     positions = {line: position for position, (line, _) in enumerate(grid.rows)}
     target = grid.find(label)
@@ -101,12 +91,11 @@ def read_stored_table(
             "If it is a header, leave out --no-header."
         )
 
-    kinds: dict[int, type | None] = {}
-    for at, name in enumerate(grid.names):
-        cells = [row[at] for _, row in grid.rows]
+    columns = {}
+    for at, (name, cells) in enumerate(zip(grid.names, grid.columns(), strict=True)):
         if at in unused or not (name or any(cells)):
             continue
-        if at not in as_text and (cause := _why_no_input(name, cells, header or numeric)):
+        if at not in as_text and (cause := _why_no_input(name, cells, header, numeric)):
             omissions.report(f"{path}: column {name or at + 1!r} is no input: {cause}.")
         elif at not in as_text and all(map(is_program, cells)):
             raise ValueError(
@@ -114,13 +103,14 @@ def read_stored_table(
                 f"to learn from their names, pass --text {name!r}."
             )
         else:
-            kinds[grid.find(name)] = str if at in as_text else None
-    if not kinds:
+            columns[name] = Column(grid.find(name), cells, str if at in as_text else None)
+    if not columns:
         raise ValueError(f"{path} has no column to learn from beside the label {label!r}.")
-    rows = _records(grid, {grid.names[at]: (at, kind) for at, kind in kinds.items()})
+    rows = typed_rows(grid, columns)
     layout = Layout(grid.names, grid.names[target], header, grid.separator)
     lines = [line for line, _ in grid.rows]
     stored = Stored([positions[line] for line in lines], len(positions))
+    omissions.summarize(len(rows), stacklevel=3)
     return Table(rows, labels, lines, layout), stored
 
 
@@ -152,14 +142,17 @@ def read_table_for(
         numbers, grid = grid.names, _name_as_in(layout, grid)
         if layout.header and label in numbers:
             label = grid.names[numbers.index(label)]
-    places = {name: (grid.find(name), kind) for name, kind in columns.items()}
+    places = {name: grid.find(name) for name in columns}
     labels: list[Any] = []
     if label is not None:
-        if (target := grid.find(label)) in [at for at, _ in places.values()]:
+        if (target := grid.find(label)) in places.values():
             raise ValueError(f"Column {label!r} is an input of the model, so it is not the label.")
         grid, labels = _labelled(grid, target, numeric, omissions)
     _check_rows(grid)
-    rows = _records(grid, places)
+    cells = grid.columns()
+    rows = typed_rows(
+        grid, {name: Column(at, cells[at], columns[name]) for name, at in places.items()}
+    )
     omissions.summarize(len(rows), stacklevel=2)
     return Table(rows, labels, [line for line, _ in grid.rows], layout)
 
@@ -198,9 +191,9 @@ def _name_as_in(layout: Layout, grid: Grid) -> Grid:
     filled = max((at + 1 for _, row in grid.rows for at, cell in enumerate(row) if cell), default=0)
     width = len(grid.names)
     if width == len(inputs):
-        return grid._replace(names=inputs)
+        return replace(grid, names=inputs)
     if filled <= len(layout.names) and width >= len(names):
-        return grid._replace(names=names + [""] * (width - len(names)))
+        return replace(grid, names=names + [""] * (width - len(names)))
     raise ValueError(
         f"{grid.path} has {count(width, 'column')} and no header, so they must be those of the "
         f"training table: {len(names)} with the label, or {len(inputs)} without."
@@ -217,12 +210,11 @@ def _without_notes(grid: Grid, target: int, omissions: Omissions) -> Grid:
     times = Counter(cells[target] for _, cells in grid.rows)
     rows = []
     for line, cells in grid.rows:
-        is_alone = bool(cells[target]) and sum(map(bool, cells)) == 1
-        if is_alone and times[cells[target]] == 1:
+        if cells[target] and times[cells[target]] == 1 and sum(map(bool, cells)) == 1:
             omissions.leave_out(f"{grid.path}:{line}: it holds nothing but {cells[target]!r:.40}")
         else:
             rows.append((line, cells))
-    return grid._replace(rows=rows) if rows else grid
+    return replace(grid, rows=rows) if rows else grid
 
 
 def _labelled(
@@ -230,79 +222,34 @@ def _labelled(
 ) -> tuple[Grid, list[Any]]:
     """The rows that have a label, and their labels."""
     _check_rows(grid)
-    _check_flat(grid, target, "A label is one string or number.")
-    rows, entries = [], []
+    grid.check_flat(target, "A label is one string or number.")
+    rows, entries, unlabelled = [], [], []
     for line, cells in grid.rows:
         if cells[target] and not (numeric and is_gap(cells[target])):
             rows.append((line, cells))
             entries.append(Entry("", "", cells[target], f"{grid.path}:{line}"))
+        else:
+            unlabelled.append(line)
     if not rows:
         raise ValueError(f"{grid.path}: column {grid.names[target]!r} holds no labels.")
-    for line in sorted({line for line, _ in grid.rows} - {line for line, _ in rows}):
+    for line in unlabelled:
         omissions.leave_out(f"{grid.path}:{line}: it has no label")
     labels = as_numbers(entries) if numeric else as_classes(entries, omissions)
-    return grid._replace(rows=rows), labels
+    return replace(grid, rows=rows), labels
 
 
-def _check_flat(grid: Grid, at: int, advice: str) -> None:
-    if grid.nested and at in grid.nested:
-        raise ValueError(
-            f"{grid.path}:{grid.nested[at]}: {grid.names[at]!r} holds a list or an object. {advice}"
-        )
-
-
-def _why_no_input(name: str, cells: list[str], may_count: bool) -> str | None:
+def _why_no_input(name: str, cells: Sequence[str], header: bool, numeric: bool) -> str | None:
     if not name:
         return "it has no name"
     if not any(cells):
         return "it is empty"
-    if len(distinct := set(cells)) == 1 < len(cells):
+    if len(cells) > 1 and all(cell == cells[0] for cell in cells):
         return "it has one value"
     # Where rows are sorted by label, their numbers give the label away.
-    if _IDENTIFIER.fullmatch(name) and len(distinct) == len(cells) > 1:
+    if _IDENTIFIER.fullmatch(name) and len(set(cells)) == len(cells) > 1:
         return "it identifies the rows"
-    if not may_count and len(cells) >= 20:
-        numbers = [str(number) for number in range(len(cells) + 1)]
-        if cells in (numbers[:-1], numbers[1:]):
+    if not numeric and (not header or _COUNTER.fullmatch(name)) and len(cells) >= 20:
+        first = int(cells[0] == "1")
+        if all(cell == str(number) for number, cell in enumerate(cells, first)):
             return "it counts the rows"
     return None
-
-
-def _records(grid: Grid, columns: Mapping[str, tuple[int, type | None]]) -> list[Record]:
-    """The given columns, each of its type or, for ``None``, of the type that its cells show."""
-    cells = {name: [row[at] for _, row in grid.rows] for name, (at, _) in columns.items()}
-    numerals = {}
-    for name, (at, kind) in columns.items():
-        _check_flat(grid, at, "Give each value a key of its own, or train with --ignore.")
-        if kind is not str:
-            times = Counter(cells[name])
-            parsed = {cell: parse_numeral(cell) for cell in times if not is_gap(cell)}
-            if kind is float or _holds_numbers(parsed, times):
-                numerals[name] = parsed
-    notation = Notation.of(each for parsed in numerals.values() for each in parsed.values())
-
-    values: list[list[Any]] = []
-    for name, (_, kind) in columns.items():
-        if name not in numerals:
-            values.append([cell or None for cell in cells[name]])
-            continue
-        read = read_numerals(list(numerals[name].values()), notation)
-        numbers = dict(zip(numerals[name], read, strict=True))
-        if unclear := next((cell for cell in numbers if numbers[cell] is None), None):
-            other = f", or pass --text {name!r} if the column is text" * (kind is None)
-            raise ValueError(
-                f"{grid.path}:{grid.rows[cells[name].index(unclear)][0]}: column {name!r} holds "
-                f"numbers, but {unclear[:40]!r} is not clearly one. {HOW_TO_WRITE}{other}."
-            )
-        values.append([numbers.get(cell) for cell in cells[name]])
-    return [dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)]
-
-
-def _holds_numbers(parsed: dict[str, Numeral], times: Counter[str]) -> bool:
-    """Whether most cells are numbers, and these are no codes (007) or grades (1, 2, 3, 4+)."""
-    words = [times[cell] for cell, numeral in parsed.items() if not numeral.readings]
-    if 2 * sum(words) >= sum(times[cell] for cell in parsed):
-        return False
-    if words:
-        return len(parsed) > 10 or min(words) == 1
-    return not (all(map(str.isdecimal, parsed)) and any(map(_CODE.fullmatch, parsed)))

@@ -58,7 +58,7 @@ def _names_a_sample(folder: Path, cell: str, encoding: str) -> bool:
     """The extension alone would also match a word such as Node.js."""
     if os.path.splitext(cell)[1].lower() not in (*FORMATS, ".txt") or "\0" in cell:
         return False
-    file = _locate(folder, cell.replace("\\", "/"))
+    file = _locate(folder, cell)
     return os.path.isfile(file) and format_of(file, encoding) is not None
 
 
@@ -101,7 +101,7 @@ def _entries(table: Path, rows: list[Row], columns: _Columns, encoding: str) -> 
             raise too_many_cells(place)
         if not name or not set(name).isdisjoint("\0\r\n"):
             raise ValueError(f"{place}: {name!r:.60} is not a path. Correct or remove this row.")
-        file = _locate(table.parent, name.replace("\\", "/"))
+        file = _locate(table.parent, name)
         real = Path(os.path.realpath(file))
         if not real.is_relative_to(home):
             raise ValueError(
@@ -120,6 +120,9 @@ def _entries(table: Path, rows: list[Row], columns: _Columns, encoding: str) -> 
 
 def _locate(folder: Path, name: str) -> Path:
     """macOS writes an accent in a file's name as a character of its own; spreadsheets do not."""
+    name = name.replace("\\", "/")
+    if name.isascii():
+        return folder / name
     spellings = [name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)]
     # Names on disk are mostly UTF-8, even under a locale that cannot spell them.
     on_disk = [os.fsdecode(each.encode(errors="surrogatepass")) for each in spellings]

@@ -1,23 +1,45 @@
 """From the samples that were found to their neurotrees."""
 
+import io
 import json
+import tokenize
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tann_pyg.convert.json import from_json
+from tann_pyg.convert.names import Names, graph_names
+from tann_pyg.convert.text import as_text
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.tree import describe_converter
 from tann_pyg.io.entries import Entry, Omissions
 from tann_pyg.io.files import read_text
-from tann_pyg.io.formats import KINDS, options_for, spelled
-from tann_pyg.io.graphs import read_graph
+from tann_pyg.io.formats import KINDS, options_for
 
 SEVERAL = ("brackets", "newick")
 """The formats in which a file may hold several trees."""
 
-Converted = tuple[str, NeuroTree, Any]
-"""A sample's name, its tree, and the graph that the tree was made from, if any."""
+
+class Sample(NamedTuple):
+    name: str
+    input: Any
+    """A tree, or a table's row."""
+    graph: Any = None
+    """The PyG or networkx graph that the tree was made from."""
+    program: Entry | None = None
+
+    def lines(self) -> list[str]:
+        """A program's source, cut into the lines that its tree counts."""
+        if self.program is None:
+            return []
+        source: Any = self.program.source
+        if isinstance(source, Path):
+            source = source.read_bytes()
+            if self.program.format == "python":
+                # The parser lets a stray byte pass in a comment.
+                first = io.BytesIO(source.decode(errors="replace").encode()).readline
+                source = source.decode(tokenize.detect_encoding(first)[0], "backslashreplace")
+        return as_text(source, self.name, lenient=True).split("\n")
 
 
 class Converters:
@@ -33,9 +55,10 @@ class Converters:
         self._options = {name: options_for(KINDS[name].function, options) for name in formats}
         self._encoding = encoding
         self.unused = set(options).difference(*self._options.values())
-        self._met: dict[str, set[Any]] = {}  # for each option, the attributes that it could name
+        self.names: list[Names] = []
+        """The attributes of each graph so far."""
 
-    def attempt(self, entry: Entry, omissions: Omissions) -> list[Converted]:
+    def attempt(self, entry: Entry, omissions: Omissions) -> list[Sample]:
         """The entry's trees, or none if it has to be left out."""
         source = entry.source
         try:
@@ -49,7 +72,7 @@ class Converters:
             omissions.leave_out(f"{entry.name}: {error.strerror}")
         return []
 
-    def convert(self, entry: Entry) -> list[Converted]:
+    def convert(self, entry: Entry) -> list[Sample]:
         """The entry's trees. A graph that the options do not suit is an error, since leaving
         out, say, those with a cycle would bias the data."""
         try:
@@ -61,27 +84,7 @@ class Converters:
                 raise
             raise ValueError(f"{entry.name}: {error}") from None
 
-    def check_attributes(self, options: Mapping[str, Any]) -> None:
-        """One graph may lack an attribute, but not all: a misspelt target would stay an input."""
-        for option, met in self._met.items():
-            if (given := options.get(option)) is None:
-                continue
-            for name in [given] if isinstance(given, str | int) else given:
-                if name not in met:
-                    owner = {"target": "graph or node"}.get(option, option[:4])
-                    raise ValueError(
-                        f"{spelled(option)} names {name!r}, but no {owner} has that attribute. "
-                        f"They have {sorted(met, key=str)!r:.200}."
-                    )
-
-    def _note_attributes(self, graph: Any) -> None:
-        nodes = {key for _, values in graph.nodes(data=True) for key in values}
-        edges = {key for *_, values in graph.edges(data=True) for key in values}
-        found = {"node_attrs": nodes, "edge_attrs": edges, "target": {*nodes, *graph.graph}}
-        for option, names in found.items():
-            self._met.setdefault(option, set()).update(names)
-
-    def _convert(self, entry: Entry) -> Iterator[Converted]:
+    def _convert(self, entry: Entry) -> Iterator[Sample]:
         name, format = entry.name, str(entry.format)
         kind, options = KINDS[format], self._options[format]
         content: Any = entry.source
@@ -89,19 +92,22 @@ class Converters:
             is_text = format in SEVERAL and self._encoding != "utf-8"
             content = read_text(content, self._encoding) if is_text else content.read_bytes()
         if kind.noun == "graph":
+            from tann_pyg.io.graphs import read_graph  # networkx is slow to import
+
             graph = read_graph(content.encode() if type(content) is str else content, format, name)
-            self._note_attributes(graph)
-            yield name, kind.function(graph, **options), graph
+            self.names.append(graph_names(graph))
+            yield Sample(name, kind.function(graph, **options), graph)
         elif format in SEVERAL:
             trees = list(kind.function(content, filename=name, **options))
             if not trees or (len(trees) > 1 and isinstance(entry.source, str)):
                 raise SyntaxError(f"it holds {len(trees) or 'no'} trees")
-            yield from ((f"{name}:{at}" if len(trees) > 1 else name, t, None) for at, t in trees)
+            yield from (Sample(f"{name}:{at}" if len(trees) > 1 else name, t) for at, t in trees)
         elif format == "json":
-            yield name, self._document(content, name, **options), None
+            yield Sample(name, self._document(content, name, **options))
         else:
             language = [format] * (format != "python")
-            yield name, kind.function(content, *language, filename=name, **options), None
+            tree = kind.function(content, *language, filename=name, **options)
+            yield Sample(name, tree, program=entry)
 
     def _document(self, text: Any, name: str, target: Any = None, **options: Any) -> NeuroTree:
         try:

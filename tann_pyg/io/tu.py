@@ -17,7 +17,8 @@ from torch_geometric.data import Data
 from torch_geometric.utils import coalesce, remove_self_loops
 
 from tann_pyg.data.arrays import Array, offsets, ranks, stable_order
-from tann_pyg.io.entries import Report, count
+from tann_pyg.data.wording import count
+from tann_pyg.io.entries import Report
 from tann_pyg.io.files import is_hidden, read_text
 
 Columns = dict[str, Any]
@@ -160,12 +161,12 @@ class TUFolder:
     def _features(
         self, owner: str, size: int, attributes: bool, wanted: Columns | None, report: Report
     ) -> tuple[Tensor | None, Columns]:
-        noun, real, labels = owner, f"{owner}_attributes", f"{owner}_labels"
+        real, labels = f"{owner}_attributes", f"{owner}_labels"
         numbers, codes = np.empty((size, 0)), np.empty((size, 0), dtype=np.int64)
         if attributes and real in self._parts and (wanted is None or wanted["attributes"]):
-            numbers = self._table(real, float, size, noun)
+            numbers = self._table(real, float, size, owner)
         if labels in self._parts and (wanted is None or wanted["labels"]):
-            codes = self._table(labels, int, size, noun)
+            codes = self._table(labels, int, size, owner)
         if wanted is None:
             values = [np.unique(column).tolist() for column in codes.T]
             wanted = {"attributes": numbers.shape[1], "labels": values}
@@ -193,7 +194,7 @@ class TUFolder:
             if not seen.all():
                 report(
                     f"{self._parts[labels]}: a label that the model does not know, such as "
-                    f"{column[~seen][0]}, counts as none ({count(int((~seen).sum()), noun)})."
+                    f"{column[~seen][0]}, counts as none ({count(int((~seen).sum()), owner)})."
                 )
         return (torch.from_numpy(features) if starts[-1] else None), wanted
 

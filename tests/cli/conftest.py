@@ -67,3 +67,21 @@ def jsonl(tmp_path):
         return path
 
     return jsonl
+
+
+@pytest.fixture(scope="session")
+def table(tmp_path_factory):
+    """Its labels and categories would be a formula, markup and a terminal's escape."""
+    path = tmp_path_factory.mktemp("table") / "t.csv"
+    rows = [f"{n},=red,=1+1" if n < 20 else f"{n},\x1b[0m,<b>" for n in range(40)]
+    path.write_text("\n".join(["size,colour,kind", *rows]))
+    return path
+
+
+@pytest.fixture(scope="session")
+def table_model(table, quick):
+    path = table.with_name("m.pt")
+    assert (
+        main(["fit", str(table), "--label", "kind", "--depth", "1", "-o", str(path), *quick]) == 0
+    )
+    return path

@@ -2,10 +2,11 @@ import re
 from collections import Counter
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tann_pyg import NeuroTreeDataset, NeuroTreeRegressor, from_python
+from tann_pyg import NeuroTreeDataset, NeuroTreeRegressor, from_python, viz
 from tann_pyg.cli.folds import Fold, hold_out
 from tann_pyg.cli.repeats import count_repeats, tree_keys
 
@@ -91,3 +92,40 @@ def test_regression_scores(run, jsonl, tmp_path, monkeypatch):
         "RMSE": "1",
         "chance": "2 (RMSE of always the mean)",
     }
+
+
+@pytest.mark.parametrize("options", [[], ["--folds", 3]])
+def test_copies_stay_on_one_side(run, jsonl, options):
+    path = jsonl([(f"v{number}", "xy"[number % 2]) for number in range(20)] * 3)
+    figures = figures_of(
+        run("evaluate", path, *options, "--epochs", 1, "--hidden-channels", 4, "-q")
+    )
+    assert (figures["test programs"], figures["also in training"]) == (
+        "60" if options else "12",
+        "0",
+    )
+
+
+def test_pictures_of_all_folds_and_of_a_saved_model(run, table, table_model, tmp_path, quick):
+    curves, confusion = tmp_path / "curves.svg", tmp_path / "confusion.svg"
+    pictures = ["--curves", curves, "--confusion", confusion]
+    truth = ["=1+1", "<b>"] * 20
+    for options in (["--model", table_model], ["--label", "kind", "--folds", 2, *quick]):
+        assert figures_of(run("evaluate", table, *pictures, *options))["accuracy"][:6] == "100.0%"
+        assert confusion.read_text() == viz.confusion_matrix(truth, truth).svg()
+        assert ("of 2 runs" in curves.read_text()) == ("--folds" in options)
+        confusion.unlink()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--curves", "c.pdf"], "must end in .svg or .png"),
+        (["--confusion", "new/c.svg"], "there is no folder"),
+        (["--curves", "c.svg", "--confusion", "./c.svg"], "the same file"),
+        (["--confusion", "c.svg", "--regression"], "--confusion is for classes"),
+    ],
+)
+def test_pictures_are_checked_before_the_data_is_read(fails, tmp_path, monkeypatch, options, cause):
+    monkeypatch.chdir(tmp_path)
+    assert cause in fails("evaluate", "unread", *options)

@@ -13,7 +13,9 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "tann_pyg.cli.arguments" in imported
     assert imported.isdisjoint({"torch", "numpy", "sklearn"})
-    assert all(name in done.stdout for name in ("fit", "predict", "evaluate", "demo"))
+    assert all(
+        name in done.stdout for name in ("fit", "predict", "explain", "evaluate", "draw", "demo")
+    )
 
 
 def test_version(run):

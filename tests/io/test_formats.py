@@ -198,10 +198,13 @@ def test_labels_that_are_all_different_are_inputs_unless_they_number_the_nodes(w
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"target": "clas"}, r"--target .* 'clas', but no graph or node has .*\['class'\]"),
-        ({"target": "bond"}, "'bond', but no graph or node has"),
-        ({"node_attrs": ["class", "atom"]}, "--node-attr .* 'atom', but no node has"),
-        ({"edge_attrs": ["class"]}, r"--edge-attr .* no edge has .*\['bond'\]"),
+        ({"target": "clas"}, r"--target .* 'clas', which no graph has .*\['class'\]"),
+        ({"target": "bond"}, "'bond', which no graph has on itself"),
+        (
+            {"node_attrs": ["class", "atom"]},
+            "--node-attr .* 'atom', which no graph has on its nodes",
+        ),
+        ({"edge_attrs": ["class"]}, r"--edge-attr .* on its edges.*\['bond'\]"),
     ],
 )
 def test_an_attribute_that_no_graph_has_is_an_error(write, options, message):

@@ -200,3 +200,15 @@ def test_a_single_column_of_text_is_not_cut_at_its_commas(table, again):
     assert again(numbered, "b\tHi, you", 1)[:2] == ([{"2": "Hi, you"}], ["b"])
     named = table("kind,note\na,one\nb,two")
     assert again(named, "\n".join(["note", *notes])).rows == [{"note": note} for note in notes]
+
+
+@pytest.mark.parametrize(("name", "kept"), [("No.", False), ("sample_nr", False), ("day", True)])
+def test_a_column_that_numbers_the_rows_is_no_input(table, name, kept):
+    text = f"{name},x,kind\n" + "".join(f"{n + 1},{n % 3},{n // 10}\n" for n in range(20))
+    assert (name in table(text).rows[0]) == kept
+
+
+def test_records_that_share_no_keys_are_refused(table):
+    text = "".join(f'{{"word{number}": 1, "kind": "a"}}\n' for number in range(4000))
+    with pytest.raises(ValueError, match="4,000 rows and 4,001 columns, nearly all of them empty"):
+        table(text, name="t.jsonl")
