@@ -70,7 +70,20 @@ def step_rows(rows):
     """Cut levels into steps, and projections into blocks, of at most ``rows`` nodes."""
     with (
         mock.patch("tann_pyg.nn.schedule.STEP_ROWS", rows),
-        mock.patch("tann_pyg.nn.sweep.STEP_ROWS", rows),
+        mock.patch("tann_pyg.nn.blocks.STEP_ROWS", rows),
+    ):
+        yield
+
+
+@contextmanager
+def quick_ops():
+    """Give tensors of any size the operations for large ones, on any processor that has them."""
+    with (
+        mock.patch("tann_pyg.nn.ops.products.LEAST_WORK", 1),
+        mock.patch(
+            "tann_pyg.nn.ops.products.ONEDNN_IS_FASTER", torch.backends.mkldnn.is_available()
+        ),
+        mock.patch("tann_pyg.nn.ops.activations.LEAST_NUMBERS", 1),
     ):
         yield
 

@@ -9,16 +9,15 @@ import torch
 from torch import Tensor
 
 from tann_pyg.data.arrays import Array, inverse, offsets, stable_order
+from tann_pyg.nn.ops import Runs
 from tann_pyg.nn.schedule import Groups
 
 
 class Links(NamedTuple):
     """The ``E`` edges into the ``n`` nodes of one step. Each of these nodes has at least one."""
 
-    target: Tensor
-    """``[E]``, ascending: the node, among the ``n``, that each edge leads to."""
-    size: int
-    """``n``."""
+    runs: Runs
+    """The edges, in a run for each node."""
     position: Tensor
     """``[E]``, the child's place among its siblings."""
     attr: Tensor | None = None
@@ -30,9 +29,19 @@ class Links(NamedTuple):
     mask: Tensor | None = None
     """``[E]``, an explainer's edge mask. The layer applies it."""
 
+    @property
+    def target(self) -> Tensor:
+        """``[E]``, ascending, the node, among the ``n``, that each edge leads to."""
+        return self.runs.run
+
+    @property
+    def size(self) -> int:
+        """``n``."""
+        return self.runs.starts.size(0)
+
     def lift(self, rows: Tensor) -> Tensor:
         """From a row for each of the ``n`` nodes to a row for each edge into them."""
-        return rows if self.target.size(0) == self.size else rows.index_select(0, self.target)
+        return self.runs.spread(rows)
 
 
 class Edges(NamedTuple):
@@ -44,17 +53,16 @@ class Edges(NamedTuple):
     sibling_attr: Tensor | None
     mask: Tensor | None
 
-    def split(self, groups: Groups, sizes: list[int]) -> Iterator[Links]:
+    def split(self, groups: Groups) -> Iterator[Links]:
         """The ``Links`` of each step.
 
         Each tensor is reordered once and split: a slice per step would cost a full-size gradient.
         """
-        device = groups.edge_index[0].device
+        device = groups.runs[0].run.device
         position = torch.as_tensor(self.position[groups.order], device=device)
         return map(
             Links,
-            (edge_index[1] for edge_index in groups.edge_index),
-            sizes,
+            groups.runs,
             position.split_with_sizes(groups.counts),
             _split(self.attr, groups.order, groups.counts),
             *self._split_siblings(groups, device),

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from tann_pyg.data import NeuroTree, find_roots
 from tann_pyg.data.arrays import Array, distinct, stable_order, to_array
 from tann_pyg.data.schema import CHILD_OF, NODE
-from tann_pyg.nn.cells.readout import reduce
+from tann_pyg.nn.ops import Runs
 
 POOLS = ("root", "max", "mean", "sum")
 SCOPES = ("nodes", "children")
@@ -73,9 +73,9 @@ class Pooling:
             top = h[roots.rows if merged is None else merged[roots.rows]]
         everywhere = h if members.rows is None else h.index_select(0, members.rows)
         pooled = [
-            reduce(top, roots.tree, size, "mean")
+            Runs.of(roots.tree, size).reduce(top, "mean")
             if pool == "root"
-            else reduce(everywhere, members.tree, size, pool)
+            else Runs.of(members.tree, size).reduce(everywhere, pool)
             for pool in self.pools
         ]
         if detectors is not None:

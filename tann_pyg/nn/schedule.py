@@ -10,9 +10,10 @@ from torch import Tensor
 from tann_pyg.data.arrays import Array, inverse, offsets, ranks, stable_order
 from tann_pyg.data.checks import checked_index
 from tann_pyg.data.levels import child_row, heights
+from tann_pyg.nn.ops import Runs
 
 # A wider level takes several steps on a CPU, so that a step's tensors stay in the cache.
-STEP_ROWS = 2048
+STEP_ROWS = 1024
 
 
 class Groups(NamedTuple):
@@ -21,8 +22,8 @@ class Groups(NamedTuple):
     order: Array
     """``[E]``, the column of ``edge_index`` that stands at each place."""
     counts: list[int]
-    edge_index: tuple[Tensor, ...]
-    """Per step, each edge's place in the group, and the place of its end among the step's nodes."""
+    runs: list[Runs]
+    """Per step, a run of edges for each of its nodes."""
 
 
 class Plan(NamedTuple):
@@ -130,7 +131,7 @@ class Schedule:
         sizes = np.bincount(key)
         sizes = sizes[sizes > 0]
         if self.device is not None and self.device.type == "cpu" and sizes.max() > STEP_ROWS:
-            sizes = _cut_evenly(sizes)
+            sizes = _cut(sizes)
         bounds = offsets(sizes)
         depths = self._depth[order[bounds[:-1]]] if by_depth else np.zeros_like(sizes)
 
@@ -151,12 +152,18 @@ class Schedule:
     def _group(self, rows: Array, bounds: Array) -> Groups:
         order = stable_order(rows)
         rows = rows[order]
-        starts = rows.searchsorted(bounds)
+        first = offsets(np.bincount(rows, minlength=self.num_nodes))
+        starts, sizes = first[bounds], bounds[1:] - bounds[:-1]
         counts = starts[1:] - starts[:-1]
         local = np.array([np.arange(len(rows)), rows])
         local -= np.array([starts[:-1], bounds[:-1]]).repeat(counts, axis=1)
-        edge_index = torch.as_tensor(local, device=self.device)
-        return Groups(order, counts.tolist(), edge_index.split_with_sizes(counts.tolist(), dim=1))
+        firsts = torch.as_tensor(first[:-1] - starts[:-1].repeat(sizes), device=self.device)
+        cuts = counts.tolist()
+        places, ends = (
+            torch.as_tensor(row, device=self.device).split_with_sizes(cuts) for row in local
+        )
+        runs = list(map(Runs, places, ends, firsts.split_with_sizes(sizes.tolist())))
+        return Groups(order, cuts, runs)
 
     def __repr__(self) -> str:
         levels = self._height.max(initial=-1) + 1
@@ -169,8 +176,9 @@ def _ends(edge_index: Tensor, num_nodes: int, flow: str) -> Array:
     return edges[::-1] if child_row(flow) else edges
 
 
-def _cut_evenly(sizes: Array) -> Array:
+def _cut(sizes: Array) -> Array:
+    """Each size as whole steps and a rest."""
     pieces = -(-sizes // STEP_ROWS)
-    size, count = sizes.repeat(pieces), pieces.repeat(pieces)
-    number = np.arange(len(size)) - offsets(pieces)[:-1].repeat(pieces)
-    return size // count + (number < size % count)
+    cut = np.full(pieces.sum(), STEP_ROWS)
+    cut[pieces.cumsum() - 1] = sizes - (pieces - 1) * STEP_ROWS
+    return cut

@@ -1,7 +1,7 @@
 """The one sweep, which serves every cell and both directions."""
 
-from collections.abc import Iterator
-from itertools import repeat
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -10,14 +10,18 @@ from torch_geometric.nn import MessagePassing
 
 from tann_pyg.data.arrays import Array, to_array
 from tann_pyg.data.checks import check_rows, checked_siblings
+from tann_pyg.nn.blocks import Block, Step, make_blocks
 from tann_pyg.nn.cells import Cell, Dimensions, Projection, make_cell
 from tann_pyg.nn.idle import involve_idle
 from tann_pyg.nn.links import Edges, Links
-from tann_pyg.nn.schedule import STEP_ROWS, Plan, Schedule
-from tann_pyg.nn.tape import Tape
+from tann_pyg.nn.schedule import Plan, Schedule
+from tann_pyg.nn.tape import Tape, recomputed
+
+_STAGES = ("propagate", "message", "aggregate", "update")
+_HOOKS = [f"_{stage}_forward{when}_hooks" for stage in _STAGES[:3] for when in ("", "_pre")]
 
 
-class _Step(NamedTuple):
+class _Receivers(NamedTuple):
     """What follows ``message`` takes this one argument, since PyG insists that a subclass's
     ``message`` annotates a shared argument exactly as the other methods do."""
 
@@ -27,7 +31,7 @@ class _Step(NamedTuple):
 
 
 class Sweep(MessagePassing):
-    """The base of ``DFCConv`` and ``DFDConv``: one ``propagate`` for each step of a ``Schedule``.
+    """The base of ``DFCConv`` and ``DFDConv``: messages pass once for each step of a ``Schedule``.
 
     Args:
         in_channels: The width of ``x``, or ``-1`` to take it from the first input.
@@ -39,11 +43,13 @@ class Sweep(MessagePassing):
         sibling_dim: The width of ``sibling_attr``, where that is E_c.
         flow: ``"target_to_source"`` reads parents from row 0 of ``edge_index``.
         aggr_kwargs: Arguments for an aggregation that is given by name.
+        recompute: Keep only the states for the backward pass, which then computes each step again.
         **cell_kwargs: Arguments for a built-in cell: ``max_depth`` or ``widths`` for ``lan`` and
             ``laan``, ``arity`` for ``nary_treelstm``.
     """
 
     downward = False
+    recompute = False
 
     def __init__(
         self,
@@ -56,11 +62,13 @@ class Sweep(MessagePassing):
         sibling_dim: int | None = None,
         flow: str = "source_to_target",
         aggr_kwargs: dict[str, Any] | None = None,
+        recompute: bool = False,
         **cell_kwargs: Any,
     ) -> None:
         super().__init__(aggr=None, flow=flow, node_dim=0)
         self.in_channels = in_channels
         self.out_channels = out_channels
+        self.recompute = recompute
         self.cell_name = cell if isinstance(cell, str) else type(cell).__name__
         self.cell = make_cell(cell, **cell_kwargs)
         self.cell.build(
@@ -120,83 +128,90 @@ class Sweep(MessagePassing):
             inputs = _checked_rows("x_index", x_index, x.size(0))[inputs]
         if out_index is not None:
             rows = rows[_checked_rows("out_index", out_index, num_nodes)]
-        tape = self._run(plan, self._project(x, inputs, plan), edges, x)
+        tape = self._run(plan, edges, x, inputs)
         if self.in_channels == -1:
             self.cell.initialize(x)
             self.in_channels = x.size(1)
         h = tape.read(torch.as_tensor(rows, device=x.device), self.out_channels)
         return involve_idle(self, h)
 
-    def _run(self, plan: Plan, projections: Iterator[Projection], edges: Edges, x: Tensor) -> Tape:
-        num_nodes, width = len(plan.order), self.cell.state_width
-        leaving: Iterator[Links | None] = repeat(None)
-        if plan.outgoing is not None:
-            leaving = edges.split(plan.outgoing, plan.sizes)
-            edges = edges._replace(siblings=None, sibling_attr=None)
-        tape = Tape(num_nodes + len(edges.position) * (plan.outgoing is not None), width, x)
-        flip = -1 if self.flow == "target_to_source" else 1
-        start, edge_start = 0, num_nodes
-        for projected, links, reads, edge_index, depth, sent in zip(
-            projections,
-            edges.split(plan.incoming, plan.sizes),
-            plan.reads,
-            plan.incoming.edge_index,
-            plan.depths,
-            leaving,
-            strict=False,
-        ):
-            if reads.size(0):
-                state = tape.read(reads)
-                if plan.outgoing is None:
-                    state = self.send(state, links)
-                state = self.propagate(
-                    edge_index if flip == 1 else edge_index.flip(0),
-                    size=(reads.size(0), links.size)[::flip],
-                    x=(state, None)[::flip],
-                    state=state,
-                    projected=projected,
-                    links=links,
-                    step=_Step(links, projected, self.cell.at_depth(depth)),
-                )
-            else:
-                state = self.cell.at_depth(depth).leaf(projected)
-            if state.shape != (links.size, width):
-                raise ValueError(
-                    f"{self.cell_name} must return states of shape {[links.size, width]}, but "
-                    f"returned {list(state.shape)}. Its state_channels say how wide a state is."
-                )
-            tape.write(state, start)
-            start += links.size
-            if sent is not None and sent.target.size(0):
-                tape.write(self.send(state.index_select(0, sent.target), sent), edge_start)
-                edge_start += sent.target.size(0)
-        return tape
+    def _run(self, plan: Plan, edges: Edges, x: Tensor, inputs: Array) -> Tape:
+        stored_edges = 0 if plan.outgoing is None else len(edges.position)
+        # Rows of x that many nodes share are projected once, as a table.
+        is_table = x.size(0) < 0.8 * len(inputs) and not self.cell.by_depth
+        source = self.cell.project(x) if is_table else x
+        is_one = isinstance(source, Tensor)
+        tapes = [Tape(x.new_empty(len(inputs) + stored_edges, self.cell.state_width))]
+        tapes += map(Tape.holding, [source] if isinstance(source, Tensor) else source)
+        receive = self._receive if self._is_plain() else self._propagate
 
-    def _project(self, x: Tensor, rows: Array, plan: Plan) -> Iterator[Projection]:
-        """Each step's projected input, computed for a block of steps at once."""
-        index = torch.as_tensor(rows, device=x.device)
-        if self.cell.by_depth:
-            parts = x.index_select(0, index).split_with_sizes(plan.sizes)
-            for depth, part in zip(plan.depths, parts, strict=True):
-                yield self.cell.at_depth(depth).project(part)
-            return
-        # A block that reads a table has a gradient of the table's size, so it is no smaller.
-        is_table = x.size(0) < 0.8 * len(rows)
-        blocks = _blocks(plan.sizes, max(STEP_ROWS, x.size(0) * is_table))
-        totals = [sum(sizes) for sizes in blocks]
-        table = self.cell.project(x) if is_table else None
-        sources = index if is_table else x.index_select(0, index)
-        for sizes, source in zip(blocks, _cut(sources, totals), strict=True):
-            if table is None:
-                block = self.cell.project(source)
-            elif isinstance(table, Tensor):
-                block = table.index_select(0, source)
+        def run(block: Block, tapes: list[Tape]) -> None:
+            read = tuple(tape.read(block.inputs) for tape in tapes[1:])
+            if self.cell.by_depth:
+                cells = (self.cell.at_depth(step.depth) for step in block.steps)
+                projections = map(Cell.project, cells, block.split(read[0]))
+            elif is_table:
+                projections = block.split(read[0] if is_one else read)
             else:
-                block = tuple(part.index_select(0, source) for part in table)
-            if isinstance(block, Tensor):
-                yield from _cut(block, sizes)
+                projections = block.split(self.cell.project(read[0]))
+            for step, projected in zip(block.steps, projections, strict=True):
+                self._step(step, projected, tapes[0], receive)
+
+        # Lazy weights draw random numbers in their first pass alone.
+        recompute = self.recompute and torch.is_grad_enabled() and self.in_channels != -1
+        for block in make_blocks(plan, edges, torch.as_tensor(inputs, device=x.device)):
+            if recompute:
+                tapes = recomputed(partial(run, block), tapes)
             else:
-                yield from zip(*(_cut(part, sizes) for part in block), strict=True)
+                run(block, tapes)
+        return tapes[0]
+
+    def _step(
+        self, step: Step, projected: Projection, tape: Tape, receive: Callable[..., Tensor]
+    ) -> None:
+        cell = self.cell
+        width, cell = cell.state_width, cell.at_depth(step.depth)
+        if step.reads.size(0):
+            state = tape.read(step.reads)
+            if step.sent is None:
+                state = self.send(state, step.links)
+            state = receive(state, _Receivers(step.links, projected, cell))
+        else:
+            state = cell.leaf(projected)
+        if state.shape != (step.size, width):
+            raise ValueError(
+                f"{self.cell_name} must return states of shape {[step.size, width]}, but "
+                f"returned {list(state.shape)}. Its state_channels say how wide a state is."
+            )
+        tape.write(state, step.start)
+        if step.sent is not None and step.sent.target.size(0):
+            sent = self.send(state.index_select(0, step.sent.target), step.sent)
+            tape.write(sent, step.sent_start)
+
+    def _propagate(self, state: Tensor, step: _Receivers) -> Tensor:
+        flip = -1 if self.flow == "target_to_source" else 1
+        return self.propagate(
+            torch.stack([step.links.runs.rows, step.links.target][::flip]),
+            size=(state.size(0), step.links.size)[::flip],
+            x=(state, None)[::flip],
+            state=state,
+            projected=step.projected,
+            links=step.links,
+            step=step,
+        )
+
+    def _receive(self, state: Tensor, step: _Receivers) -> Tensor:
+        """What ``propagate`` comes to in a plain layer, without its search for arguments."""
+        message = self.message(state, step.projected, step.links)
+        return self.update(self.aggregate(message, step), step)
+
+    def _is_plain(self) -> bool:
+        """Whether no subclass, hook or explainer has a say in ``propagate``."""
+        return not (
+            self.explain
+            or any(getattr(type(self), name) is not getattr(Sweep, name) for name in _STAGES)
+            or any(getattr(self, name) for name in _HOOKS)
+        )
 
     def send(self, state: Tensor, links: Links) -> Tensor:
         """What travels along each edge, from its sender's state; both are ``[E, state]``."""
@@ -212,14 +227,14 @@ class Sweep(MessagePassing):
         """
         return self.cell.message(state, projected, links)
 
-    def explain_message(self, inputs: Tensor, step: _Step) -> Tensor:
+    def explain_message(self, inputs: Tensor, step: _Receivers) -> Tensor:
         assert step.links.mask is not None
         return inputs * step.links.mask[:, None]
 
-    def aggregate(self, inputs: Tensor, step: _Step) -> Tensor:
+    def aggregate(self, inputs: Tensor, step: _Receivers) -> Tensor:
         return self.cell.aggregate(inputs, step.links)
 
-    def update(self, inputs: Tensor, step: _Step) -> Tensor:
+    def update(self, inputs: Tensor, step: _Receivers) -> Tensor:
         return step.cell.update(step.projected, inputs)
 
     def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
@@ -269,20 +284,3 @@ def _checked_rows(name: str, index: Tensor, size: int) -> Array:
     if len(rows) and not 0 <= rows.min() <= rows.max() < size:
         raise ValueError(f"{name} is out of range: it must lie between 0 and {size - 1}.")
     return rows
-
-
-def _blocks(sizes: list[int], capacity: int) -> list[list[int]]:
-    """Runs of steps that together have at most ``capacity`` rows, or are one step."""
-    blocks: list[list[int]] = []
-    room = 0
-    for size in sizes:
-        if size > room:
-            blocks.append([])
-            room = capacity
-        blocks[-1].append(size)
-        room -= size
-    return blocks
-
-
-def _cut(rows: Tensor, sizes: list[int]) -> tuple[Tensor, ...]:
-    return (rows,) if len(sizes) == 1 else rows.split_with_sizes(sizes)

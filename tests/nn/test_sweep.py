@@ -183,3 +183,14 @@ def test_bad_input_is_named(layer, given, error, message):
 def test_missing_edge_features_are_named(layer):
     with pytest.raises(ValueError, match="edge_dim=2, but got no edge_attr"):
         layer(3, 4, edge_dim=2)(torch.ones(3, 3), chain(3))
+
+
+@both_layers
+@pytest.mark.parametrize("stage", ["propagate", "message", "aggregate"])
+@pytest.mark.parametrize("when", ["_pre", ""])
+def test_pygs_hooks_are_called_in_each_step_and_change_nothing(layer, stage, when):
+    conv, x, calls = layer(3, 4, "treelstm"), torch.randn(4, 3), []
+    expected = conv(x, chain(4))
+    getattr(conv, f"register_{stage}_forward{when}_hook")(lambda *_: calls.append(stage))
+    assert torch.equal(conv(x, chain(4)), expected)
+    assert len(calls) == 3

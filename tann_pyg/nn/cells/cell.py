@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import Linear
 from torch_geometric.nn.inits import reset
 
 from tann_pyg.nn.cells.dimensions import Dimensions
@@ -12,6 +11,7 @@ from tann_pyg.nn.cells.mixes import make_mix
 from tann_pyg.nn.cells.readout import make_readout
 from tann_pyg.nn.cells.updates import Projection, Update, make_update
 from tann_pyg.nn.links import Edges, Links
+from tann_pyg.nn.ops import Linear
 
 
 class Cell(nn.Module):

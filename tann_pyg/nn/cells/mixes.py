@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.inits import glorot, reset
 
+from tann_pyg.nn.ops import Linear
+
 SLOPE = 0.02  # of every LeakyReLU in the authors' model
 
 
@@ -72,7 +74,7 @@ class EdgeFeatureMix(Mix):
         super().__init__()
         self.each = each
         self.sibling_dim = sibling_dim
-        self.merge = nn.Linear(sibling_dim * channels, channels)
+        self.merge = Linear(sibling_dim * channels, channels)
         self.norm = nn.LayerNorm(channels)
 
     def forward(self, h: Tensor, index: Tensor | None, attr: Tensor | None) -> Tensor:

@@ -8,6 +8,7 @@ from torch_geometric.nn import aggr as pyg
 from torch_geometric.nn.resolver import aggregation_resolver
 
 from tann_pyg.nn.links import Links
+from tann_pyg.nn.ops import Runs
 
 POSITIONS = 16  # with gains of their own; later positions take them in turn
 
@@ -28,18 +29,6 @@ _PLAIN = {
     pyg.MaxAggregation: "max",
     pyg.MinAggregation: "min",
 }
-
-
-def reduce(rows: Tensor, group: Tensor, size: int, how: str) -> Tensor:
-    """The sum, mean, max or min of each of ``size`` ascending groups, none of them empty."""
-    if rows.size(0) == size:
-        return rows
-    if how in ("sum", "mean"):
-        total = rows.new_zeros(size, rows.size(1)).index_add_(0, group, rows)
-        return total if how == "sum" else total / group.bincount(minlength=size)[:, None]
-    # Starting from zeros, as PyG does, would halve the gradient of an extreme of exactly 0.
-    start = rows.new_full((size, rows.size(1)), -torch.inf if how == "max" else torch.inf)
-    return start.scatter_reduce_(0, group[:, None].expand_as(rows), rows, f"a{how}")
 
 
 class PositionGain(nn.Module):
@@ -68,7 +57,7 @@ class PlainReadout(nn.Module):
         self.how = how
 
     def forward(self, message: Tensor, links: Links) -> Tensor:
-        return reduce(message, links.target, links.size, self.how)
+        return links.runs.reduce(message, self.how)
 
 
 class PositionReadout(nn.Module):
@@ -79,7 +68,7 @@ class PositionReadout(nn.Module):
         self.gain = PositionGain(channels)
 
     def forward(self, message: Tensor, links: Links) -> Tensor:
-        return reduce(self.gain(message, links.position), links.target, links.size, "sum")
+        return links.runs.reduce(self.gain(message, links.position))
 
 
 class PyGReadout(nn.Module):
@@ -153,7 +142,7 @@ class _Extreme(pyg.Aggregation):
         self.how = how
 
     def forward(self, x: Tensor, index: Tensor, ptr: None, dim_size: int, dim: int) -> Tensor:
-        return reduce(x, index, dim_size, self.how)
+        return Runs.of(index, dim_size).reduce(x, self.how)
 
 
 def make_readout(aggr: Any, channels: int, options: dict[str, Any] | None = None) -> nn.Module:

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch_geometric.nn import Linear
 from torch_geometric.utils import softmax
 
 from tann_pyg.nn.cells.mixes import SLOPE
 from tann_pyg.nn.links import Links
+from tann_pyg.nn.ops import Linear, tanh
 
 Projection = Tensor | tuple[Tensor, ...]
 
@@ -54,14 +54,14 @@ class RecurrentUpdate(Update):
         width = width or channels
         self.padding = channels - width
         self.from_input = Linear(in_channels, width)
-        self.from_children = nn.Linear(channels, width, bias=False)
+        self.from_children = Linear(channels, width, bias=False)
         self.norm = nn.LayerNorm(width)
 
     def project(self, x: Tensor) -> Tensor:
         return self.from_input(x)
 
     def forward(self, projected: Tensor, summary: Tensor | None) -> Tensor:
-        total = projected if summary is None else _plus(projected, summary, self.from_children)
+        total = projected if summary is None else self.from_children(summary, projected)
         h = F.leaky_relu(self.norm(total), SLOPE)
         return F.pad(h, (0, self.padding)) if self.padding else h
 
@@ -73,7 +73,7 @@ class MLPUpdate(RecurrentUpdate):
 
     def __init__(self, in_channels: int, channels: int) -> None:
         super().__init__(in_channels, channels)
-        self.second = nn.Linear(channels, channels)
+        self.second = Linear(channels, channels)
 
     def forward(self, projected: Tensor, summary: Tensor | None) -> Tensor:
         return F.leaky_relu(self.second(super().forward(projected, summary)), SLOPE)
@@ -93,7 +93,7 @@ class GatedUpdate(Update):
     def __init__(self, in_channels: int, channels: int) -> None:
         super().__init__()
         self.from_input = Linear(in_channels, 3 * channels)
-        self.from_children = nn.Linear(channels, 3 * channels, bias=False)
+        self.from_children = Linear(channels, 3 * channels, bias=False)
         self.norm = nn.LayerNorm(channels)
 
     def project(self, x: Tensor) -> Tensor:
@@ -102,9 +102,9 @@ class GatedUpdate(Update):
     def forward(self, projected: Tensor, summary: Tensor | None) -> Tensor:
         r, z, n = projected.chunk(3, dim=1)
         if summary is None:
-            return self.norm(n).tanh() * (-z).sigmoid()
+            return tanh(self.norm(n)) * (-z).sigmoid()
         r_m, z_m, n_m = self.from_children(summary).chunk(3, dim=1)
-        n = self.norm(torch.addcmul(n, (r + r_m).sigmoid(), n_m)).tanh()
+        n = tanh(self.norm(torch.addcmul(n, (r + r_m).sigmoid(), n_m)))
         return torch.addcmul(n, (z + z_m).sigmoid(), summary - n)
 
 
@@ -118,7 +118,7 @@ class AttentiveUpdate(GatedUpdate):
 
     def __init__(self, in_channels: int, channels: int) -> None:
         super().__init__(in_channels, channels)
-        self.key = nn.Linear(channels, 1, bias=False)
+        self.key = Linear(channels, 1, bias=False)
 
     def message(self, state: Tensor, projected: Tensor, links: Links) -> Tensor:
         return state * softmax(self.key(state), links.target, num_nodes=links.size)
@@ -139,36 +139,31 @@ class TreeLSTMUpdate(Update):
     def __init__(self, in_channels: int, channels: int, arity: int = 1) -> None:
         super().__init__()
         self.from_input = Linear(in_channels, 3 * channels)
-        self.from_children = nn.Linear(arity * channels, 3 * channels, bias=False)
+        self.from_children = Linear(arity * channels, 3 * channels, bias=False)
         self.forget_from_input = Linear(in_channels, channels)
-        self.forget_from_child = nn.Linear(arity * channels, arity * channels, bias=False)
+        self.forget_from_child = Linear(arity * channels, arity * channels, bias=False)
 
     def project(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return self.from_input(x), self.forget_from_input(x)
 
     def message(self, state: Tensor, projected: tuple[Tensor, Tensor], links: Links) -> Tensor:
         h, c = state.chunk(2, dim=1)
-        forget = _plus(links.lift(projected[1]), h, self.forget_from_child)
+        forget = self.forget_from_child(h, links.lift(projected[1]))
         return torch.cat([h, forget.sigmoid() * c], dim=1)
 
     def forward(self, projected: tuple[Tensor, Tensor], summary: Tensor | None) -> Tensor:
         gates, kept = projected[0], None
         if summary is not None:
             h, kept = self.recall(projected, summary)
-            gates = _plus(gates, h, self.from_children)
+            gates = self.from_children(h, gates)
         i, o, u = gates.chunk(3, dim=1)
-        i, u = i.sigmoid(), u.tanh()
+        i, u = i.sigmoid(), tanh(u)
         c = i * u if kept is None else torch.addcmul(kept, i, u)
-        return torch.cat([o.sigmoid() * c.tanh(), c], dim=1)
+        return torch.cat([o.sigmoid() * tanh(c), c], dim=1)
 
     def recall(self, projected: tuple[Tensor, Tensor], summary: Tensor) -> tuple[Tensor, ...]:
         """The children's ``h``, and what the forget gates keep of their ``c``."""
         return summary.chunk(2, dim=1)
-
-
-def _plus(total: Tensor, x: Tensor, linear: nn.Linear) -> Tensor:
-    """``total + linear(x)`` in one operation."""
-    return torch.addmm(total, x, linear.weight.t())
 
 
 UPDATES: dict[str, Callable[[int, int], Update]] = {

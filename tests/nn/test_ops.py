@@ -1,0 +1,89 @@
+"""The quick operations against torch's plain ones: values, gradients and second derivatives."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from tann_pyg.nn import DFCConv
+from tann_pyg.nn.cells import CELLS
+from tann_pyg.nn.ops import Linear, Runs, products, tanh
+from tests.helpers import assert_same_function, both_layers, quick_ops
+from tests.oracle import Oracle
+from tests.strategies import TANGLE
+
+LOOSE = {"atol": 1e-4, "rtol": 1e-4}
+
+
+def assert_same_twice(actual, expected, inputs):
+    assert_same_function(actual, expected, inputs, **LOOSE)
+    first, plain = (
+        torch.autograd.grad(out.sin().sum(), inputs, create_graph=True)
+        for out in (actual, expected)
+    )
+    for found, wanted in zip(first, plain, strict=True):
+        assert_same_function(found, wanted, inputs, **LOOSE)
+
+
+@given(st.integers(1, 70), st.integers(1, 9), st.integers(1, 9), st.booleans(), st.booleans())
+def test_a_linear_layer_is_torchs(rows, in_channels, channels, has_bias, adds):
+    layer = Linear(in_channels, channels, bias=has_bias)
+    wide = torch.randn(rows, 2 * in_channels, requires_grad=True)
+    x, plus = wide[:, in_channels:], torch.randn(rows, channels, requires_grad=True)
+    with quick_ops():
+        actual = layer(x, plus if adds else None).relu_()
+        expected = (F.linear(x, layer.weight, layer.bias) + (plus if adds else 0)).relu()
+        assert_same_twice(actual, expected, [wide, *layer.parameters(), *[plus] * adds])
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
+def test_onednn_meets_few_shapes_and_little_padding(monkeypatch):
+    seen, multiply = [], products._onednn
+    monkeypatch.setattr(products, "_onednn", lambda x, *rest: seen.append(x) or multiply(x, *rest))
+    layer, counts = Linear(2, 2), range(64, 1025)
+    with quick_ops():
+        for count in counts:
+            layer(torch.ones(count, 2))
+    assert len({len(x) for x in seen}) == 33
+    assert all(count <= len(x) < 1.125 * count for count, x in zip(counts, seen, strict=True))
+
+
+def test_a_linear_layer_follows_autocast_and_takes_any_leading_shape():
+    layer = Linear(3, 4)
+    with quick_ops():
+        assert layer(torch.ones(5, 2, 3)).shape == (5, 2, 4)
+        with torch.autocast("cpu", torch.bfloat16):
+            assert layer(torch.ones(5, 3)).dtype == torch.bfloat16
+
+
+def test_tanh_is_torchs():
+    extremes = torch.tensor([0, 1e-30, 100, -100, 3e38, -3e38, torch.inf, -torch.inf])
+    x = torch.cat([torch.linspace(-10, 10, 20_001), extremes]).requires_grad_()
+    assert_close(tanh(x), x.tanh(), atol=2e-7, rtol=0)
+    assert_close(tanh(x.detach()), x.tanh(), atol=2e-7, rtol=0)
+    assert_same_twice(tanh(x), x.tanh(), [x])
+
+
+@pytest.mark.parametrize("how", ["sum", "mean", "max", "min"])
+@given(st.lists(st.integers(1, 4), min_size=1, max_size=6))
+def test_runs_are_reduced_as_each_is_by_itself(how, sizes):
+    run = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
+    runs = Runs.of(run, len(sizes))
+    values = torch.randint(-1, 2, (len(run), 3)).float().requires_grad_()  # ties, and zeros
+    plain = getattr(torch, how if how in ("sum", "mean") else f"a{how}")
+    expected = torch.stack([plain(part, 0) for part in values.split(sizes)])
+    assert_same_twice(runs.reduce(values, how), expected, [values])
+    assert_same_twice(runs.spread(runs.reduce(values, how)), expected[run], [values])
+
+
+@both_layers
+@pytest.mark.parametrize("cell", CELLS)
+def test_every_cell_matches_the_oracle_on_the_quick_operations(layer, cell):
+    conv = layer(3, 4, cell, **({"arity": 9} if cell == "nary_treelstm" else {}))
+    x = torch.randn(9, 3, requires_grad=True)
+    graph = (x, TANGLE.edge_index, None, TANGLE.sibling_index)
+    expected = Oracle.of_cell(conv, cell, layer is not DFCConv)(*graph)
+    with quick_ops():
+        assert_same_function(conv(*graph), expected, [x, *conv.parameters()], **LOOSE)
