@@ -3,20 +3,28 @@
 import statistics
 import time
 
+TURNS = 5
+
 
 def race(contenders, seconds):
-    """Each contender's median time in ms. They take turns, so that all meet the same noise."""
+    """Each contender's median time in ms, after a first call that is not timed.
+
+    They take turns, so that all meet the same noise. Slow ones get fewer turns, but at least two.
+    """
+    for run in contenders.values():
+        run()
     times = {name: [] for name in contenders}
-    for _ in range(3):
+    for turn in range(TURNS):
         for name, run in contenders.items():
-            run()
-            deadline = time.perf_counter() + seconds / 3
+            deadline = time.perf_counter() + seconds / TURNS
             while True:
                 start = time.perf_counter()
                 run()
                 times[name].append(time.perf_counter() - start)
                 if time.perf_counter() > deadline:
                     break
+        if turn and max(map(sum, times.values())) > 5 * seconds:
+            break
     return {name: 1000 * statistics.median(taken) for name, taken in times.items()}
 
 

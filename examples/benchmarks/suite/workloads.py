@@ -34,8 +34,13 @@ def library_functions():
     return [function for function in functions if 30 <= len(list(ast.walk(function))) <= 1000]
 
 
-def syntax_trees(count, seed):
-    """Python functions, with node types as tokens."""
+def syntax_trees(count, seed, names=False):
+    """Python functions. A token is a node's type, with ``names`` also its name or value."""
+
+    def token(node):
+        own = (value for _, value in ast.iter_fields(node) if isinstance(value, str | int))
+        return type(node), *(own if names else ())
+
     ids, trees = {}, []
     for function in random.Random(seed).sample(library_functions(), count):
         nodes, parents = [function], []
@@ -43,7 +48,7 @@ def syntax_trees(count, seed):
             for child in ast.iter_child_nodes(node):
                 nodes.append(child)
                 parents.append(number)
-        trees.append(make_tree(parents, [ids.setdefault(type(node), len(ids)) for node in nodes]))
+        trees.append(make_tree(parents, [ids.setdefault(token(node), len(ids)) for node in nodes]))
     return trees
 
 
@@ -76,14 +81,36 @@ def chains(count, seed, length=81):
     return [make_tree(range(length - 1), words(rng, length)) for _ in range(count)]
 
 
-def five_workloads(seed):
-    return {
-        "32 syntax trees": syntax_trees(32, seed),
-        "256 syntax trees": syntax_trees(256, seed),
-        "25 binary trees": binary_trees(25, seed),
-        "256 binary trees": binary_trees(256, seed),
-        "100 chains of 81": chains(100, seed),
-    }
+def one_chain(size, seed):
+    return chains(1, seed, length=size)
+
+
+def one_parent(size, seed):
+    return [make_tree([0] * (size - 1), words(random.Random(seed), size))]
+
+
+def lattices(count, seed, levels=10, width=20):
+    """DAGs below one root, in which each node has four children on the next level."""
+    rng, trees = random.Random(seed), []
+    for _ in range(count):
+        edges = [(child, 0) for child in range(1, width + 1)]
+        for parent in range(1, (levels - 1) * width + 1):
+            level, place = divmod(parent - 1, width)
+            places = [place, *rng.sample([p for p in range(width) if p != place], 3)]
+            edges += [((level + 1) * width + 1 + p, parent) for p in places]
+        tokens = torch.tensor(words(rng, levels * width + 1))
+        trees.append(Tree(torch.tensor(edges).t().contiguous(), tokens))
+    return trees
+
+
+# name -> (size, the maker of trees from a size and a seed). The targets are set on these five.
+FIVE = {
+    "32 syntax trees": (32, syntax_trees),
+    "256 syntax trees": (256, syntax_trees),
+    "25 binary trees": (25, binary_trees),
+    "256 binary trees": (256, binary_trees),
+    "100 chains of 81": (100, chains),
+}
 
 
 def joined(trees):
@@ -91,3 +118,9 @@ def joined(trees):
     sizes = torch.tensor([0] + [len(tree.tokens) for tree in trees]).cumsum(0)
     shifted = [tree.edge_index + start for tree, start in zip(trees, sizes, strict=False)]
     return torch.cat(shifted, dim=1), int(sizes[-1])
+
+
+def neighbours(edge_index):
+    """An A_c that joins each child to the next, both ways."""
+    left = (edge_index[1, 1:] == edge_index[1, :-1]).nonzero().view(-1)
+    return torch.stack([torch.cat([left, left + 1]), torch.cat([left + 1, left])])
