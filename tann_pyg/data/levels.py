@@ -50,16 +50,20 @@ def heights(child: Array, parent: Array, num_nodes: int, hint: Array | None = No
     parents_by_child = parent[stable_order(child)]
     height = np.zeros(num_nodes, dtype=np.int64)
     seen_at = np.empty(num_nodes, dtype=np.int64)
+    is_forest = num_parents.max(initial=0) <= 1
     frontier = (waiting == 0).nonzero()[0]
     level = 0
     while len(frontier):
         height[frontier] = level
-        reached = parents_by_child[ranges(starts[frontier], num_parents[frontier])]
+        counts = num_parents[frontier]
+        edges = starts[frontier].repeat(counts) if is_forest else ranges(starts[frontier], counts)
+        reached = parents_by_child[edges]
         np.subtract.at(waiting, reached, 1)
-        ready = reached[waiting[reached] == 0]
-        # Of a node's repeats exactly one finds its own number, which is cheaper than sorting.
-        seen_at[ready] = numbers = np.arange(len(ready))
-        frontier = ready[seen_at[ready] == numbers]
+        frontier = reached[waiting[reached] == 0]
+        if len(frontier) > 1:
+            # Of a node's repeats exactly one finds its own number, which is cheaper than sorting.
+            seen_at[frontier] = numbers = np.arange(len(frontier))
+            frontier = frontier[seen_at[frontier] == numbers]
         level += 1
     if waiting.any():
         raise ValueError(_describe_cycle(child, parent, waiting > 0))

@@ -1,17 +1,18 @@
 """From a case to its figures."""
 
-import ctypes
 import gc
-import re
-import sys
-from pathlib import Path
+import os
+import tracemalloc
+from itertools import accumulate
 from typing import NamedTuple
 
 import torch
+from torch.profiler import profile
 
 from examples.benchmarks.timing import race
 
 GROWTH = 10
+os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the profiler would announce every start
 
 
 class Result(NamedTuple):
@@ -43,18 +44,15 @@ class Result(NamedTuple):
 
 
 def peak_megabytes(run):
-    """What a call adds to the process's resident memory at most. Only Linux can tell."""
-    if sys.platform != "linux":
-        return float("nan")
-
-    def peak():
-        return int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
-    before = peak()
-    run()
-    return peak() - before
+    """The most that a call holds in tensors, plus the most that it holds in Python and NumPy."""
+    tracemalloc.start()
+    with profile(profile_memory=True) as profiler:
+        run()
+        in_python = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
+    sizes = [event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())]
+    return (max(accumulate(sizes, initial=0)) + in_python) / 2**20
 
 
 def measure(case, seed, seconds, growth):

@@ -23,14 +23,14 @@ def row(result):
     if result.peers:
         fastest = min(result.peers, key=ms.get)
         peer, ratio = f"{fastest} {number(ms[fastest])}", f"{result.speedup:.1f}"
-        leanest = f"{min(megabytes[name] for name in result.peers):,.0f}"
+        leanest = number(min(megabytes[name] for name in result.peers))
     if result.larger:
         time_growth = f"{result.larger[0] / ms[ours]:.1f}x"
-        memory_growth = f"{result.larger[1]:,.0f}"
+        memory_growth = f"{result.larger[1] / megabytes[ours]:.1f}x"
     baselines = "; ".join(f"{name[1:-1]} {number(ms[name])}" for name in result.baselines)
     return (
         *(result.group, result.name, number(ms[ours]), peer, ratio, baselines),
-        *(f"{megabytes[ours]:,.0f}", leanest, time_growth, memory_growth),
+        *(number(megabytes[ours]), leanest, time_growth, memory_growth),
     )
 
 

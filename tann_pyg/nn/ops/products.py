@@ -30,9 +30,9 @@ class Linear(torch_geometric.nn.Linear):
         weight, bias = self.weight, self.bias
         if x.numel() * self.out_channels >= LEAST_WORK and _pays(x, weight):
             return _Product.apply(x, weight, bias, plus)
-        if plus is None:
-            return F.linear(x, weight, bias)
-        return torch.addmm(plus if bias is None else plus + bias, x, weight.t())
+        if plus is not None:
+            bias = plus if bias is None else plus + bias
+        return F.linear(x, weight, bias)
 
 
 def _pays(x: Tensor, weight: Tensor) -> bool:
