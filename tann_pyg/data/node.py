@@ -7,12 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tann_pyg.data.edge_lists import neutral_rows
 from tann_pyg.data.levels import describe_path
 from tann_pyg.data.payloads import as_numbers, concatenate
 from tann_pyg.data.ragged import stack_any
 from tann_pyg.data.strings import StringTable
 from tann_pyg.data.targets import is_missing, node_targets
-from tann_pyg.data.tree import NeuroTree, neutral_rows
+from tann_pyg.data.tree import NeuroTree
+from tann_pyg.data.wording import brief
 
 
 class NeuroNode:
@@ -171,10 +173,7 @@ class NeuroNode:
         return list(done.values())
 
     def __repr__(self) -> str:
-        parts = [
-            f"{domain}={list(value.shape) if getattr(value, 'ndim', 0) else value!r:.30}"
-            for domain, value in self._payloads().items()
-        ]
+        parts = [f"{domain}={brief(value)}" for domain, value in self._payloads().items()]
         return f"NeuroNode({', '.join([*parts, f'{len(self.children)} children'])})"
 
 

@@ -1,9 +1,8 @@
 """The neurotree, as a ``HeteroData``."""
 
-import copy
 import json
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, Self
 
@@ -13,14 +12,15 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.data.storage import EdgeStorage, NodeStorage
 
-from tann_pyg.data import checks
-from tann_pyg.data.arrays import ranks, to_array
-from tann_pyg.data.levels import find_roots, heights
+from tann_pyg.data import checks, subsets
+from tann_pyg.data.arrays import to_array
+from tann_pyg.data.edge_lists import neutral_rows as neutral_rows
+from tann_pyg.data.edge_lists import tree_parts
+from tann_pyg.data.levels import heights
 from tann_pyg.data.payloads import as_numbers
-from tann_pyg.data.ragged import stack_any, steps_of
 from tann_pyg.data.schema import CHILD_OF, FEEDS, LINK, NODE, SIBLING, TARGET, feeds
 from tann_pyg.data.strings import StringTable
-from tann_pyg.data.targets import has_target, is_missing, node_targets
+from tann_pyg.data.targets import has_target
 from tann_pyg.data.wording import describe_tree
 
 
@@ -70,56 +70,10 @@ class NeuroTree(HeteroData):
             targets: Each task's targets, with a row for every node; ``None`` or NaN is none.
             y: The tree's target.
         """
-        domains = {} if domains is None else domains
-        if not hasattr(domains, "items"):
-            raise TypeError(
-                f"domains must be a dictionary, as in {{'x': x}}, not a {type(domains).__name__}."
-            )
-        texts: set[str] = set()
-        stacked = {name: stack_any(value, name, texts) for name, value in domains.items()}
-        rows = {name: x for name, (x, _) in stacked.items()}
         edge_index = as_numbers(edge_index, "edge_index")
-        if num_nodes is None:
-            last = int(edge_index.max()) if edge_index.numel() else 0
-            num_nodes = next((len(x) for x in rows.values() if x.dim()), last + 1)
-        for name, x in rows.items():
-            checks.check_rows(f"The domain {name!r}", x, num_nodes, "nodes")
-        edges = checks.checked_index("edge_index", edge_index, num_nodes, "nodes")
-        if edge_attr is not None:
-            edge_attr = as_numbers(edge_attr, "edge_attr")
-            checks.check_rows("edge_attr", edge_attr, edges.shape[1], "child edges")
-        if sibling_index is not None:
-            siblings = checks.checked_siblings(as_numbers(sibling_index, "sibling_index"), edges[1])
-            sibling_index = torch.from_numpy(siblings)
-        payloads = {name: (x, torch.arange(num_nodes)) for name, x in rows.items()}
-        given = {task: _present(task, each, num_nodes) for task, each in (targets or {}).items()}
-        position = ranks(edges[1]) if ordered else np.zeros_like(edges[1])
-
-        roots = find_roots(torch.from_numpy(edges), num_nodes).numpy()
-        if len(roots) > 1:
-            edges = np.hstack([edges, [roots, np.full_like(roots, num_nodes)]])
-            position = np.concatenate([position, np.zeros_like(roots)])
-            if edge_attr is not None:
-                edge_attr = torch.cat([edge_attr, neutral_rows(edge_attr, len(roots))])
-            num_nodes += 1
-
-        node_attrs: dict[str, Tensor] = {}
-        for task, (values, nodes) in given.items():
-            node_attrs |= node_targets(task, values, nodes, num_nodes, texts) if nodes else {}
+        attributes = (edge_attr, sibling_index, sibling_attr)
         tree = cls.assemble(
-            num_nodes,
-            torch.from_numpy(edges),
-            torch.from_numpy(position),
-            payloads,
-            edge_attr=edge_attr,
-            sibling_index=sibling_index,
-            sibling_attr=None if sibling_attr is None else as_numbers(sibling_attr, "sibling_attr"),
-            steps={name: steps for name, (_, steps) in stacked.items() if steps is not None},
-            node_attrs=node_attrs,
-            root_tasks=[
-                task for task, (_, nodes) in given.items() if len(roots) == 1 and roots[0] in nodes
-            ],
-            strings=StringTable(sorted(texts)),
+            **tree_parts(edge_index, domains, num_nodes, *attributes, ordered, targets)
         )
         tree._global_store["y"] = y
         tree.validate()
@@ -283,59 +237,11 @@ class NeuroTree(HeteroData):
 
     def subgraph(self, subset_dict: Mapping[str, Tensor]) -> Self:
         """The tree on a subset of its nodes. Their links, A_c and payloads go with them."""
-        subsets = dict(subset_dict)
-        tree = self
-        if LINK in subsets:
-            tree = self.edge_subgraph({CHILD_OF: subsets.pop(LINK)})
-        if NODE in subsets:
-            edge_index = tree[CHILD_OF].edge_index
-            kept = edge_index.new_zeros(tree[NODE].num_nodes, dtype=torch.bool)
-            kept[subsets[NODE]] = True
-            subsets[LINK] = kept[edge_index].all(dim=0)
-            subsets = tree._payload_subsets(NODE, kept) | subsets
-            subsets = tree._payload_subsets(LINK, subsets[LINK]) | subsets
-        return tree._restrict(HeteroData.subgraph, subsets)
+        return subsets.on_nodes(self, subset_dict)
 
     def edge_subgraph(self, subset_dict: Mapping[Any, Tensor]) -> Self:
         """The tree on a subset of its edges. Links and A_c follow the child edges."""
-        subsets = {self._to_canonical(key): subset for key, subset in subset_dict.items()}
-        tree = self._restrict(HeteroData.edge_subgraph, subsets)
-        if CHILD_OF in subsets:
-            kept = torch.zeros_like(self[LINK].position, dtype=torch.bool)
-            kept[subsets[CHILD_OF]] = True
-            links = {LINK: subsets[CHILD_OF], **tree._payload_subsets(LINK, kept)}
-            tree = tree._restrict(HeteroData.subgraph, links)
-        return tree
-
-    def _payload_subsets(self, owner: str, kept: Tensor) -> dict[str, Tensor]:
-        """The rows of each domain that belong to the ``kept`` nodes or links."""
-        indices = {name: self[feeds(name, owner)].edge_index for name in self._domains_of(owner)}
-        return {name: rows[kept[owners]].unique() for name, (rows, owners) in indices.items()}
-
-    def _restrict(self, method: Callable[..., Self], subsets: Mapping[Any, Tensor]) -> Self:
-        """PyG's ``method``, which fails on lists and arrays: it gets their rows' numbers."""
-        sequences = {
-            (key, name): value
-            for key, store in (*self.node_items(), *self.edge_items())
-            for name, value in store._mapping.items()
-            if type(value) in (list, tuple) or (type(value) is np.ndarray and value.ndim)
-        }
-        ragged = [name for name in self.domain_names if self.is_ragged(name)]
-        tree = copy.copy(self) if sequences or ragged else self
-        for name in ragged:
-            tree[name]["ragged_steps"] = torch.arange(len(self[name]["x"]))
-        for (key, name), value in sequences.items():
-            tree[key][name] = torch.arange(len(value))
-        tree = method(tree, subsets)
-        for name in ragged:
-            tree[name]["ragged_steps"] = steps_of(
-                self[name]["x"], self[name]["ragged_steps"], tree[name]["ragged_steps"]
-            )
-        for (key, name), value in sequences.items():
-            rows = tree[key][name].tolist()
-            is_array = isinstance(value, np.ndarray)
-            tree[key][name] = np.take(value, rows, 0) if is_array else [value[row] for row in rows]
-        return tree
+        return subsets.on_edges(self, subset_dict)
 
     def stores_as(self, data: HeteroData) -> Self:
         """PyG calls this to collate and to unbatch, which it cannot do if names clash."""
@@ -353,9 +259,10 @@ class NeuroTree(HeteroData):
         """A notebook's picture. Without the ``[plot]`` extra it shows the ``repr``."""
         try:
             from tann_pyg.viz import draw
-        except ImportError:
+
+            return draw(self).svg()
+        except (ImportError, ValueError):  # the second for a tree that is still being built
             return None
-        return draw(self).svg()
 
     def __getitem__(self, key: Any) -> Any:
         # Stores come before the tree's own attributes, so that a domain may be called "y".
@@ -383,26 +290,6 @@ def describe_schema(
 def describe_converter(name: str, /, **options: Any) -> str:
     """A tree's ``converter``, with the options that training and prediction must agree on."""
     return json.dumps({"name": name, "options": options})
-
-
-def _present(task: str, values: Any, num_nodes: int) -> tuple[Any, list[int]]:
-    """A task's targets without the ``None``, and their nodes."""
-    if len(values) != num_nodes:
-        raise ValueError(f"The task {task!r} has {len(values)} rows for {num_nodes} nodes.")
-    if isinstance(values, Tensor) or (
-        isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
-    ):
-        rows = as_numbers(values, f"The task {task!r}")
-        present = has_target(rows if rows.is_floating_point() else rows.long())
-        return rows[present], present.nonzero().view(-1).tolist()
-    values = list(values)
-    nodes = [node for node, value in enumerate(values) if not is_missing(value)]
-    return [values[node] for node in nodes], nodes
-
-
-def neutral_rows(like: Tensor, count: int) -> Tensor:
-    """Attributes for edges that were given none: weights of 1, or features of 0."""
-    return like.new_full((count, *like.shape[1:]), int(like.dim() == 1))
 
 
 # Without this, PyG's InMemoryDataset would fall back to full unpickling for a file of trees.

@@ -45,6 +45,10 @@ class Trie:
     @classmethod
     def complete(cls, depth: int, fan_out: int = 2) -> "Trie":
         """The trie in which every leaf has this ``depth``, numbered level by level."""
+        if depth < 0 or fan_out < 1:
+            raise ValueError(
+                f"A trie needs depth >= 0 and fan_out >= 1, not {depth} and {fan_out}."
+            )
         size = sum(fan_out**level for level in range(depth + 1))
         return cls((np.arange(size) - 1) // fan_out)
 

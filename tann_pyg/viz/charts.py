@@ -109,7 +109,7 @@ def confusion_matrix(
 def _encoded(y_true: Any, y_pred: Any) -> tuple[Array, Array, Array]:
     """The sorted labels, and both vectors as indices into them."""
     from sklearn.utils import check_consistent_length, column_or_1d
-    from sklearn.utils.multiclass import unique_labels
+    from sklearn.utils.multiclass import type_of_target, unique_labels
 
     true, predicted = column_or_1d(y_true), column_or_1d(y_pred)
     check_consistent_length(true, predicted)
@@ -117,6 +117,8 @@ def _encoded(y_true: Any, y_pred: Any) -> tuple[Array, Array, Array]:
         raise ValueError("A confusion matrix needs at least one sample.")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")
+        if "continuous" in (type_of_target(true), type_of_target(predicted)):
+            raise ValueError("A confusion matrix needs labels, not continuous values.")
         labels = unique_labels(true, predicted)
     return labels, labels.searchsorted(true), labels.searchsorted(predicted)
 

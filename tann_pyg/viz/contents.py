@@ -14,20 +14,18 @@ from tann_pyg.data.targets import has_target
 from tann_pyg.data.wording import count
 from tann_pyg.viz.style import legible
 
-MOST_LINES = 6  # in one box
-_PLACES = ("field", DEGREE, *ROLES)  # the domains that say where a node stands, not what it is
-
 
 class Entry(NamedTuple):
-    """One payload."""
+    """What one node or link holds of one domain."""
 
     domain: str
     text: str
     is_text: bool
 
-    @property
-    def is_minor(self) -> bool:
-        return self.domain in _PLACES
+
+def minor_domains(tree: NeuroTree) -> set[str]:
+    """Those that say where a node stands, not what it is. A JSON key is no such detail."""
+    return {DEGREE, *ROLES} | (set() if _is_json(tree) else {"field"})
 
 
 def payloads(tree: NeuroTree, domains: list[str], owners: Array) -> dict[int, list[Entry]]:
@@ -38,18 +36,15 @@ def payloads(tree: NeuroTree, domains: list[str], owners: Array) -> dict[int, li
         x, pairs = tree.shared_payload(domain)
         rows, holders = to_array(pairs)
         chosen = np.isin(holders, owners)
+        owned = defaultdict(list)
         for row, owner in zip(rows[chosen].tolist(), holders[chosen].tolist(), strict=True):
-            if len(entries[owner]) > MOST_LINES:
-                continue
-            value, is_text = x[row], strings.has_text(x[row])
-            if tree.is_ragged(domain):
-                steps = tree[domain]["ragged_steps"].narrow(0, int(x[:row].sum()), int(value))
-                text, is_text = _describe_steps(steps, strings), strings.has_text(steps)
-            elif domain == "number" and "from_json" in str(tree.get("converter")):
-                text = f"{float(value[0]) * 2 ** float(value[1].clamp(max=1023)):.6g}"
-            else:
-                text = describe(value, strings)
-            entries[owner].append(Entry(domain, text, is_text))
+            owned[owner].append(row)
+        for owner, own in owned.items():
+            texts, are_texts = zip(
+                *(_payload(tree, domain, x, row, strings) for row in own[:3]), strict=True
+            )
+            text = legible(", ".join(texts) + ", …" * (len(own) > 3), 48) if own[1:] else texts[0]
+            entries[owner].append(Entry(domain, text, all(are_texts)))
     return entries
 
 
@@ -74,6 +69,23 @@ def describe(value: Tensor, strings: StringTable) -> str:
     texts = strings.decode(items) if strings.has_text(items) else items.tolist()
     joined = ", ".join(f"{t:.{digits}g}" if isinstance(t, float) else str(t) for t in texts)
     return legible(joined if value.numel() == 1 else f"({joined})", 32)
+
+
+def _payload(
+    tree: NeuroTree, domain: str, x: Tensor, row: int, strings: StringTable
+) -> tuple[str, bool]:
+    """A row in words, and whether they speak for themselves."""
+    if tree.is_ragged(domain):
+        steps = tree[domain]["ragged_steps"].narrow(0, int(x[:row].sum()), int(x[row]))
+        return _describe_steps(steps, strings), strings.has_text(steps)
+    if domain == "number" and _is_json(tree) and x.dim() == 2:
+        sign, octaves = x[row, :2].tolist()  # single precision keeps about six digits
+        return f"{sign * 2 ** min(octaves, 1023):.6g}", True
+    return describe(x[row], strings), strings.has_text(x[row])
+
+
+def _is_json(tree: NeuroTree) -> bool:
+    return "from_json" in str(tree._global_store.get("converter"))
 
 
 def _describe_steps(steps: Tensor, strings: StringTable) -> str:

@@ -37,24 +37,25 @@ def draw(
         data: Samples to count in a trie's leaves. An estimator knows its training samples.
         y: The labels or values of ``data``.
         feature_names: The names in a trie's splits.
-        max_nodes: About how many boxes to draw: by default 60 for a tree and 31 for a trie.
+        max_nodes: More nodes than this are folded: by default 60 of a tree, or 31 of a trie.
         title: Replaces the heading.
     """
     if max_nodes is not None and not (
         isinstance(max_nodes, Integral) and 1 <= max_nodes <= _MOST_BOXES
     ):
         raise ValueError(f"max_nodes must be from 1 to {_MOST_BOXES}, not {max_nodes!r}.")
+    keys = None
     if isinstance(subject, NeuroNode):
         subject = subject.to_tree()
     elif isinstance(getattr(subject, "tree", None), NeuroTree) and hasattr(subject, "scores"):
-        title = title or f"Predicts {legible(subject.prediction, 40)}"
+        title, keys = title or str(subject).partition("\n")[0], subject.keys
         subject, scores = subject.tree, subject.scores if scores is None else scores
     title = title and legible(title, 100)
 
     if isinstance(subject, NeuroTree):
         if any(each is not None for each in (sample, data, y, feature_names)):
             raise TypeError("sample, data, y and feature_names are for a trie, not a neurotree.")
-        picture = draw_tree(subject, scores, max_nodes or _TREE_BOXES, title)
+        picture = draw_tree(subject, scores, max_nodes or _TREE_BOXES, title, keys)
     else:
         # These import scikit-learn, for which a tree need not wait.
         from tann_pyg.viz.routes import routes_of

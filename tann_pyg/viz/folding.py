@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import breadth_first_order, dijkstra
 from tann_pyg.data.arrays import Array, offsets, stable_order
 from tann_pyg.data.levels import heights
 
-_NEXT_SIBLING = 0.4  # how much later than its elder a child is shown, in levels
+_NEXT_SIBLING = 0.4  # how much later than a larger one a child is shown, in levels
 
 
 class Fold(NamedTuple):
@@ -40,7 +40,7 @@ class View(NamedTuple):
 def fold(
     child: Array, parent: Array, weights: Array, most: int, wanted: Iterable[int] = ()
 ) -> View:
-    """About ``most`` boxes: the ``wanted`` nodes, then those nearest to them and to the roots.
+    """Up to ``most`` nodes whole; of more, the ``wanted`` and those nearest to them and the roots.
 
     ``weights`` has a number for each node. A shared node counts in each fold that lies above it.
     """
@@ -51,12 +51,17 @@ def fold(
     order, starts = stable_order(parent), offsets(np.bincount(parent, minlength=top + 1))
     below = child[order]
     # Where no link skips a level, the shortest paths are the longest, and much sooner found.
-    nearest = dijkstra(_graph(below, starts), indices=top)
+    nearest, via = dijkstra(_graph(below, starts), indices=top, return_predecessors=True)
     depths = heights(parent, child, top + 1, nearest if np.isfinite(nearest).all() else None) - 1
 
     is_shown = np.full(top + 1, top <= most)
     if top > most:
-        is_shown[_choose(below, starts, [top, *wanted], most)] = True
+        seeds = [top, *roots[:1].tolist(), *wanted]
+        is_shown[_choose(below, starts, _sizes(nearest, via), seeds, most * 2 // 3)] = True
+        # A lone leaf takes no more room than its fold would.
+        cut = (is_shown[parent] & ~is_shown[child]).nonzero()[0]
+        lone = child[cut[np.bincount(parent[cut])[parent[cut]] == 1]]
+        is_shown[lone[starts[lone] == starts[lone + 1]]] = True
     shown = is_shown[:top].nonzero()[0]
     is_shown[top] = True
     links = (is_shown[child] & is_shown[parent]).nonzero()[0]
@@ -83,22 +88,40 @@ def _graph(ends: Array, starts: Array) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array(parts, shape=(len(starts) - 1,) * 2)
 
 
-def _choose(below: Array, starts: Array, seeds: list[int], most: int) -> list[int]:
-    """Open the cheapest fold by one child, again and again. No row or chain grows very long."""
+def _sizes(nearest: Array, via: Array) -> Array:
+    """The size of each subtree in the tree of shortest paths."""
+    sizes, order = [1] * len(via), nearest.argsort(kind="stable")[:0:-1]
+    for node, above in zip(order.tolist(), via[order].tolist(), strict=True):
+        sizes[above] += sizes[node]
+    return np.array(sizes)
+
+
+def _choose(below: Array, starts: Array, sizes: Array, seeds: list[int], most: int) -> list[int]:
+    """Open the cheapest fold by its largest child, again and again.
+
+    No row or chain grows long, since it would shrink the whole picture.
+    """
     longest = max(most // 5, 2)
     shown = dict.fromkeys(seeds)
-    waiting = [(0.0, node, 0, 0) for node in shown if starts[node] < starts[node + 1]]
-    heapq.heapify(waiting)
-    closed = 0
-    while waiting and (len(shown) + len(waiting) + closed <= most or len(shown) == 1):
-        cost, node, rank, level = heapq.heappop(waiting)
-        if max(rank, level) >= longest:
-            closed += 1
-            continue
-        if starts[node] + rank + 1 < starts[node + 1]:
-            heapq.heappush(waiting, (cost + _NEXT_SIBLING, node, rank + 1, level))
-        if (new := int(below[starts[node] + rank])) not in shown:
+    waiting: list[tuple[float, int, int, list[int]]] = []
+    folded: set[int] = set()
+
+    def offer(node: int, cost: float, level: int) -> None:
+        if len(children := below[starts[node] : starts[node + 1]]):
+            folded.add(node)
+            largest = children[(-sizes[children]).argsort(kind="stable")[:longest]]
+            if level < longest:
+                heapq.heappush(waiting, (cost, node, level, largest.tolist()))
+
+    for node in shown:
+        offer(node, 0, 0)
+    while waiting and len(shown) + len(folded) <= most:
+        cost, node, level, (new, *rest) = heapq.heappop(waiting)
+        if rest:
+            heapq.heappush(waiting, (cost + _NEXT_SIBLING, node, level, rest))
+        elif starts[node + 1] - starts[node] <= longest:
+            folded.remove(node)
+        if new not in shown:
             shown[new] = None
-            if starts[new] < starts[new + 1]:
-                heapq.heappush(waiting, (cost + 1, new, 0, level + 1))
+            offer(new, cost + 1, level + 1)
     return list(shown)

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
-from tann_pyg.data.archive import FilePath
+from tann_pyg.data.archive import FilePath, writable
 
 
 class Picture:
@@ -24,13 +24,10 @@ class Picture:
 
     def save(self, path: FilePath) -> Self:
         """Write SVG or PNG, as the suffix says. If that fails, an earlier file stays whole."""
-        suffix = Path(path).suffix.lower()
+        suffix, target = Path(path).suffix.lower(), writable(path)
         if suffix not in (".svg", ".png"):
             raise ValueError(f"Cannot write {path}: a picture's name must end in .svg or .png.")
         content = self._render(suffix[1:])
-        target = Path(path).resolve()
-        if not target.parent.is_dir():
-            raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}.")
         with TemporaryDirectory(dir=target.parent, prefix=".") as folder:
             draft = Path(folder, target.name)
             draft.touch(target.stat().st_mode if target.exists() else 0o666)

@@ -101,14 +101,13 @@ def _of_table(model: TableEstimator) -> Routes:
         np.pad(vectorizer._mean, others),
         np.pad(vectorizer._scale, others, constant_values=1),
     )
-    weights = rules.weights / scale
-    thresholds = rules.thresholds + weights @ mean
-    largest = np.abs(weights).max(axis=1)
+    weights = scipy.sparse.csr_array(rules.weights) @ scipy.sparse.diags_array(1 / scale)
+    # A split on one column is then that column against a value.
+    largest = abs(weights).max(axis=1).toarray().ravel()
+    thresholds = (rules.thresholds + weights @ mean) / largest
+    weights.data /= largest.repeat(np.diff(weights.indptr))
     routes.rules = replace(
-        rules,
-        weights=weights / largest[:, None],
-        thresholds=thresholds / largest,
-        scales=rules.scales * scale,
+        rules, weights=weights, thresholds=thresholds, scales=rules.scales * scale
     )
     return routes
 

@@ -1,6 +1,6 @@
 """The picture of a neurotree."""
 
-from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,23 +12,27 @@ from tann_pyg.data.arrays import Array, distinct, to_array
 from tann_pyg.data.checks import check_stores
 from tann_pyg.data.schema import LINK, NODE, ORIGINS, SIBLING
 from tann_pyg.data.wording import brief, count
-from tann_pyg.viz.contents import MOST_LINES, Entry, describe, payloads, targets
-from tann_pyg.viz.diagram import Diagram, bar, line
+from tann_pyg.viz.contents import Entry, describe, minor_domains, payloads, targets
+from tann_pyg.viz.diagram import Diagram, line
 from tann_pyg.viz.folding import fold
 from tann_pyg.viz.picture import Picture
 from tann_pyg.viz.style import ACCENT, COOL, GREY, INK, PALETTE, colour_of, legible, tint
 
 _EDGES_PER_BOX = 3  # beyond which a picture is a tangle, and slow to lay out
 _LABELLED_ARCS = 16
-_SHADE = 0.55  # of the strongest score
+_MOST_DOMAINS = 6  # in one box
+_SHADE = 0.45  # of the strongest score
 
 
-def draw_tree(tree: NeuroTree, scores: Any, max_nodes: int, title: str | None) -> Picture:
-    """A tree, or the trees of a batch side by side."""
+def draw_tree(
+    tree: NeuroTree, scores: Any, max_nodes: int, title: str | None, keys: Sequence[Any] | None
+) -> Picture:
+    """A tree, or the trees of a batch side by side. ``keys`` name the vertices of its graph."""
     drawing = _Drawing(tree, scores, max_nodes)
-    drawing.add_boxes()
+    drawing.add_boxes(keys)
     drawing.add_links()
     drawing.add_arcs()
+    drawing.add_legend()
     return drawing.diagram.picture(title or _title(tree), drawing.notes)
 
 
@@ -54,8 +58,12 @@ class _Drawing:
             for name in tree.domain_names + tree.link_domain_names
         }
         names = sorted(filter(uses.get, uses), key=lambda name: (-uses[name], name))
-        major = [name for name in names if not Entry(name, "", False).is_minor]
-        self.colours = dict.fromkeys(names, GREY) | {n: colour_of(i) for i, n in enumerate(major)}
+        self.minor = minor_domains(tree)
+        major = [name for name in names if name not in self.minor]
+        self.colours = {name: colour_of(number) for number, name in enumerate(major)}
+        self.colours |= {name: GREY for name in names if name in self.minor}
+        self.used: set[str] = set()
+        self.arc_colour = ACCENT if scores is None else INK
 
     def _wanted(self, max_nodes: int) -> list[int]:
         """The nodes with the highest scores and a few with the lowest, each with a parent."""
@@ -68,33 +76,26 @@ class _Drawing:
         above[self.child[::-1]] = self.parent[::-1]
         return [*nodes.tolist(), *above[nodes].tolist()]
 
-    def add_boxes(self) -> None:
+    def add_boxes(self, keys: Sequence[Any] | None) -> None:
         entries = payloads(self.tree, self._among(self.tree.domain_names), self.nodes)
-        origins, keys = self._origins(), self.diagram.keys
+        origins = self._origins(keys)
         strongest = 0 if self.scores is None else np.abs(self.scores).max()
         for node in self.nodes.tolist():
-            lines = self._lines(entries[node])
+            lines = self._lines(entries[node], origins.get(node))
             lines += [line(text, INK, 9) for text in targets(self.tree, node, self.strings)[:3]]
-            if node in origins:
-                lines.append(line(origins[node], GREY, 8) if lines else line(origins[node]))
             # The rarest domain says most about a node.
-            major = [entry.domain for entry in entries[node] if not entry.is_minor]
+            major = [entry.domain for entry in entries[node] if entry.domain not in self.minor]
             colour = self.colours[major[-1]] if major else GREY
             style: dict[str, Any] = {"color": tint(colour, 0.6), "fillcolor": tint(colour, 0.1)}
             if self.scores is not None:
                 share = self.scores[node] / (strongest or 1)
                 style = {"fillcolor": tint(ACCENT if share > 0 else COOL, _SHADE * abs(share))}
-                lines += [line(f"{self.scores[node]:+.2g}", INK, 9, True)] * int(abs(share) >= 0.1)
+                lines += [line(f"{self.scores[node]:+.3g}", INK, 9, True)] * int(abs(share) >= 0.1)
             if self.num_parents[node] > 1:
-                style |= {"color": INK, "penwidth": 2}
-                keys[line("shared node", size=9)] = line("▢", INK, 11, True)
+                style |= {"color": INK, "penwidth": 1.6}
             self.diagram.box(node, lines, tooltip=f"node {node}", **style)
         for node, box in self.view.folds.items():
-            self.diagram.fold_box(node, [f"{box.total:+.2g} in all"] if box.total else [])
-        if strongest:
-            for text, colour in (("supports", ACCENT), ("opposes", COOL)):
-                shades = [(tint(colour, _SHADE * step / 4), 0.25) for step in range(1, 5)]
-                keys[line(text, size=9)] = bar(shades, 28)
+            self.diagram.fold_box(node, [f"{box.total:+.3g} in all"] if box.total else [])
 
     def add_links(self) -> None:
         links, child, parent = self.view.links, self.child, self.parent
@@ -115,76 +116,95 @@ class _Drawing:
         position, features = to_array(self.tree[LINK]["position"]), self.tree[LINK].get("x")
         for link, times in zip(links.tolist(), repeats.tolist(), strict=True):
             above, below = int(parent[link]), int(child[link])
-            lines = self._lines(entries[link], size=9)
+            lines = self._lines(entries[link], None, size=9)
             if features is not None:
                 lines.append(line(describe(features[link], self.strings), GREY, 8))
             if times > 1:
                 lines.append(line(f"{times:,} times", GREY, 8))
-            self.diagram.edge(link, above, below, lines, tooltip=f"position {position[link]}")
+            self.diagram.edge(link, above, below, lines)
+            self.diagram.positions[str(above)][str(below)] = int(position[link])
 
     def add_arcs(self) -> None:
-        """A_c. Two edges that mirror each other are one arc with no arrow."""
-        index, values = (
-            to_array(self.tree[SIBLING]["edge_index"]),
-            self.tree[SIBLING].get("edge_attr"),
-        )
-        chosen = np.isin(index, self.view.links).all(axis=0).nonzero()[0]
-        strength = np.ones(index.shape[1])
-        if values is not None and values.dim() == 1:
-            strength = np.abs(to_array(values.double()))
-        chosen = chosen[(-strength[chosen]).argsort(kind="stable")[: 2 * self.most_edges]]
-        arcs: dict[tuple[int, int, str], dict[str, Any]] = defaultdict(dict)
+        """A_c, the strongest edges first. If it is symmetric, it needs no arrows."""
+        index, values = to_array(self.tree[SIBLING].edge_index), self.tree[SIBLING].get("edge_attr")
+        has_weights = values is not None and values.dim() == 1
+        strength = np.abs(to_array(values.double())) if has_weights else np.ones(index.shape[1])
+        edges = (index[0] != index[1]).nonzero()[0]  # the cells ignore the diagonal
+        chosen = edges[np.isin(index[:, edges], self.view.links).all(axis=0)]
+        # An edge stands next to its mirror image, so that the cut keeps a symmetry.
+        order = np.lexsort((*np.sort(index[:, chosen], axis=0), -strength[chosen]))
+        chosen = chosen[order[: 2 * self.most_edges]]
+        arcs = {}
         for edge in chosen.tolist():
-            start, end = self.child[index[:, edge]].tolist()
             text = "" if values is None else describe(values[edge], self.strings)
-            if start != end and (end, start, text) in arcs:
-                arcs[end, start, text]["dir"] = "none"
-            else:
-                width = 0.5 + 0.9 * strength[edge] / (strength[chosen[0]] or 1)
-                arcs.setdefault((start, end, text), {"dir": "forward", "penwidth": width})
-        colour = ACCENT if self.scores is None else INK
-        for (start, end, text), style in arcs.items():
-            lines = [line(text, colour, 8)] if text and len(arcs) <= _LABELLED_ARCS else []
-            self.diagram.arc(start, end, lines, color=colour, **style)
-        if arcs:
-            self.diagram.keys[line("A_c, among siblings", size=9)] = line("- - -", colour, 9, True)
-        if len(chosen) < index.shape[1]:
-            self.notes.append(f"{len(chosen):,} of {count(index.shape[1], 'sibling edge')} shown")
+            start, end = self.child[index[:, edge]].tolist()
+            arcs[start, end, text] = 0.5 + 0.8 * strength[edge] / (strength[chosen[0]] or 1)
+        direction = "forward"
+        if all((end, start, text) in arcs for start, end, text in arcs):
+            arcs, direction = {arc: arcs[arc] for arc in arcs if arc[0] <= arc[1]}, "none"
+        for (start, end, text), width in arcs.items():
+            lines = [line(text, self.arc_colour, 8)] if text and len(arcs) <= _LABELLED_ARCS else []
+            self.diagram.arc(
+                start, end, lines, color=self.arc_colour, penwidth=width, dir=direction
+            )
+        if len(chosen) < len(edges):
+            self.notes.append(f"{len(chosen):,} of {len(edges):,} edges of A_c are shown")
+
+    def add_legend(self) -> None:
+        key = self.diagram.key
+        for name, colour in self.colours.items():
+            if name in self.used and (colour in PALETTE or name == "field"):
+                key("■", colour, legible(name, 20))
+        if (self.num_parents[self.nodes] > 1).any():
+            key("□", INK, "shared node")
+        if self.diagram.arcs:
+            key("- - -", self.arc_colour, "A_c")
+        if self.scores is not None:
+            key("●", tint(ACCENT, _SHADE), "supports")
+            key("●", tint(COOL, _SHADE), "opposes")
 
     def _among(self, domains: list[str]) -> list[str]:
         return [name for name in self.colours if name in domains]
 
-    def _lines(self, entries: list[Entry], size: int = 11) -> list[str]:
-        """Payloads in their domains' colours, which enter the legend."""
-        lines = []
-        for entry in sorted(entries, key=lambda entry: entry.is_minor)[:MOST_LINES]:
-            colour, name = self.colours[entry.domain], legible(entry.domain, 20)
+    def _lines(self, entries: list[Entry], origin: str | None, size: int = 11) -> list[str]:
+        """Payloads in their domains' colours, and details in small print."""
+        lines, details = [], []
+        for domain, text, is_text in entries[:_MOST_DOMAINS]:
+            self.used.add(domain)
+            colour = self.colours[domain]
             # A bare number says nothing, and all domains past the palette are grey.
-            is_plain = entry.is_text and (colour in PALETTE or entry.is_minor)
-            text = entry.text if is_plain or len(self.colours) == 1 else f"{name} {entry.text}"
-            lines.append(line(text, colour, 8 if entry.is_minor else size))
-            if is_plain or colour in PALETTE:
-                self.diagram.keys[line(name, colour, 9)] = bar([(colour, 1)], 7)
-        return lines + [line("…", GREY)] * (len(entries) > MOST_LINES)
+            is_clear = is_text and (colour in PALETTE or domain in self.minor)
+            if not is_clear and (len(self.colours) > 1 or domain in self.minor):
+                text = f"{legible(domain, 20)} {text}"
+            if domain in self.minor:
+                details.append(text)
+            else:
+                lines.append(line(text, colour, size))
+        lines += [line("…", GREY)] * (len(entries) > _MOST_DOMAINS)
+        if origin and lines:
+            details.append(origin)
+        elif origin:
+            lines.append(line(origin))
+        details = [" · ".join(details)] if 0 < sum(map(len, details)) <= 16 else details
+        return lines + [line(text, GREY, 8) for text in details]
 
-    def _origins(self) -> dict[int, str]:
-        """Each node's key in its networkx graph, its vertex, or its line where that is new."""
-        store, nodes = self.tree[NODE], self.nodes.tolist()
+    def _origins(self, keys: Sequence[Any] | None) -> dict[int, str]:
+        """Each node's vertex or its key, or its line where no shown parent has the same."""
+        store, links = self.tree[NODE], self.view.links
         if not hasattr(self.tree, "to_data_list") and (record := find_record(self.tree)):
-            return {node: legible(record.keys[node]) for node in nodes if node < len(record.keys)}
+            keys = record.keys
         texts = {}
-        for name, nowhere in ORIGINS.items():
-            if name in store:
-                values, links = to_array(store[name]), self.view.links
-                same = links[values[self.child[links]] == values[self.parent[links]]]
-                told = set(self.child[same].tolist()) if name == "line" else set()
-                if name == "line" and values.max() <= 1:
-                    continue
-                texts |= {
-                    node: f"{name} {values[node]}"
-                    for node in nodes
-                    if values[node] != nowhere and node not in told
-                }
+        if "vertex" in store:
+            for node, vertex in zip(
+                self.nodes.tolist(), store.vertex[self.nodes].tolist(), strict=True
+            ):
+                if vertex != ORIGINS["vertex"]:
+                    texts[node] = f"vertex {vertex}" if keys is None else legible(keys[vertex])
+        if "line" in store and (lines := to_array(store.line)).max() > 1:
+            told = self.child[links[lines[self.child[links]] == lines[self.parent[links]]]]
+            for node in np.setdiff1d(self.nodes, told).tolist():
+                if lines[node] != ORIGINS["line"]:
+                    texts[node] = f"line {lines[node]}"
         return texts
 
 

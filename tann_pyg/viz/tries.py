@@ -30,6 +30,7 @@ def draw_trie(routes: Routes, max_nodes: int, title: str | None) -> Picture:
     view = fold(np.arange(1, len(trie)), trie.parents[1:], sizes, max_nodes, wanted)
     diagram = Diagram(view)
     colours = _class_colours(routes)
+    # A break after each name puts each term of a split on a line of its own.
     names = [f"{legible(name, 32)}\n" for name in routes.names]
     symbols = list(routes.rules.child) if isinstance(routes.rules, Prefixes) else []
 
@@ -49,15 +50,11 @@ def draw_trie(routes: Routes, max_nodes: int, title: str | None) -> Picture:
         diagram.fold_box(node, [] if routes.sizes is None else [count(round(box.total), "sample")])
 
     for code, colour in colours.items():
-        diagram.keys[line(legible(routes.classes[code]), colour, 9)] = bar(
-            [(tint(colour, _BAR), 1)], 7
-        )
-    if colours and len(colours) < len(routes.classes):
-        diagram.keys[line(f"{len(routes.classes) - len(colours):,} more", GREY, 9)] = bar(
-            [(RULE, 1)], 7
-        )
+        diagram.key("■", tint(colour, _BAR), legible(routes.classes[code], 18))
+    if len(colours) < len(routes.classes):
+        diagram.key("■", RULE, f"{len(routes.classes) - len(colours):,} more")
     if path:
-        diagram.keys[line("the sample's path", size=9)] = line("━", ACCENT)
+        diagram.key("━", ACCENT, "the sample's path")
     leaves = f"{len(trie.leaves):,} {'leaf' if len(trie) == 1 else 'leaves'}"
     notes = [f"{len(view.depths):,} of {len(trie):,} nodes are shown"] * bool(view.folds)
     return diagram.picture(title or f"A trie of {leaves}, {trie.depth} deep", notes)
@@ -77,8 +74,9 @@ def _split(routes: Routes, node: int, names: list[str]) -> list[str]:
     rules = routes.rules
     if not isinstance(rules, Hyperplanes) or (split := rules.split_of[node]) < 0:
         return []
-    # No name holds a line break once it is legible, so one can end each term.
-    text = _conditions(rules, split, names, 2)[1]
+    # A small threshold keeps two digits.
+    decimals = int(np.clip(1 - np.floor(np.log10(abs(rules.thresholds[split]) or 1)), 2, 9))
+    text = _conditions(rules, split, names, decimals)[1]
     return [line(each.strip(), INK, 10) for each in text.splitlines()]
 
 
