@@ -1,7 +1,8 @@
 """A prefix trie over discrete keys."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -64,11 +65,26 @@ def _symbols(key: Any) -> Sequence[Any]:
         key = key.reshape(-1).tolist() if key.ndim else key.tolist()
     if isinstance(key, str | bytes):
         return key
-    symbols = key if isinstance(key, Sequence) else [key]
-    symbols = [symbol.item() if hasattr(symbol, "item") else symbol for symbol in symbols]
-    if any(symbol != symbol for symbol in symbols):
-        raise ValueError(f"A key cannot hold NaN, but {key!r:.60} does.")
-    return symbols
+    try:
+        return _symbol(key if isinstance(key, Sequence) else [key], key)
+    except RecursionError:
+        raise ValueError("A key is nested too deeply, or holds itself.") from None
+
+
+def _symbol(value: Any, key: Any) -> Any:
+    """``value`` in a form that can be hashed and saved: a sequence or an array becomes a tuple."""
+    if hasattr(value, "tolist"):
+        value = value.item() if math.prod(value.shape) == 1 else value.tolist()
+    if type(value) in (int, str, bytes):
+        return value
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        return tuple([_symbol(item, key) for item in value])
+    if not isinstance(value, Hashable) or value != value:
+        raise ValueError(
+            f"A key's symbols must be strings, numbers other than NaN, or sequences of them, but "
+            f"{key!r:.60} holds {value!r:.40}."
+        )
+    return value
 
 
 def _order(edge: tuple[int, Any]) -> tuple[int, str]:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from tann_pyg.data.arrays import Array
-from tann_pyg.data.matrices import Matrix, rescale
+from tann_pyg.data.matrices import Matrix, medians, rescale, to_dense
 
 _SAMPLED = 4000  # rows that settle a direction
 _SMALLEST_SHARE = 0.3  # of a learned split's smaller side
@@ -19,8 +19,8 @@ class Node(NamedTuple):
 
     x: Matrix
     scales: Array
-    previous: Array | None
-    """The weights of the parent's split."""
+    start: int
+    """The first feature beyond those of the parent's split."""
     rng: np.random.Generator
 
 
@@ -34,7 +34,7 @@ def threshold_split(node: Node) -> Plane | None:
     useful = ((high > 0) & (high < node.x.shape[0])).nonzero()[0]
     if not len(useful):
         return None
-    later = useful if node.previous is None else useful[useful > node.previous.argmax()]
+    later = useful[useful >= node.start]
     return _axis(later[0] if len(later) else useful[0], len(high)), 0.5
 
 
@@ -44,8 +44,7 @@ def balanced_split(node: Node) -> Plane | None:
     variance = np.asarray((x * x).mean(axis=0) - x.mean(axis=0) ** 2)
     best, most_even = None, 0.0
     for feature in (-variance).argsort(kind="stable")[:_CANDIDATES]:
-        values = node.x[:, [feature]]
-        values = (values.toarray() if scipy.sparse.issparse(values) else values)[:, 0]
+        values = to_dense(node.x[:, [feature]])[:, 0]
         if (threshold := _cut(values, 0.5)) is not None:
             share = np.mean(values >= threshold)
             # Rounded, so that a more widely spread feature wins unless it is clearly less even.
@@ -60,22 +59,23 @@ def learned_split(node: Node) -> Plane | None:
     scikit-learn's ``KMeans`` would take ten times as long for the many small nodes of a deep trie.
     """
     x = _scaled_sample(node)
+    size, transposed = x.shape[0], x.T  # SciPy would else transpose x for each product
     # Power iteration finds the principal direction, which is a start that rarely misleads.
     direction = node.rng.standard_normal(x.shape[1], dtype=np.float32)
     for _ in range(8):
         projection = x @ direction
-        direction = (projection - projection.mean()) @ x
-        direction /= np.linalg.norm(direction) or 1
+        direction = transposed @ (projection - projection.sum() / size)
+        direction /= np.sqrt(direction @ direction) or 1
     projection = x @ direction
     is_right = projection > projection.mean()
     for _ in range(12):
-        if is_right.all() or not is_right.any():
+        if not 0 < (count := np.count_nonzero(is_right)) < size:
             return balanced_split(node)
-        share = np.where(is_right, 1 / is_right.sum(), -1 / (~is_right).sum()).astype(np.float32)
-        direction = share @ x
+        share = np.where(is_right, np.float32(1 / count), np.float32(-1 / (size - count)))
+        direction = transposed @ share
         projection, before = x @ direction, is_right
-        is_right = projection > (projection[before].mean() + projection[~before].mean()) / 2
-        if np.array_equal(before, is_right):
+        is_right = projection > np.abs(share) @ projection / 2  # midway between the two means
+        if (before == is_right).all():
             break
     weights = direction / np.linalg.norm(direction) / node.scales
     left = np.clip(1 - is_right.mean(), _SMALLEST_SHARE, 1 - _SMALLEST_SHARE)
@@ -93,7 +93,7 @@ SPLITS: dict[str, Callable[[Node], Plane | None]] = {
 def _scaled_sample(node: Node) -> Matrix:
     size = node.x.shape[0]
     x = node.x[node.rng.choice(size, _SAMPLED, replace=False)] if size > _SAMPLED else node.x
-    return rescale(x, None if scipy.sparse.issparse(x) else np.median(x[:255], axis=0), node.scales)
+    return rescale(x, None if scipy.sparse.issparse(x) else medians(x[:255]), node.scales)
 
 
 def _cut(values: Array, left: float, tolerance: int = 2) -> float | None:

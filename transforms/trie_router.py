@@ -9,7 +9,6 @@ import numpy as np
 import scipy.sparse
 import torch
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_array
 from torch import Tensor
 from torch_geometric.data import Batch
 from torch_geometric.data.data import BaseData
@@ -23,7 +22,7 @@ from tann_pyg.transforms.hyperplanes import Hyperplanes, Split
 from tann_pyg.transforms.prefixes import Prefixes
 from tann_pyg.transforms.summaries import summarize_graph, summarize_trees
 
-_FORMAT = ("router", 1)
+_FORMAT = ("router", 2)
 
 
 class TrieRouter(BaseTransform):
@@ -98,11 +97,13 @@ class TrieRouter(BaseTransform):
         _, scales = measure_columns(x)
         rules = Hyperplanes.root(x, scales, self.split)
         rng = np.random.default_rng(self.random_state)
-        while (depth := rules.trie.depth) < self.depth:
+        leaf = rules.route(x)
+        for depth in range(self.depth):
             newest = (rules.trie.depths == depth).nonzero()[0]
-            rules = rules.grow(x, rules.route(x), newest, self.min_samples_leaf, rng)
-            if rules.trie.depth == depth:
+            rules = rules.grow(x, leaf, newest, self.min_samples_leaf, rng)
+            if rules.trie.depth in (depth, self.depth):
                 break
+            leaf = rules.route(x, start=leaf)
         self._rules = rules
         return self
 
@@ -176,8 +177,8 @@ class TrieRouter(BaseTransform):
             samples = samples.to_data_list() if is_batch else [samples]
         elif isinstance(samples, str):
             samples = [samples]
-        if hasattr(samples, "columns"):  # a data frame, whose columns may differ in type
-            samples = np.asarray(samples) if has_keys else check_array(samples, dtype=(float, "f4"))
+        if hasattr(samples, "columns"):  # a data frame, which would list its names
+            samples = np.asarray(samples) if has_keys else samples
         elif not is_matrix(samples):
             samples = list(samples)
             if samples and isinstance(samples[0], BaseData):
@@ -185,7 +186,11 @@ class TrieRouter(BaseTransform):
                 if has_keys:
                     return values if self.level == "graph" else [k for keys in values for k in keys]
                 samples = _stack(values, self.level)
-        return list(samples) if has_keys else as_matrix(samples)
+        if has_keys:
+            return list(samples)
+        if isinstance(samples, list) and samples and isinstance(samples[0], str | bytes):
+            raise ValueError("Texts are no vectors. For discrete keys, choose split='prefix'.")
+        return as_matrix(samples)
 
     def _features_of(self, data: Any) -> Any:
         if callable(self.features):

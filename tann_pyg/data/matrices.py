@@ -1,5 +1,6 @@
 """Dense and sparse matrices of samples."""
 
+import datetime
 from typing import Any
 
 import numpy as np
@@ -16,37 +17,99 @@ _FAR = 6  # standard deviations
 _FILLED = 0.95  # of the rows, in which a sparse table's measurement is stored
 _VARIED = 10  # distinct values
 _TABLE_WIDTH = 64  # entries a row; texts have more, or rows of unit length
+_TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 def is_matrix(value: object) -> bool:
     return isinstance(value, np.ndarray | Tensor) or scipy.sparse.issparse(value)
 
 
-def as_matrix(value: Any) -> Matrix:
-    """Finite floats, a row per sample. Sparse input stays sparse."""
-    if isinstance(value, Tensor) and value.dtype == torch.bfloat16:
-        value = value.float()
-    if isinstance(value, Tensor) and value.layout != torch.strided:
-        value = value.detach().cpu().to_sparse_coo().coalesce()
-        value = scipy.sparse.coo_array((value.values(), tuple(value.indices())), value.shape)
-    elif isinstance(value, Tensor):
-        value = value.numpy(force=True)
-    x: Matrix = scipy.sparse.csr_array(value) if scipy.sparse.issparse(value) else np.asarray(value)
+def as_matrix(value: Any, allow_vector: bool = False) -> Matrix:
+    """Finite floats, a row per sample. Sparse input stays sparse.
+
+    With ``allow_vector``, a vector is one sample.
+    """
+    x = _as_array(value)
+    if allow_vector and x.ndim == 1:
+        x = x.reshape(1, x.shape[0])
     if x.ndim != 2 or x.dtype.kind not in "biuf" or not x.shape[1]:
         raise ValueError(
-            f"Samples must be numbers of shape [samples, features], not {x.dtype} of shape "
-            f"{list(x.shape)}. For discrete keys, choose split='prefix'."
+            f"Samples must be numbers of shape [B, F], not {x.dtype} of shape {list(x.shape)}."
         )
-    x = x.astype(np.result_type(x.dtype, np.float32), copy=False)
-    # An entry that is stored twice counts as its sum. Transposing reveals one without a sort.
-    if scipy.sparse.issparse(x) and not (x.has_canonical_format or x.tocsc().has_canonical_format):
-        x = x.tocoo().tocsr()
-    values: Any = x.data if scipy.sparse.issparse(x) else x
-    # A sum is finite only if its terms are, and is much faster to test.
-    with np.errstate(over="ignore", invalid="ignore"):
-        if not np.isfinite(values.sum()) and not np.isfinite(values).all():
-            raise ValueError("The samples hold NaN or infinity. Impute or drop those values.")
+    x = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+    if not isinstance(x, np.ndarray):
+        x = scipy.sparse.csr_array(x)
+        # An entry that is stored twice counts as its sum. Transposing reveals one without a sort.
+        if not (x.has_canonical_format or x.tocsc().has_canonical_format):
+            x = x.tocoo().tocsr()
+    if not np.isfinite(x if isinstance(x, np.ndarray) else x.data).all():
+        entries = scipy.sparse.coo_array(x)
+        row = entries.row[~np.isfinite(entries.data)][0]
+        raise ValueError(f"Row {row} of the features holds NaN or infinity. Impute or drop it.")
     return x
+
+
+def _as_array(value: Any) -> Any:
+    """A NumPy or SciPy array."""
+    if isinstance(value, Tensor):
+        value = value.float() if value.dtype == torch.bfloat16 else value
+        if value.layout == torch.strided:
+            return value.numpy(force=True)
+        value = value.detach().cpu().to_sparse_coo().coalesce()
+        return scipy.sparse.coo_array((value.values(), tuple(value.indices())), value.shape)
+    if scipy.sparse.issparse(value):
+        return value
+    refuse_times(value)
+    try:
+        # Else a data frame whose columns differ in type would make an object of each number.
+        x = np.asarray(value, dtype=float if hasattr(value, "columns") else None)
+        return x.astype(float) if x.dtype == object else x
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Samples must be numbers, as many for each item: {error}") from None
+
+
+def refuse_times(table: Any) -> None:
+    """Name a column of dates or durations. NumPy would fail on it, or pick a unit of its own."""
+    names = getattr(table, "columns", None)
+    if names is not None:
+        table = np.asarray(table.head(1) if hasattr(table, "head") else table)
+    has_rows = isinstance(table, list | tuple) or (isinstance(table, np.ndarray) and table.ndim)
+    row = table[0] if has_rows and len(table) else None
+    if isinstance(row, list | tuple) or (isinstance(row, np.ndarray) and row.dtype.kind in "mMO"):
+        for at, value in enumerate(row):
+            if isinstance(value, _TIMES):
+                name = at if names is None else names[at]
+                raise ValueError(
+                    f"Column {name!r} holds dates or durations, such as {value}. Turn them into "
+                    "numbers, such as seconds, or drop the column."
+                )
+
+
+def to_dense(x: Any) -> Array:
+    return x.toarray() if scipy.sparse.issparse(x) else np.asarray(x)
+
+
+def entry_rows(x: Matrix) -> Array:
+    """The row of each entry that a sparse matrix stores."""
+    return np.arange(x.shape[0]).repeat(np.diff(x.indptr))
+
+
+def row_entries(x: Matrix, row: int) -> tuple[Array, Array]:
+    """The columns and the values that a sparse matrix stores for one row."""
+    entries = slice(*x.indptr[row : row + 2])
+    return x.indices[entries], x.data[entries]
+
+
+def used_columns(x: Matrix) -> tuple[Array, Matrix]:
+    """The columns in which ``x`` stores anything, ascending, and ``x`` without the others."""
+    if not scipy.sparse.issparse(x):
+        return np.arange(x.shape[1]), x
+    is_used, place = np.zeros(x.shape[1], dtype=bool), np.empty(x.shape[1], dtype=x.indices.dtype)
+    is_used[x.indices] = True
+    columns = is_used.nonzero()[0]
+    place[columns] = np.arange(len(columns))
+    shape = (x.shape[0], len(columns))
+    return columns, scipy.sparse.csr_array((x.data, place[x.indices], x.indptr), shape)
 
 
 def measure_columns(x: Matrix) -> tuple[Array, Array]:
@@ -79,7 +142,7 @@ def _measure_dense(x: Array) -> tuple[Array, Array]:
     scale is at least half the size of a departure.
     """
     sample = x[:: -(-len(x) // _SAMPLED)].astype(float)
-    median = np.median(sample, axis=0)
+    median = medians(sample)
     departure = sample - median
     count = np.count_nonzero(departure, axis=0)
     usual = np.sort(np.abs(departure), axis=0)[-1 - count // 2, np.arange(x.shape[1])]
@@ -89,6 +152,12 @@ def _measure_dense(x: Array) -> tuple[Array, Array]:
     scale = np.where(usual > 0, np.maximum(departure.std(axis=0), size / 2), extent / 2)
     # A constant column says nothing.
     return median + departure.mean(axis=0), np.where(extent > 0, scale, np.inf)
+
+
+def medians(x: Array) -> Array:
+    """Each column's median. NumPy sorts several times faster than ``np.median`` selects."""
+    ascending = np.sort(x, axis=0)
+    return ascending[(len(x) - 1) // 2] / 2 + ascending[len(x) // 2] / 2
 
 
 def rescale(x: Matrix, center: Array | None, scales: Array, dtype: Any = np.float32) -> Matrix:

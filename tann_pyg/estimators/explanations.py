@@ -1,14 +1,16 @@
 """Why a trie estimator routed and predicted as it did."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 import torch
+from torch import Tensor
 
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.matrices import row_entries
 from tann_pyg.estimators.tann_network import Rows, TANNNetwork
 from tann_pyg.nn.experts import SparseRows
 from tann_pyg.transforms.hyperplanes import Hyperplanes
@@ -44,37 +46,43 @@ class Explanation(NamedTuple):
         )
 
 
-def feature_parts(network: TANNNetwork, rows: Rows, leaf: Array, direction: Array) -> Any:
-    """Gradient times input, for the outputs weighted by each sample's ``direction``.
+def feature_parts(
+    network: TANNNetwork, rows: Rows, leaf: Array, slopes: Callable[[Tensor], Tensor]
+) -> tuple[Tensor, Any]:
+    """The outputs, and gradient times input for what grows with them by their ``slopes``.
 
     A ReLU network is linear around a sample, so these parts and its biases add up to the output.
     """
-    blocks = []
+    outputs, blocks = [], []
     for part in network.parts(rows, np.arange(rows.size)):
         x = rows.select(part)
         values = x.values if isinstance(x, SparseRows) else x
         with torch.enable_grad():
             values.requires_grad_()
-            out = network.blended(network.eval().output(x, leaf[part])[None])
-            [gradient] = torch.autograd.grad(out, values, torch.from_numpy(direction[part]))
+            out = network.prior + network.blended(network.eval().output(x, leaf[part])[None])
+            outputs.append(out.detach())
+            [gradient] = torch.autograd.grad(out, values, slopes(outputs[-1]))
         parts = (gradient * values.detach()).numpy()
         layout = (parts, x.columns, x.ptr) if isinstance(x, SparseRows) else parts
         blocks.append(scipy.sparse.csr_array(layout, shape=tuple(x.shape)))
-    return scipy.sparse.vstack(blocks, format="csr")
+    return torch.cat(outputs), scipy.sparse.vstack(blocks, format="csr")
 
 
 def explain(
     network: TANNNetwork,
     rows: Rows,
-    predictions: list[Any],
-    direction: Array,
+    predict: Callable[[Tensor], Array],
+    slopes: Callable[[Tensor], Tensor],
     names: Sequence[str],
     top: int,
 ) -> Iterator[Explanation]:
-    """An explanation for each sample."""
-    rules, center = network.rules, scipy.sparse.csr_array(network.center.numpy()[None])
+    """An explanation for each sample. ``predict`` and ``slopes`` read the network's outputs."""
+    rules = network.rules
     leaf = rules.route(rows.x)
-    parts = feature_parts(network, rows, leaf, direction)
+    outputs, parts = feature_parts(network, rows, leaf, slopes)
+    predictions = predict(outputs).tolist()
+    # A feature counts by its distance from its centre, which is 0 for most sparse ones.
+    center = scipy.sparse.csr_array(network.center.numpy()[None])
 
     def strongest(columns: Array, values: Array) -> Evidence:
         order = (-np.abs(values)).argsort(kind="stable")[:top]
@@ -82,15 +90,14 @@ def explain(
 
     for sample, path in enumerate(rules.trie.paths[leaf]):
         route = path[path >= 0].tolist()
-        # A feature counts by its distance from its centre, which is 0 for most sparse ones.
-        columns, values = _row(scipy.sparse.csr_array(rows.x[[sample]]) - center, 0)
+        columns, values = row_entries(scipy.sparse.csr_array(rows.x[[sample]]) - center, 0)
         steps = []
         for node, child in pairwise(route):
-            weights = rules.weights[rules.split_of[node]]
+            places = rules.split_of[node] * len(names) + columns
+            weights = 0 if callable(rules.split) else rules.weights_at(places)
             towards = -1 if child % 2 else 1
-            found = strongest(columns, towards * weights[columns] * values) if len(weights) else []
-            steps.append(Step(node, child, found))
-        yield Explanation(route, steps, predictions[sample], strongest(*_row(parts, sample)))
+            steps.append(Step(node, child, strongest(columns, towards * weights * values)))
+        yield Explanation(route, steps, predictions[sample], strongest(*row_entries(parts, sample)))
 
 
 def trie_text(
@@ -116,16 +123,10 @@ def trie_text(
 def _conditions(rules: Hyperplanes, split: int, names: Sequence[str], decimals: int) -> list[str]:
     if callable(rules.split):
         return ["split is False", "split is True"]
-    weights = rules.weights[split]
-    used = weights.nonzero()[0]
-    used = used[(-np.abs(weights[used] * rules.scales[used])).argsort(kind="stable")]
-    terms = [f"{weights[feature]:+.{decimals}g} {names[feature]}" for feature in used[:_TERMS]]
+    used, weights = rules.plane(split)
+    order = (-np.abs(weights * rules.scales[used])).argsort(kind="stable")
+    terms = [f"{weights[at]:+.{decimals}g} {names[used[at]]}" for at in order[:_TERMS]]
     if len(used) > _TERMS:
         terms.append(f"+ ... ({len(used) - _TERMS} more)")
-    total = names[used[0]] if len(used) == 1 and weights[used[0]] == 1 else " ".join(terms)
+    total = names[used[0]] if len(used) == 1 and weights[0] == 1 else " ".join(terms)
     return [f"{total} {sign} {rules.thresholds[split]:.{decimals}f}" for sign in ("< ", ">=")]
-
-
-def _row(matrix: Any, row: int) -> tuple[Array, Array]:
-    entries = slice(*matrix.indptr[row : row + 2])
-    return matrix.indices[entries], matrix.data[entries]

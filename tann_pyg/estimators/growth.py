@@ -17,6 +17,11 @@ _MOST_WEIGHTS = 2**28
 _MOST_WEIGHTS_ON_TRIAL = 2**25  # a level that is only being tried must be cheap
 
 
+def most_weights(depth: int | None) -> int:
+    """How many weights the experts may hold together."""
+    return _MOST_WEIGHTS_ON_TRIAL if depth is None else _MOST_WEIGHTS
+
+
 def grow(
     network: TANNNetwork,
     trainer: Trainer,
@@ -34,7 +39,7 @@ def grow(
     x = trainer.samples.x[train] if depth != 0 else None
     if depth is None:
         min_samples_leaf = max(min_samples_leaf, _FEWEST_ON_TRIAL)
-    most = _MOST_WEIGHTS_ON_TRIAL if depth is None else _MOST_WEIGHTS
+    most = most_weights(depth)
     while len(held) if depth is None else network.rules.trie.depth < depth:
         rules, trie = network.rules, network.rules.trie
         if 2 * sum(weights.numel() for weights in network.bank.parameters()) > most:

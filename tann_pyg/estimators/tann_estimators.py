@@ -13,16 +13,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tann_pyg.data import Trie
 from tann_pyg.data.arrays import Array, offsets
-from tann_pyg.data.matrices import Matrix, as_matrix
+from tann_pyg.data.matrices import Matrix, as_matrix, refuse_times
 from tann_pyg.estimators.estimator import NetworkEstimator
 from tann_pyg.estimators.explanations import Explanation, explain, trie_text
-from tann_pyg.estimators.growth import grow
+from tann_pyg.estimators.growth import grow, most_weights
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.stopping import hold_out
 from tann_pyg.estimators.tann_network import Design, Rows, TANNNetwork
 from tann_pyg.estimators.tasks import Classification, Regression
 from tann_pyg.estimators.training import Trainer
-from tann_pyg.estimators.weighting import relevance
+from tann_pyg.estimators.weighting import imbalance, relevance
 from tann_pyg.transforms.hyperplanes import Split
 
 _DENSE_EPOCHS, _SPARSE_EPOCHS = 20, 12
@@ -38,7 +38,7 @@ class TANNEstimator(NetworkEstimator):
         depth: The most splits on a route, or ``"auto"`` to split only where held-out loss falls.
         hidden_channels: The width of each expert's hidden layer.
         combine: ``"leaf"``, ``"sum"`` or ``"chain"``, as for ``TANN``.
-        trunk: Whether all experts share a first layer. A chain always does.
+        trunk: Whether all experts share a first layer, before their own. A chain always does.
         split: ``"learned"``, ``"balanced"``, ``"threshold"`` or a function, as for ``TrieRouter``.
         min_samples_leaf: The fewest training samples that a leaf may have.
         dropout: After hidden layers. By default it grows with their width.
@@ -111,11 +111,13 @@ class TANNEstimator(NetworkEstimator):
         # A stand-in takes the features' count and names, which are not ours until the fit is done.
         seen = copy.copy(self)
         many = not is_classifier(self)
+        refuse_times(X)
         X, y = validate_data(seen, X, y, multi_output=many, y_numeric=many, **_CHECKS)
         x = as_matrix(X)
 
         def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
-            design = self._design(x, len(objective.prior))
+            depth = None if self.depth == "auto" else int(self.depth)
+            design = self._design(x, objective, depth)
             # Smoothing too would spend a narrow expert's capacity.
             objective = objective._replace(smoothing=max(0.02, design.dropout / 5))
             network = TANNNetwork.for_matrix(x, design, self.split)
@@ -128,7 +130,6 @@ class TANNEstimator(NetworkEstimator):
             trainer = Trainer(rows, objective, batch_size, self.learning_rate, self.verbose, rng)
             usual = _SPARSE_EPOCHS if design.sparse else _DENSE_EPOCHS
             epochs = self.epochs or trainer.enough_epochs(rest, usual)
-            depth = None if self.depth == "auto" else int(self.depth)
             network = grow(network, trainer, rest, held, epochs, depth, self.min_samples_leaf)
             return {"network_": network, "history_": trainer.history} | _leaves(
                 network, x, objective
@@ -171,13 +172,17 @@ class TANNEstimator(NetworkEstimator):
         """Each sample's route, and the ``top`` signed features behind each split and the result."""
         if top < 0:
             raise ValueError(f"top must be a count of features, not {top!r}.")
-        rows = self._read(X)
-        predictions = self.predict(X)
-        names = self._names(feature_names)
-        direction = self._direction(predictions)
-        return list(explain(self.network_, rows, predictions.tolist(), direction, names, top))
+        found = explain(
+            rows=self._read(X),
+            network=self.network_,
+            predict=lambda outputs: self._predictions(self._finite(outputs)),
+            slopes=lambda outputs: self._slopes(outputs, None)[0],
+            names=self._names(feature_names),
+            top=top,
+        )
+        return list(found)
 
-    def _design(self, x: Matrix, out_channels: int) -> Design:
+    def _design(self, x: Matrix, objective: Objective, depth: int | None) -> Design:
         is_sparse = scipy.sparse.issparse(x)
         dropout, input_dropout = self.dropout, self.input_dropout
         # Dropout pays only where there is redundancy, which a few features or units lack.
@@ -188,23 +193,30 @@ class TANNEstimator(NetworkEstimator):
             features = x.size / x.shape[0]  # a sparse matrix's size counts its entries
             share = np.clip(np.log2(max(features, 1) / 16) / 2, 0, 1)
             input_dropout = share * (0.45 if is_sparse else 0.2 * is_classifier(self))
+            if not is_sparse:  # it would blur a rare class's few samples
+                input_dropout *= 1 - imbalance(objective.strata)
         for name, rate in (("dropout", dropout), ("input_dropout", input_dropout)):
             if not (isinstance(rate, Real) and 0 <= float(rate) < 1):
                 raise ValueError(f"{name} must be at least 0 and below 1, not {rate!r}.")
-        shape = (x.shape[1], int(self.hidden_channels), out_channels)
+        has_trunk = self.trunk or self.combine == "chain"
+        is_too_wide = 2 * x.shape[1] * int(self.hidden_channels) > most_weights(depth)
         return Design(
-            *shape,
-            self.combine,
-            self.trunk,
-            is_sparse,
-            is_sparse and is_classifier(self),
-            float(input_dropout),
-            float(dropout),
+            in_channels=x.shape[1],
+            hidden_channels=int(self.hidden_channels),
+            out_channels=len(objective.prior),
+            combine=self.combine,
+            trunk=self.trunk or is_too_wide,
+            sparse=is_sparse,
+            weighted=is_sparse and is_classifier(self),
+            input_dropout=float(input_dropout),
+            dropout=float(dropout),
+            linear=is_too_wide and not has_trunk,
         )
 
     def _matrix(self, X: Any) -> Matrix:
         """New samples, sparse if those of ``fit`` were."""
         check_is_fitted(self)
+        refuse_times(X)
         x = as_matrix(validate_data(self, X, reset=False, **_CHECKS))
         return scipy.sparse.csr_array(x) if self.network_.design.sparse else x
 
@@ -240,10 +252,6 @@ class TANNEstimator(NetworkEstimator):
         self._adopt_features(self.network_.design.in_channels, saved["feature_names"])
 
     def _leaf_text(self, outputs: Array, decimals: int) -> str:
-        raise NotImplementedError
-
-    def _direction(self, predictions: Array) -> Array:
-        """``[samples, outputs]``, the weights of the outputs whose sum is to be explained."""
         raise NotImplementedError
 
     def __sklearn_tags__(self) -> Any:
@@ -286,11 +294,6 @@ class TANNClassifier(Classification, TANNEstimator):
     def _leaf_text(self, outputs: Array, decimals: int) -> str:
         return f"class: {self.classes_[outputs.argmax()]} ({outputs.max():.0%})"
 
-    def _direction(self, predictions: Array) -> Array:
-        """The predicted class against the mean of the others."""
-        is_predicted = predictions[:, None] == self.classes_
-        return np.where(is_predicted, 1, -1 / (len(self.classes_) - 1))
-
 
 class TANNRegressor(Regression, TANNEstimator):
     """Predicts a number, or a vector, for each row. See ``TANNEstimator``."""
@@ -298,10 +301,6 @@ class TANNRegressor(Regression, TANNEstimator):
     def _leaf_text(self, outputs: Array, decimals: int) -> str:
         means = outputs * self.target_scale_.ravel() + self.target_mean_.ravel()
         return f"value: [{', '.join(f'{mean:.{decimals}f}' for mean in means)}]"
-
-    def _direction(self, predictions: Array) -> Array:
-        """The target in its own units; the sum of several."""
-        return np.tile(self.target_scale_.ravel(), (len(predictions), 1))
 
 
 def _leaves(network: TANNNetwork, x: Matrix, objective: Objective) -> dict[str, Array]:

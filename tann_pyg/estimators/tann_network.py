@@ -5,16 +5,15 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 import torch
 from torch import Tensor, nn
 
 from tann_pyg.data.arrays import Array
-from tann_pyg.data.matrices import Matrix, measure_columns, rescale
+from tann_pyg.data.matrices import Matrix, measure_columns, rescale, to_dense
 from tann_pyg.estimators.descent import SteadyDescent
 from tann_pyg.estimators.model import Model
 from tann_pyg.estimators.objective import Objective
-from tann_pyg.estimators.weighting import reweight
+from tann_pyg.estimators.weighting import imbalance, reweight
 from tann_pyg.nn import TANN, MLPBank, RowAdam
 from tann_pyg.nn.experts import SparseRows
 from tann_pyg.nn.experts.dropout import dropout
@@ -23,6 +22,7 @@ from tann_pyg.transforms.hyperplanes import Hyperplanes, Split
 
 _BLUR = 0.2  # of a border in training, in standard deviations of the margin
 _WEIGHT_DECAY = 0.1
+_PENALTY = 10.0  # on the squared weights where a class is rare, in units of one sample's loss
 _SPARSE_START = 0.05  # the largest first weight for rows of unit length
 _SPARSE_RATE = 1000  # from Adam's step for one weight to the length of a whole table's step
 _VALUES_AT_ONCE = 2**21
@@ -41,6 +41,8 @@ class Design(NamedTuple):
     """Whether sparse features are weighted by their relevance to the classes."""
     input_dropout: float
     dropout: float
+    linear: bool = False
+    """Whether the trunk is the only hidden layer, because no expert could have its own."""
 
 
 class Rows:
@@ -86,7 +88,8 @@ class TANNNetwork(Model):
             self.head, out = MLPBank([hidden, out]), hidden
         reads_sparse = design.sparse and self.trunk is None
         size = len(expert_nodes(rules.trie, design.combine))
-        bank = MLPBank([width, hidden, out], design.dropout, reads_sparse, is_chain, size)
+        channels = [width, out] if design.linear else [width, hidden, out]
+        bank = MLPBank(channels, design.dropout, reads_sparse, is_chain, size)
         self.tann = TANN(rules.trie, bank, design.combine)
 
     @classmethod
@@ -124,8 +127,7 @@ class TANNNetwork(Model):
                     part = reweight(part, self.relevance.numpy(), center != 0)
                 return SparseRows.from_matrix(part)
             # A network that was fitted on dense samples centres them.
-            part = part.toarray() if scipy.sparse.issparse(part) else part
-            return torch.from_numpy(rescale(part, center, self.rules.scales, dtype))
+            return torch.from_numpy(rescale(to_dense(part), center, self.rules.scales, dtype))
 
         return Rows(x, scale, keep=training)
 
@@ -171,7 +173,10 @@ class TANNNetwork(Model):
     ) -> list[torch.optim.Optimizer]:
         first, *rest = self.parameters()
         if not self.design.sparse:
-            return [RowAdam([first, *rest], rate, weight_decay=_WEIGHT_DECAY)]
+            # A rare class's few samples would be learned by heart. Adam keeps every unit busy
+            # despite the decay, where a penalty in the loss removes those that are hardly needed.
+            l2 = _PENALTY * imbalance(objective.strata) / samples.size / len(self.rules.trie.leaves)
+            return [RowAdam([first, *rest], rate, weight_decay=_WEIGHT_DECAY, l2=l2)]
         return [
             SteadyDescent([first], rate * _SPARSE_RATE),
             RowAdam(rest, rate, weight_decay=_WEIGHT_DECAY),

@@ -1,14 +1,20 @@
-"""The weighting of sparse features, such as words, for classification."""
+"""What the classes say of the features, such as words, and of each other."""
 
 import numpy as np
 import scipy.sparse
 from scipy.special import entr
 
 from tann_pyg.data.arrays import Array
-from tann_pyg.data.matrices import Matrix
+from tann_pyg.data.matrices import Matrix, entry_rows
 
 _POWER = 0.8
 _FLOOR = 0.1  # so that a feature that matters only together with others is not lost
+
+
+def imbalance(codes: Array) -> float:
+    """0 for classes of one size, and near 1 where one class holds nearly all samples."""
+    shares = np.bincount(codes) / len(codes)
+    return round(1 - float(entr(shares).sum() / np.log(len(shares))), 2) if len(shares) > 1 else 0.0
 
 
 def relevance(x: Matrix, codes: Array, num_classes: int) -> Array:
@@ -21,7 +27,7 @@ def relevance(x: Matrix, codes: Array, num_classes: int) -> Array:
     counts = scipy.sparse.csr_array((x != 0).T @ members)
     # One imagined sample, shared by all classes, keeps a rare feature from looking decisive.
     imagined, totals, seen = 1 / num_classes, counts.sum(axis=1) + 1, np.diff(counts.indptr)
-    feature = np.arange(x.shape[1]).repeat(seen)
+    feature = entry_rows(counts)
     entropy = np.bincount(feature, entr((counts.data + imagined) / totals[feature]), x.shape[1])
     entropy = entropy + (num_classes - seen) * entr(imagined / totals)
     return (1 + _FLOOR - entropy / np.log(num_classes)) ** _POWER
@@ -32,7 +38,7 @@ def reweight(x: Matrix, weights: Array, is_measured: Array) -> Matrix:
 
     Each row keeps its length, and measurements stay as they are.
     """
-    row = np.arange(x.shape[0]).repeat(np.diff(x.indptr))
+    row = entry_rows(x)
     counts = np.where(is_measured[x.indices], 0, x.data)
     values = np.sign(counts) * np.sqrt(np.abs(counts)) * weights[x.indices]
     before, after = (np.bincount(row, np.square(each)) for each in (counts, values))

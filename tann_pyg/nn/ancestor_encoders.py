@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tann_pyg.data.arrays import to_array
+from tann_pyg.data.matrices import as_matrix
 from tann_pyg.nn.encoders import Standardize
 
 Features = Any  # a dense tensor or a SciPy CSR array, ``[B, F]``
@@ -17,25 +18,11 @@ Features = Any  # a dense tensor or a SciPy CSR array, ``[B, F]``
 
 def as_features(x: Any) -> Features:
     """A matrix, or one vector as a row, once it is known to hold finite numbers."""
-    if isinstance(x, Tensor) and x.layout != torch.strided:
-        x = x.to_sparse_coo().coalesce()
-        x = sp.coo_array((to_array(x.values().float()), tuple(to_array(x.indices()))), x.shape)
-    if not sp.issparse(x) and not isinstance(x, Tensor):
-        try:
-            x = torch.from_numpy(np.array(x, dtype=np.float64))
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"Features must be numbers, as many for each item: {error}") from None
-    if x.ndim not in (1, 2) or not x.shape[-1]:
-        raise ValueError(f"Features must have shape [B, F], not {list(x.shape)}.")
-    x = x.reshape(-1, x.shape[-1])
-    if sp.issparse(x):
-        x = sp.csr_array(x, dtype=np.float32)
-        bad = np.searchsorted(x.indptr, (~np.isfinite(x.data)).nonzero()[0], side="right") - 1
-    else:
-        bad = (~x.isfinite().all(1)).nonzero()[:, 0]
-    if len(bad):
-        raise ValueError(f"Row {int(bad[0])} of the features holds NaN or infinity. Replace it.")
-    return x
+    matrix = as_matrix(x.astype(np.float32) if sp.issparse(x) else x, allow_vector=True)
+    if sp.issparse(matrix):
+        return matrix.astype(np.float32, copy=False)
+    # A tensor keeps its device and its gradient.
+    return x.reshape(matrix.shape) if isinstance(x, Tensor) else torch.from_numpy(matrix.copy())
 
 
 def named_features(features: Any) -> tuple[list[Any], Features]:

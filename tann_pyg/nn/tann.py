@@ -15,6 +15,7 @@ from torch_geometric.nn.inits import reset
 from tann_pyg.data import Trie
 from tann_pyg.data.arrays import Array, inverse, to_array
 from tann_pyg.nn.experts import ExpertList, MLPBank, SparseRows
+from tann_pyg.nn.idle import involve_idle
 
 COMBINES = ("leaf", "chain", "sum")
 
@@ -111,7 +112,7 @@ class TANN(nn.Module):
         # Experts may return different types under autocast; the routes must not decide.
         if out.is_floating_point() and torch.is_autocast_enabled(out.device.type):
             out = out.to(torch.get_autocast_dtype(out.device.type))
-        return self.experts.involve_idle(out) if isinstance(self.experts, ExpertList) else out
+        return involve_idle(self.experts, out) if isinstance(self.experts, ExpertList) else out
 
     def _sum(self, x: Any, stops: Array) -> Tensor:
         paths = self.trie.paths[stops]
@@ -141,11 +142,13 @@ class TANN(nn.Module):
         return out.index_select(0, place)
 
     def _prepare(self, x: Any) -> Any:
+        if isinstance(x, Tensor) and x.layout == torch.strided:
+            return x
         if isinstance(x, np.ndarray):
             return torch.tensor(x, dtype=torch.get_default_dtype() if x.dtype.kind == "f" else None)
         if isinstance(x, Batch) and isinstance(self.experts, MLPBank):
             raise TypeError("An MLPBank takes vectors, not graphs. Pass a trunk that pools them.")
-        if not scipy.sparse.issparse(x) and getattr(x, "layout", torch.strided) == torch.strided:
+        if not (scipy.sparse.issparse(x) or isinstance(x, Tensor)):
             return x
         if isinstance(self.experts, MLPBank):
             rows = SparseRows.from_matrix(x)
@@ -163,13 +166,16 @@ class TANN(nn.Module):
                 f"leaf must hold one integer for each of the {size} samples, of which there must "
                 f"be some, but is {stops.dtype} of shape {list(stops.shape)}."
             )
-        valid = (stops >= 0) & (stops < len(self.trie))
-        if not valid.all() or not (valid := self.expert_of[stops] >= 0).all():
+        stops = stops.astype(np.int64, copy=False)
+        valid = (
+            (stops >= 0) & (stops < len(self.trie)) & (self.expert_of.take(stops, mode="clip") >= 0)
+        )
+        if not valid.all():
             raise ValueError(
                 f"leaf holds {stops[~valid][0]}, where no route of {self.trie} ends. It must hold "
                 "node numbers, as the router gives them."
             )
-        return stops.astype(np.int64, copy=False)
+        return stops
 
     def __repr__(self) -> str:
         return f"TANN({self.trie}, combine={self.combine})"

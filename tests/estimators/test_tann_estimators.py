@@ -4,12 +4,15 @@ import scipy.sparse
 from sklearn.datasets import load_diabetes, load_wine
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tann_pyg import TANNClassifier, TANNRegressor, load
 from tann_pyg.estimators import growth
+from tann_pyg.transforms import hyperplanes
 
 WAVE = np.random.default_rng(0).uniform(0, 1, (2400, 1))
 HEIGHT = np.sin(25 * WAVE[:, 0])
@@ -50,6 +53,55 @@ def test_auto_grows_where_a_small_expert_is_not_enough(combine, trunk, tmp_path)
     again = load(tmp_path / "model")
     assert np.array_equal(again.predict(WAVE), grown.predict(WAVE))
     assert again.export_text() == grown.export_text()
+
+
+def test_auto_splits_wide_input_behind_one_first_layer(monkeypatch, tmp_path):
+    monkeypatch.setattr(growth, "_MOST_WEIGHTS_ON_TRIAL", 90)
+    x = np.tile(WAVE, 12)
+    options = {"epochs": 20, "learning_rate": 0.03, "random_state": 0}
+    flat, grown = (TANNRegressor(d, 4, **options).fit(x[:2000], HEIGHT[:2000]) for d in (0, "auto"))
+    assert grown.network_.bank.channels == [4, 1]
+    assert grown.score(x[2000:], HEIGHT[2000:]) > flat.score(x[2000:], HEIGHT[2000:]) + 0.1
+    grown.save(tmp_path / "model")
+    assert np.array_equal(load(tmp_path / "model").predict(x), grown.predict(x))
+
+
+def test_a_given_depth_stops_with_a_warning_at_the_limit_of_weights(monkeypatch):
+    monkeypatch.setattr(growth, "_MOST_WEIGHTS", 30)  # an expert has 13
+    with pytest.warns(UserWarning, match="stops at depth 1") as caught:
+        model = TANNRegressor(5, 4, epochs=1).fit(WAVE, HEIGHT)
+    assert (model.trie_.depth, caught[0].filename) == (1, __file__)
+
+
+def test_a_rare_class_is_ranked_about_as_well_as_by_the_true_kind_of_model(rng):
+    x = rng.normal(size=(15_000, 20))
+    score = x[:, :16].sum(axis=1) + 0.6 * rng.normal(size=len(x))
+    y = score > np.quantile(score, 0.99)
+    ours, linear = (
+        average_precision_score(y[5000:], m.fit(x[:5000], y[:5000]).predict_proba(x[5000:])[:, 1])
+        for m in (TANNClassifier(random_state=0), LogisticRegression())
+    )
+    assert ours > linear - 0.06
+
+
+def test_sparse_split_weights_are_explained_as_dense_ones(monkeypatch):
+    x = scipy.sparse.random_array((80, 30), density=0.2, format="csr", rng=0)
+    model, found = TANNClassifier(2, 4, epochs=2, random_state=0), []
+    for most in (2**22, 0):
+        monkeypatch.setattr(hyperplanes, "_MOST_DENSE", most)
+        model.fit(x, np.arange(80) % 3)
+        found.append((model.export_text(), model.explain(x)))
+    assert scipy.sparse.issparse(model.network_.rules.weights)
+    assert found[0] == found[1]
+
+
+def test_explain_runs_the_experts_once_and_predicts_as_predict_does():
+    x, y = load_wine(return_X_y=True)
+    model, calls = TANNClassifier(1, 4, epochs=2).fit(x, y), []
+    expected = model.predict(x).tolist()
+    model.network_.tann.register_forward_hook(lambda *_: calls.append(1))
+    assert [each.prediction for each in model.explain(x)] == expected
+    assert len(calls) == 1
 
 
 def test_auto_does_not_grow_on_noise_and_scores_chance(rng):
@@ -152,6 +204,7 @@ def test_a_failed_fit_leaves_the_earlier_model():
     ("options", "x", "message"),
     [
         ({}, [[0.0], [np.nan]], "NaN"),
+        ({}, [[0, np.datetime64("2020")]] * 2, "Column 1 holds dates"),
         ({"depth": "deep"}, [[0], [1]], "depth"),
         ({"combine": "mean"}, [[0], [1]], "Unknown combine"),
         ({"split": "prefix"}, [[0], [1]], "Unknown split"),

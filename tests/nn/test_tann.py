@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.nn import GCNConv, global_mean_pool
 
 from examples.papers.experts import EXPERTS
 from tann_pyg import NeuroTreeDataset, from_python
 from tann_pyg.data import Trie
 from tann_pyg.nn import AAN, TANN, MLPBank, RowAdam
+from tann_pyg.nn.experts import tiles
 
 every_combine = pytest.mark.parametrize("combine", ["leaf", "chain", "sum"])
 
@@ -48,7 +49,7 @@ def assert_same(actual, expected, inputs):
         torch.autograd.grad(out, inputs, weights, allow_unused=True) for out in (actual, expected)
     )
     for ours, theirs in zip(*grads, strict=True):
-        assert_close(ours if ours is None else ours.to_dense(), theirs)
+        assert_close(*(grad if grad is None else grad.to_dense() for grad in (ours, theirs)))
 
 
 @st.composite
@@ -92,6 +93,37 @@ def test_a_bank_matches_the_oracle(combine, sparse, drawn):
     x = torch.randn(len(leaf), 3, dtype=torch.double).relu()
     actual = model(scipy.sparse.csr_matrix(x.numpy()) if sparse else x, leaf)
     assert_same(actual, oracle(trie, combine, expert, x[:, None], leaf), list(model.parameters()))
+
+
+@pytest.mark.parametrize("kind", ["modules", "bank", "sparse bank"])
+@pytest.mark.parametrize("needs_grad", [False, True])
+def test_several_blocks_of_tiles_give_what_one_gives(kind, needs_grad, monkeypatch):
+    def nested():
+        return nn.Sequential(nn.ELU(inplace=True), mlp(), nn.Linear(3, 3, bias=False))
+
+    make = nested if kind == "modules" else MLPBank([3, 4, 3], sparse_input=kind != "bank")
+    model = TANN(Trie.complete(4), make, "sum").double()
+    leaf = 15 + torch.rand(200).square().mul(16).long()
+    x = torch.randn(200, 3, dtype=torch.double, requires_grad=needs_grad)
+    samples = x.to_sparse() if kind == "sparse bank" else x
+    expected = model(samples, leaf)
+    monkeypatch.setattr(tiles, "_WASTE_ON_CPU", 5 * 256)
+    assert len(tiles.Tiles(leaf.numpy(), 1, x.device).sizes) > 2
+    with torch.no_grad():
+        assert_close(model(samples, leaf), expected)
+    assert_same(model(samples, leaf), expected, [*model.parameters(), *[x] * needs_grad])
+
+
+@given(st.lists(st.integers(0, 300), min_size=1, max_size=40).filter(any))
+def test_tiles_hold_their_own_experts_samples_and_little_padding(counts):
+    expert = np.random.default_rng(0).permutation(np.arange(len(counts)).repeat(counts))
+    x = torch.tensor(np.c_[expert, np.arange(len(expert))])
+    arranged = tiles.Tiles(expert, tiles._WASTE_ON_CPU // 10, x.device)
+    blocks = list(arranged.gather(x, None))
+    for block, owners in zip(blocks, arranged.split(torch.tensor(arranged.active)), strict=True):
+        assert (block[..., 0] == owners[:, None]).all()
+        assert block[..., 1].numel() - len(block[..., 1].unique()) <= 10
+    assert torch.equal(arranged.scatter(blocks), x)
 
 
 def test_equal_modules_are_not_called_one_by_one_unless_they_have_hooks(monkeypatch):
@@ -186,6 +218,18 @@ def test_row_adam_is_adamw_on_the_rows_that_have_gradients():
             optimizer.step()
     assert_close(sparse.weight[[0, 2, 3]], dense.weight[[0, 2, 3]])
     assert torch.equal(sparse.weight[1], idle)
+
+
+def test_row_adams_l2_is_adams_weight_decay():
+    ours, theirs = (nn.Parameter(torch.tensor([1.0, -3.0])) for _ in "ab")
+    for weight, optimizer in (
+        (ours, RowAdam([ours], 0.1, l2=0.5)),
+        (theirs, torch.optim.Adam([theirs], 0.1, weight_decay=0.5)),
+    ):
+        for _ in range(3):
+            weight.grad = torch.ones(2)
+            optimizer.step()
+    assert_close(ours, theirs)
 
 
 def test_a_banks_dropout_keeps_the_mean():
@@ -295,6 +339,45 @@ def test_a_batch_that_would_be_cut_wrongly_is_refused(key, edit):
     batch[key] = edit(batch.edge_index)
     with pytest.raises(ValueError, match=f"'{key}' was added or rearranged after batching"):
         TANN(Trie.complete(1), GNN)(batch)
+
+
+def shoppers():
+    graphs = [HeteroData(leaf=1 + n % 2) for n in range(4)]
+    for n, graph in enumerate(graphs):
+        graph["user"].x, graph["user"].age, graph["item"].num_nodes = (
+            torch.ones(2, 1),
+            torch.ones(2),
+            3,
+        )
+        graph["user", "buys", "item"].edge_index = torch.tensor([[0] * (n + 1), [2] * (n + 1)])
+    return Batch.from_data_list(graphs)
+
+
+class CountPurchases(nn.Module):
+    def forward(self, batch):
+        return batch["item"].batch[batch["buys"].edge_index[1]].bincount()
+
+
+@pytest.mark.parametrize(
+    ("store", "key", "edit"),
+    [
+        ("buys", "edge_index", lambda edges: edges[:, 1:]),
+        ("buys", "edge_index", lambda edges: torch.stack([edges[0], edges[1].flip(0)])),
+        (("item", "sold_to", "user"), "edge_index", lambda edges: edges.flip(0)),
+        ("user", "weight", lambda edges: torch.ones(8)),
+    ],
+)
+def test_a_heterogeneous_batch_that_would_be_cut_wrongly_is_refused(store, key, edit):
+    batch = shoppers()
+    batch[store][key] = edit(batch["buys"].edge_index)
+    with pytest.raises(ValueError, match=f"'{key}' of .* was added or rearranged after batching"):
+        TANN(Trie.complete(1), CountPurchases)(batch)
+
+
+def test_a_heterogeneous_batch_may_lose_an_attribute_and_have_a_type_without_any():
+    batch = shoppers()
+    del batch["user"].age
+    assert TANN(Trie.complete(1), CountPurchases)(batch).tolist() == [1, 2, 3, 4]
 
 
 def test_experts_see_new_values_and_followed_attributes_and_leave_the_batch_alone():

@@ -1,3 +1,5 @@
+import datetime
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -13,7 +15,7 @@ from torch_geometric.transforms import Compose, NormalizeFeatures
 
 from tann_pyg import NeuroNode, NeuroTreeDataset, NeuroTreeLoader, from_python
 from tann_pyg.data import Trie
-from tann_pyg.transforms import TrieRouter
+from tann_pyg.transforms import TrieRouter, hyperplanes
 
 SPLITS = ["learned", "balanced", "threshold"]
 BLOBS, BLOB = make_blobs(200, centers=[[0, 0], [0, 9], [20, 0], [20, 9]], random_state=0)
@@ -99,6 +101,35 @@ def test_a_sparse_matrix_too_large_to_be_dense_is_routed():
     assert len(TrieRouter(2).fit(x)(x).unique()) == 4
 
 
+@pytest.mark.parametrize("split", SPLITS)
+@given(arrays(float, (20, 6), elements=st.sampled_from([0, 0, 1, 2, -3]), fill=st.nothing()))
+def test_sparse_split_weights_route_as_dense_ones(split, x):
+    rows = scipy.sparse.csr_array(x)
+    dense = TrieRouter(6, split).fit(rows)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(hyperplanes, "_MOST_DENSE", 0)
+        sparse = TrieRouter.rebuild(TrieRouter(6, split).fit(rows).describe())
+    assert scipy.sparse.issparse(sparse.rules.weights) or not sparse.trie.depth
+    assert sparse(rows).tolist() == sparse(x).tolist() == [walk(dense.rules, row) for row in x]
+
+
+def test_a_deep_router_on_wide_sparse_rows_is_small(tmp_path):
+    x = scipy.sparse.random_array((60, 200_000), density=1e-4, format="csr", rng=0)
+    router = TrieRouter(40).fit(x)
+    assert len(router.trie.leaves) == 60
+    assert router.rules.weights.nnz <= router.trie.depth * x.nnz
+    router.save(tmp_path / "router")
+    assert torch.equal(TrieRouter.load(tmp_path / "router")(x), router(x))
+
+
+def test_the_threshold_split_goes_on_from_a_feature_that_its_samples_lack():
+    x = np.array([[1, 0, 0], [0, 0, 1], [0, 0, 0], [1, 0, 1], [1, 1, 1], [0, 1, 1]])
+    dense, sparse = (
+        TrieRouter(3, "threshold").fit(each) for each in (x, scipy.sparse.csr_array(x))
+    )
+    assert np.array_equal(dense.rules.weights, sparse.rules.weights)
+
+
 def test_sparse_tensors_route_as_dense_ones():
     x = torch.tensor(BLOBS)
     router = TrieRouter(2).fit(x)
@@ -112,6 +143,18 @@ def test_a_prefix_trie_has_any_fan_out_and_stops_unseen_keys_early():
     assert len(trie.children(ca)) == 3
     assert trie.paths[cat].tolist() == [0, c, ca, cat]
     assert (can, cats, zebra) == (ca, cat, 0)
+
+
+def test_a_keys_symbol_may_be_a_sequence(tmp_path):
+    TrieRouter(2, "prefix").fit([[[1, 2], "a"], [[1, [3]], "a"]]).save(tmp_path / "router")
+    router = TrieRouter.load(tmp_path / "router")
+    keys = [[(1, 2), "a"], [torch.tensor([1, 2]), "b"], [[1, [3]]], [1, 2]]
+    assert router.trie.depths[router(keys)].tolist() == [2, 1, 1, 0]
+    endless = []
+    endless.append(endless)
+    for key, message in (([{"a": 1}], "holds {'a': 1}"), ([[np.nan]], "NaN"), (endless, "nested")):
+        with pytest.raises(ValueError, match=message):
+            router([key])
 
 
 def test_keys_may_be_rows_of_integers_or_a_graphs_attribute():
@@ -208,6 +251,17 @@ def test_a_data_frame_may_mix_types_but_must_keep_its_columns(tmp_path):
     assert same_partition(router(Frame(size=size, is_tall=is_tall)), BLOB)
     with pytest.raises(ValueError, match=r"columns \['size', 'is_tall'\], in that order"):
         router(Frame(is_tall=is_tall, size=size))
+
+
+def test_a_column_of_dates_is_named():
+    day = datetime.date(2020, 1, 2)
+    for samples, name in [
+        (Frame(size=[1, 2], born=[day, day]), "'born'"),
+        ([[1.5, day - day]], "1"),
+        (np.array([[day]], dtype="datetime64[ns]"), "0"),
+    ]:
+        with pytest.raises(ValueError, match=f"Column {name} holds dates or durations"):
+            TrieRouter().fit(samples)
 
 
 def test_time_stamps_that_are_python_floats_keep_their_precision():

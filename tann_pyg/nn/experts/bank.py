@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from tann_pyg.data.arrays import Array, distinct
 from tann_pyg.nn.experts.dropout import dropout
 from tann_pyg.nn.experts.sparse_rows import SparseRows
-from tann_pyg.nn.experts.tiles import Tiles
+from tann_pyg.nn.experts.tiles import Tiles, linear
 
 
 class MLPBank(nn.Module):
@@ -96,37 +97,45 @@ class MLPBank(nn.Module):
                 f"The bank takes {kinds[self.sparse_input]} samples of {self.channels[0]} "
                 f"features, not {kinds[isinstance(x, SparseRows)]} ones of shape {list(x.shape)}."
             )
-        tiles = Tiles(expert, (x.values if isinstance(x, SparseRows) else x).device)
-        active = torch.as_tensor(tiles.active, device=tiles.device)
         if isinstance(x, SparseRows):
-            h = tiles.gather(self._read_sparse(x if rows is None else x.select(rows), expert), None)
-        else:
-            h = tiles.gather(x if x.is_floating_point() else x.to(next(self.parameters())), rows)
-        first = h
-        for layer, width in enumerate(self.channels[1:]):
-            if layer:
-                h = dropout(h.relu(), self.dropout, self.training)
+            x, rows = self._read_sparse(x if rows is None else x.select(rows), expert), None
+        elif not x.is_floating_point():
+            x = x.to(next(self.parameters()))
+        widths = self.channels[self.sparse_input :]
+        tiles = Tiles(expert, sum(before * after for before, after in pairwise(widths)), x.device)
+        active, dtype = torch.as_tensor(tiles.active, device=x.device), x.dtype
+
+        def shares(table: Any) -> Sequence[Tensor]:
             # The weights follow the input's type, so that prediction can run in double precision.
-            bias = self.biases[layer](active).to(h.dtype)
-            if self.sparse_input and not layer:
-                h = h + tiles.each(bias)[:, None]
-            else:
-                weight = self.weights[layer](active).to(h.dtype)
-                h = tiles.linear(h, weight.view(len(active), width, -1), bias)
-        return tiles.scatter(h + first if self.residual else h)
+            return tiles.split(torch.embedding(table.weight, active, sparse=True).to(dtype))
+
+        biases = [shares(table) for table in self.biases]
+        weights = [shares(table) for table in [*self.weights][self.sparse_input :]]
+        blocks = []
+        for block, first in enumerate(tiles.gather(x, rows)):
+            h = first + biases[0][block].unsqueeze(1) if self.sparse_input else first
+            for layer, weight in enumerate(weights, self.sparse_input):
+                if layer:
+                    h = dropout(h.relu(), self.dropout, self.training)
+                h = linear(h, weight[block].view(h.size(0), -1, h.size(2)), biases[layer][block])
+            blocks.append(h + first if self.residual else h)
+        return tiles.scatter(blocks)
 
     def _read_sparse(self, x: SparseRows, expert: Array) -> Tensor:
-        device = x.values.device
-        wanted = expert.repeat(np.diff(x.ptr)) * x.width + x.columns
-        first, place = distinct(wanted)
-        table = self.weights[0](torch.as_tensor(wanted[first], device=device))
-        return F.embedding_bag(
-            torch.as_tensor(place, device=device),
-            table.to(x.values.dtype),
-            torch.as_tensor(x.ptr[:-1], device=device),
-            mode="sum",
-            per_sample_weights=x.values,
+        table: Any = self.weights[0].weight
+        wanted = (expert * x.width).repeat(np.diff(x.ptr)) + x.columns
+        if table.requires_grad and torch.is_grad_enabled():
+            # The gradient then has a row for each feature, and not for each of its occurrences.
+            first, place = distinct(wanted)
+            table = self.weights[0](torch.as_tensor(wanted[first], device=table.device))
+            wanted = place
+        index, starts = (
+            torch.as_tensor(each, device=table.device) for each in (wanted, x.ptr[:-1])
         )
+        # A row is summed by itself, so even in single precision its batch cannot change it.
+        values = x.values.to(table.dtype)
+        sums = F.embedding_bag(index, table, starts, mode="sum", per_sample_weights=values)
+        return sums.to(x.values.dtype)
 
     def __repr__(self) -> str:
         return f"MLPBank({self.channels}, num_experts={self.num_experts})"

@@ -10,5 +10,6 @@ def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
     if not (training and level):
         return x
     words = x.new_empty(-(-x.numel() // 8), dtype=torch.long).random_(-(2**63), None)
-    kept = words.view(torch.uint8)[: x.numel()].view(x.shape) >= level
+    # In the layout of x, since a product across two layouts is several times slower.
+    kept = words.view(torch.uint8).as_strided(x.shape, torch.empty_like(x).stride()) >= level
     return x * kept.view(torch.uint8).to(x.dtype).mul_(256 / (256 - level))

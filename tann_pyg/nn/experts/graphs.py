@@ -6,34 +6,52 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Batch
 
 
 def split_batch(batch: Any, groups: Sequence[Tensor]) -> Iterable[Any]:
     """A ``Batch`` for each group of the graphs' numbers."""
     followed = [key for key in batch.keys() if f"{key}_ptr" in batch]  # noqa: SIM118
-    if isinstance(batch, Data) and (key := _edited(batch, followed)):
-        raise ValueError(
-            f"{key!r} was added or rearranged after batching, so the batch cannot be cut into "
-            "graphs for the experts. Change it before batching, or inside the expert."
-        )
+    for store in batch.stores:
+        if key := _edited(batch, store, followed):
+            place = "" if store._key is None else f" of {store._key!r}"
+            raise ValueError(
+                f"{key!r}{place} was added or rearranged after batching, so the batch cannot be "
+                "cut into graphs for the experts. Change it before batching, or inside the expert."
+            )
+    batch = copy.copy(batch)  # an expert may set its attributes
     if len(groups) == 1 and torch.equal(groups[0], torch.arange(batch.num_graphs)):
-        return [copy.copy(batch)]  # an expert may set its attributes
+        return [batch]
+    # PyG would look for attributes that were deleted, and fail on a type that never had any.
+    typed = {store._key: _cuts(batch, store) for store in batch.stores if store._key is not None}
+    batch._slice_dict = batch._slice_dict | typed
     return (Batch.from_data_list(batch.index_select(group), followed) for group in groups)
 
 
-def _edited(batch: Any, followed: list[str]) -> str | None:
+def _cuts(batch: Any, store: Any) -> dict[str, Any]:
+    """Where PyG joined each attribute that the store still has."""
+    cuts = batch._slice_dict if store._key is None else batch._slice_dict.get(store._key, {})
+    return {key: cut for key, cut in cuts.items() if key in store}
+
+
+def _edited(batch: Any, store: Any, followed: list[str]) -> str | None:
     """An attribute that PyG would lose or cut in the wrong places: it cuts where it once joined."""
-    cuts = batch._slice_dict
+    cuts = _cuts(batch, store)
     derived = {f"{key}_{end}" for key in followed for end in ("batch", "ptr")}
-    for key, value in batch.items():
+    for key, value in store.items():
         if not isinstance(value, Tensor) or key in derived or key in ("batch", "ptr", "leaf"):
             continue
-        if key not in cuts or value.size(batch.__cat_dim__(key, value) or 0) != cuts[key][-1]:
+        if (
+            key not in cuts
+            or value.size(batch.__cat_dim__(key, value, store) or 0) != cuts[key][-1]
+        ):
             return key
-    edge_index = batch.get("edge_index")
-    if edge_index is not None and batch.batch is not None:
+    if (edge_index := store.get("edge_index")) is not None:
         owner = torch.repeat_interleave(cuts["edge_index"].diff()).to(edge_index.device)
-        if (batch.batch[edge_index[0]] != owner).any():
-            return "edge_index"
+        ends = (
+            [batch[name] for name in store._key[::2]] if isinstance(store._key, tuple) else [store]
+        )
+        for nodes, index in zip(ends, edge_index, strict=False):
+            if "batch" in nodes and (nodes.batch[index] != owner).any():
+                return "edge_index"
     return None

@@ -1,16 +1,17 @@
 """Any modules as experts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 
 from tann_pyg.data.arrays import Array, inverse, stable_order
 from tann_pyg.nn.experts.graphs import split_batch
-from tann_pyg.nn.experts.tiles import Tiles
+from tann_pyg.nn.experts.tiles import Tiles, linear
 
 # Layers without weights that treat each number by itself, and so may run on tiles.
 _ELEMENTWISE = (
@@ -25,6 +26,11 @@ _ELEMENTWISE = (
     nn.Tanh,
 )
 _FEWEST_FUSED = 8  # active experts; fewer are as quickly called in turn
+_HOOKS = attrgetter(
+    "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
+)
+
+Layer = Any  # a module without weights, or all experts' weights and biases for a linear layer
 
 
 class ExpertList(nn.ModuleList):
@@ -35,38 +41,29 @@ class ExpertList(nn.ModuleList):
 
     def forward(self, x: Any, expert: Array, rows: Array | None = None) -> Tensor:
         counts = np.bincount(expert)
-        modules = list(self._modules.values())
-        active: list[Any] = [modules[number] for number in counts.nonzero()[0].tolist()]
+        numbers = counts.nonzero()[0]
+        modules, sizes = list(self._modules.values()), counts[numbers].tolist()
+        active: list[Any] = [modules[number] for number in numbers.tolist()]
         if (
             len(active) >= _FEWEST_FUSED
             and _is_dense_matrix(x)
             and (layers := _shared_layers(active))
         ):
-            return _run_fused(layers, x, expert, rows)
+            return _run_fused(layers, x, numbers.searchsorted(expert), rows)
         order = stable_order(expert)
-        parts = _split(x, order if rows is None else rows[order], counts[counts > 0].tolist())
+        parts = _split(x, order if rows is None else rows[order], sizes)
         outputs = [module(part) for module, part in zip(active, parts, strict=True)]
-        for number, count, output in zip(
-            counts.nonzero()[0], counts[counts > 0], outputs, strict=True
-        ):
-            if not isinstance(output, Tensor) or output.shape != (count, *outputs[0].shape[1:]):
+        for number, size, output in zip(numbers, sizes, outputs, strict=True):
+            if not isinstance(output, Tensor) or output.shape != (size, *outputs[0].shape[1:]):
                 found = list(output.shape) if isinstance(output, Tensor) else type(output).__name__
                 raise ValueError(
                     f"Experts must return tensors with a row of one shape for each sample, but "
-                    f"expert {number} returned {found} for {count} samples."
+                    f"expert {number} returned {found} for {size} samples."
                 )
+        if len(outputs) == 1:
+            return outputs[0].clone()  # which the caller may change in place, as it may the others
         together = torch.cat(outputs)
         return together.index_select(0, torch.as_tensor(inverse(order), device=together.device))
-
-    def involve_idle(self, output: Tensor) -> Tensor:
-        """Give every weight a gradient if ``DistributedDataParallel`` would else wait for one."""
-        wrapper = DistributedDataParallel._get_active_ddp_module()
-        if wrapper is None or wrapper.find_unused_parameters or not torch.is_grad_enabled():
-            return output
-        empty = [
-            each.reshape(-1)[:0].real.sum() for each in self.parameters() if each.requires_grad
-        ]
-        return output + torch.stack(empty).sum().to(output.dtype) if empty else output
 
 
 def _is_dense_matrix(x: Any) -> bool:
@@ -84,49 +81,46 @@ def _split(x: Any, rows: Array, counts: list[int]) -> Iterable[Any]:
     return split_batch(x, groups)
 
 
-def _shared_layers(experts: list[nn.Module]) -> list[tuple[Any, ...]] | None:
-    """The experts' layers, side by side, if they differ in nothing but their weights."""
-    stacks: list[Any] = []
-    for expert in experts:
-        is_stack = type(expert) is nn.Sequential and not _has_hooks(expert)
-        stacks.append(expert._modules.values() if is_stack else (expert,))
-    if len(set(map(len, stacks))) > 1:
+def _shared_layers(experts: Sequence[Any]) -> list[Layer] | None:
+    """The experts' layers, side by side, if they differ in nothing but their weights.
+
+    It runs on every call and for hundreds of experts, and so leaves the loops to ``map``.
+    """
+    kind, *others = set(map(type, experts))
+    if others or any(map(any, map(_HOOKS, experts))):
         return None
-    layers = list(zip(*stacks, strict=True))
-    for twins in layers:
-        kind = type(twins[0])
-        if (kind is not nn.Linear and kind not in _ELEMENTWISE) or any(map(_has_hooks, twins)):
+    if kind is nn.Linear:
+        own = list(map(attrgetter("_parameters"), experts))
+        weights, biases = (list(map(itemgetter(name), own)) for name in ("weight", "bias"))
+        settings = set(map(attrgetter("shape", "dtype"), weights)), set(map(type, biases))
+        return [(weights, biases)] if max(map(len, settings)) == 1 else None
+    if kind in _ELEMENTWISE:
+        settings = set(map(kind.extra_repr, experts)), set(map(attrgetter("training"), experts))
+        return [experts[0]] if max(map(len, settings)) == 1 else None
+    stacks = [expert._modules.values() for expert in experts]
+    if kind is not nn.Sequential or len(set(map(len, stacks))) > 1:
+        return None
+    layers = []
+    for twins in zip(*stacks, strict=True):
+        if (inner := _shared_layers(twins)) is None:
             return None
-        if len({_settings(twin) if type(twin) is kind else None for twin in twins}) > 1:
-            return None
+        layers += inner
     return layers
 
 
-def _settings(layer: Any) -> Any:
-    if type(layer) is not nn.Linear:
-        return layer.extra_repr(), layer.training
-    own: Any = layer._parameters
-    return own["weight"].shape, own["weight"].dtype, own["bias"] is None
-
-
-def _has_hooks(module: nn.Module) -> bool:
-    return bool(
-        module._forward_hooks
-        or module._forward_pre_hooks
-        or module._backward_hooks
-        or module._backward_pre_hooks
-    )
-
-
-def _run_fused(
-    layers: list[tuple[Any, ...]], x: Tensor, expert: Array, rows: Array | None
-) -> Tensor:
-    tiles = Tiles(expert, x.device)
-    h = tiles.gather(x, rows)
-    for twins in layers:
-        if type(twins[0]) is not nn.Linear:
-            h = twins[0](h)
-            continue
-        weight, bias = ([twin._parameters[name] for twin in twins] for name in ("weight", "bias"))
-        h = tiles.linear(h, torch.stack(weight), None if bias[0] is None else torch.stack(bias))
-    return tiles.scatter(h)
+def _run_fused(layers: list[Layer], x: Tensor, expert: Array, rows: Array | None) -> Tensor:
+    size = x.size(1) + sum(layer[0][0].numel() for layer in layers if isinstance(layer, tuple))
+    tiles, blocks = Tiles(expert, size, x.device), []
+    active = iter(tiles.active.tolist())
+    for h in tiles.gather(x, rows):
+        numbers = list(islice(active, h.size(0)))
+        for layer in layers:
+            if isinstance(layer, tuple):
+                weights, biases = ([each[number] for number in numbers] for each in layer)
+                h = linear(
+                    h, torch.stack(weights), None if biases[0] is None else torch.stack(biases)
+                )
+            else:
+                h = layer(h)
+        blocks.append(h)
+    return tiles.scatter(blocks)

@@ -16,6 +16,8 @@ class RowAdam(torch.optim.Optimizer):
 
     ``torch.optim.SparseAdam`` does that too, but takes no dense gradients and no weight decay,
     and is several times slower than the fused step on the gathered rows.
+
+    ``l2`` adds that multiple of the weights to their gradient, as ``Adam``'s ``weight_decay`` does.
     """
 
     def __init__(
@@ -25,10 +27,10 @@ class RowAdam(torch.optim.Optimizer):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0.0,
+        l2: float = 0.0,
     ) -> None:
-        super().__init__(
-            params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
-        )
+        defaults = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "l2": l2}
+        super().__init__(params, defaults)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None if closure is None else closure()
@@ -51,6 +53,8 @@ class RowAdam(torch.optim.Optimizer):
                 touched.append((rows, whole, parts))
             columns.append((parts[0], grad.contiguous(), parts[1], parts[2], state["step"]))
         weights, grads, means, squares, steps = map(list, zip(*columns, strict=True))
+        if l2 := group.get("l2"):
+            grads = list(torch._foreach_add(grads, weights, alpha=l2))
         adamw(
             weights,
             grads,

@@ -1,57 +1,101 @@
-"""Samples arranged by expert, so that one batched product serves all experts."""
+"""Samples arranged by expert, so that one batched product serves many experts."""
+
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array, inverse, offsets, ranges, stable_order
+from tann_pyg.data.arrays import Array, offsets, ranges, stable_order
+
+# Multiplications that a block may waste on padding: about the cost of starting another block.
+_WASTE_ON_CPU, _WASTE_ELSEWHERE = 2**22, 2**26
 
 
 class Tiles:
-    """Equal blocks of samples, each for one expert.
+    """A tile of samples for each expert that has any, in blocks of tiles of one height.
 
-    A busy expert gets several, so that padding never exceeds a few times the batch.
+    Args:
+        expert: Each sample's.
+        size: The multiplications that an expert spends on a sample.
     """
 
-    def __init__(self, expert: Array, device: torch.device) -> None:
-        order, counts = stable_order(expert), np.bincount(expert)
-        active = counts.nonzero()[0]
-        counts = counts[active]
-        height = counts.max()
-        if height * len(active) > 4 * len(expert):
-            height = -(-2 * len(expert) // len(active))
-        num_tiles = -(-counts // height)
-        starts = offsets(num_tiles)[:-1] * height
-        slots = ranges(starts, counts)
+    def __init__(self, expert: Array, size: int, device: torch.device) -> None:
+        counts = np.bincount(expert)
+        self.active = counts.nonzero()[0]
+        """The experts that have samples, in the order of their tiles."""
+        self.sizes = [1]
+        """Each block's number of tiles."""
+        self._heights, self._device = [len(expert)], device
+        self._sample: Array | None = None
+        self._slot: Array | None = None
+        if len(self.active) == 1:
+            return
+        waste = _WASTE_ON_CPU if device.type == "cpu" else _WASTE_ELSEWHERE
+        self.active, self.sizes, self._heights = _blocks(
+            self.active, counts, waste // max(size, 256)
+        )
+        order, first, counts = (
+            stable_order(expert),
+            offsets(counts)[self.active],
+            counts[self.active],
+        )
+        heights = np.array(self._heights).repeat(self.sizes)
+        samples, slots = order[ranges(first, counts)], ranges(heights.cumsum() - heights, counts)
         # Padding repeats a sample of the same expert, so that no other can spoil its gradient.
-        sample = order[offsets(counts)[:-1]].repeat(num_tiles * height)
-        sample[slots] = order
+        self._sample, self._slot = order[first].repeat(heights), np.empty_like(slots)
+        self._sample[slots], self._slot[samples] = samples, slots
 
-        self.device = device
-        self.active = active
-        """The experts that have samples, ascending."""
-        self._sample = sample
-        self._height = int(height)
-        self._slot = torch.as_tensor(slots[inverse(order)], device=device)
-        self._owner = None
-        if num_tiles.max() > 1:
-            self._owner = torch.as_tensor(np.arange(len(active)).repeat(num_tiles), device=device)
+    def gather(self, x: Tensor, rows: Array | None) -> Iterable[Tensor]:
+        """``[tiles, height, F]`` for each block."""
+        if self._sample is not None:
+            rows = self._sample if rows is None else rows[self._sample]
+        if rows is None:
+            return [x[None]]
+        index, shapes = self._tensor(rows), list(zip(self.sizes, self._heights, strict=True))
+        lengths = [size * height for size, height in shapes]
+        parts: Iterable[Tensor]
+        if x.requires_grad:  # each gathering would have a gradient as large as x
+            parts = _split(x.index_select(0, index), lengths)
+        else:  # a block is used while it is in the cache
+            parts = (x.index_select(0, part) for part in _split(index, lengths))
+        return (part.view(*shape, x.size(1)) for part, shape in zip(parts, shapes, strict=True))
 
-    def gather(self, x: Tensor, rows: Array | None) -> Tensor:
-        """``[tiles, height, F]``."""
-        index = torch.as_tensor(self._sample if rows is None else rows[self._sample])
-        return x.index_select(0, index.to(self.device)).view(-1, self._height, x.size(1))
+    def split(self, values: Tensor) -> Sequence[Tensor]:
+        """Each block's share of a row for each active expert."""
+        return _split(values, self.sizes)
 
-    def each(self, values: Tensor) -> Tensor:
-        """From a row for each active expert to a row for each tile."""
-        return values if self._owner is None else values.index_select(0, self._owner)
-
-    def linear(self, h: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        """Apply ``[active, out, in]`` weights and ``[active, out]`` biases."""
-        # With the weights on the left, their gradient comes out in their own layout.
-        weight, h = self.each(weight), h.mT
-        return (weight.bmm(h) if bias is None else self.each(bias)[..., None].baddbmm(weight, h)).mT
-
-    def scatter(self, h: Tensor) -> Tensor:
+    def scatter(self, blocks: list[Tensor]) -> Tensor:
         """Back to a row per sample, in their order."""
-        return h.flatten(0, 1).index_select(0, self._slot)
+        h = torch.cat([h.flatten(0, 1) for h in blocks]) if blocks[1:] else blocks[0].flatten(0, 1)
+        return h if self._slot is None else h.index_select(0, self._tensor(self._slot))
+
+    def _tensor(self, index: Array) -> Tensor:
+        return torch.as_tensor(index, device=self._device)
+
+
+def linear(h: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Apply ``[tiles, out, in]`` weights and ``[tiles, out]`` biases to a block."""
+    if h.size(0) == 1:
+        return F.linear(h, weight.squeeze(0), None if bias is None else bias.squeeze(0))
+    # With the weights on the left, their gradient comes out in their own layout.
+    return (weight.bmm(h.mT) if bias is None else bias.unsqueeze(2).baddbmm(weight, h.mT)).mT
+
+
+def _blocks(active: Array, counts: Array, spare: int) -> tuple[Array, list[int], list[int]]:
+    """The experts in order, and the blocks' sizes and heights. Each pads ``spare`` rows at most."""
+    if (height := int(counts.max())) * len(active) - counts.sum() <= spare:
+        return active, [len(active)], [height]
+    active = active[(-counts[active]).argsort(kind="stable")]
+    left, sizes, heights = counts[active], [], []
+    while len(left):
+        heights.append(int(left[0]))
+        sizes.append(int((left[0] - left).cumsum().searchsorted(spare, "right")))
+        left = left[sizes[-1] :]
+    return active, sizes, heights
+
+
+def _split(values: Tensor, sizes: list[int]) -> Sequence[Tensor]:
+    # Unlike those of split, these parts may be changed in place, as by ReLU(inplace=True).
+    return values.unsafe_split_with_sizes(sizes) if len(sizes) > 1 else [values]
