@@ -9,6 +9,7 @@ from torch_geometric.transforms import BaseTransform
 
 from tann_pyg.data import NeuroTree, label_id
 from tann_pyg.data.arrays import distinct, ranks, scramble, to_array
+from tann_pyg.data.checks import check_stores
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, ORIGINS, SIBLING, feeds
 from tann_pyg.data.subtrees import hash_rows, label_subtrees, payload_labels
 
@@ -28,7 +29,7 @@ class MergeSubtrees(BaseTransform):
     def forward(self, data: NeuroTree) -> NeuroTree:
         if not isinstance(data, NeuroTree) or hasattr(data, "to_data_list"):
             raise TypeError(f"MergeSubtrees takes one NeuroTree, not a {type(data).__name__}.")
-        data.validate()
+        check_stores(data)
         own = payload_labels(data)
         for value in _attributes(data[NODE], data[NODE].num_nodes, "n_id", *ORIGINS):
             own = scramble(own) + hash_rows(value)

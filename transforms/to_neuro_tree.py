@@ -26,6 +26,7 @@ from tann_pyg.data.tree import describe_converter
 _NODE_ATTRS = ("x", "pos", "z", "node_type")
 _EDGE_ATTRS = ("edge_attr", "edge_weight", "edge_type")
 _MASKS = ("train_mask", "val_mask", "test_mask")
+_MOST_UNSEEN = 10**7  # vertices that nothing but a gap in the numbering speaks for
 _MOST_LABELS = 32  # more integer columns than this are counts, as in a bag of words
 
 
@@ -169,7 +170,15 @@ def _num_vertices(
             return len(value)
     if type(data).num_nodes is not Data.num_nodes:
         return int(data.num_nodes)
-    return int(edge_index.max()) + 1 if isinstance(edge_index, Tensor) and edge_index.numel() else 0
+    if not isinstance(edge_index, Tensor) or not edge_index.numel():
+        return 0
+    last = int(edge_index.max())
+    if last > edge_index.numel() + _MOST_UNSEEN:
+        raise ValueError(
+            f"edge_index names vertex {last}, but holds only {edge_index.numel()} numbers. Number "
+            "the vertices from 0, or set data.num_nodes if there are really that many."
+        )
+    return last + 1
 
 
 def _chosen(

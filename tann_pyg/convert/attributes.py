@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data import label_id
+from tann_pyg.convert.building import ids_of, measurements, small_floats
 from tann_pyg.data.arrays import Array, to_array
 from tann_pyg.data.payloads import as_numbers
 
@@ -27,7 +27,6 @@ _NUMBERS = frozenset({bool, int, float})
 _LISTS = frozenset({list, tuple})
 _BUILT_IN = _NUMBERS | _LISTS | {str}
 _MISSING = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
-_SINGLE_ENOUGH = 2**20  # below this, as_numbers would choose single precision too
 
 
 def node_domain(key: Any) -> str:
@@ -77,8 +76,7 @@ def encoded(column: Column, place: Place, texts: set[str]) -> tuple[Tensor, Tens
         return None
     if kinds == {str}:
         texts.update(values)
-        ids = np.fromiter(map(label_id, values), np.int64, len(values))
-        return torch.from_numpy(ids), torch.from_numpy(owners)
+        return ids_of(values), torch.from_numpy(owners)
     if str in kinds or (numbers := _as_array(values)) is None:
         raise _misfit(values, owners, place)
     return _measured(numbers, owners, place)
@@ -133,11 +131,10 @@ def _measured(numbers: Array, owners: Array, place: Place) -> tuple[Tensor, Tens
     """Integers as int64, and floats as ``as_numbers`` would make them."""
     if numbers.dtype.kind != "f":
         return torch.from_numpy(numbers.astype(np.int64, copy=False)), torch.from_numpy(owners)
-    largest = float(np.maximum.reduce(abs(numbers), None))
-    if largest < _SINGLE_ENOUGH and torch.get_default_dtype() == torch.float32:
-        return torch.from_numpy(numbers.astype(np.float32)), torch.from_numpy(owners)
+    if (x := small_floats(numbers)) is not None:
+        return x, torch.from_numpy(owners)
     x, kept = finite_rows(torch.from_numpy(numbers.astype(float)), owners, place)
-    return (as_numbers(to_array(x), ""), kept) if len(x) else None
+    return (measurements(to_array(x)), kept) if len(x) else None
 
 
 def _as_numpy(values: Array | Tensor) -> Array:

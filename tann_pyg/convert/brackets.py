@@ -4,16 +4,18 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from tann_pyg.convert.building import as_text, build_tree, error_at, integers, only_tree, set_target
+import torch
+
+from tann_pyg.convert.building import build_tree, described, present, set_target
+from tann_pyg.convert.text import as_text, error_at, line_starts, only_tree
 from tann_pyg.data import NeuroTree
+from tann_pyg.data.arrays import Array
 from tann_pyg.data.targets import node_targets
-from tann_pyg.data.tree import describe_converter
 
 # Only ASCII's spaces separate: a word may hold a no-break space.
-_TOKEN = re.compile(
-    r"\(\s*(?P<label>[^\s()]*)(?:\s+(?P<own>[^\s()]+)\s*\))?|(?P<close>\))|(?P<word>[^\s()]+)",
-    re.ASCII,
-)
+_TOKEN = re.compile(r"\(\s*+([^\s()]*+)(?:\s++([^\s()]++)\s*+\))?|\)|([^\s()]++)", re.ASCII)
+# The last group that a token fills tells what it is. A closing bracket fills none.
+_OPENING, _WORD = 1, 3
 _WHOLE = re.compile(r"[+-]?[0-9]{1,18}")
 _DECIMAL = re.compile(r"[+-]?([0-9]{1,18}(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
 
@@ -55,64 +57,56 @@ def _checked(labels: str) -> str:
 
 
 def _read(text: str, role: str, filename: str) -> Iterator[tuple[int, int, NeuroTree]]:
-    nodes: list[tuple[int, int, str | None, str | None]] = []  # parent, line, label, word
-    unclosed: list[int] = []
-    line, seen, start = 1, 0, 0
+    lines = line_starts(text)
+    tokens: list[re.Match[str]] = []  # one for each node
+    parents: list[int] = []
+    parent = -1
     for token in _TOKEN.finditer(text):
-        label, own, close, word = token.groups()
-        index = token.start()
-        line += text.count("\n", seen, index)
-        seen = index
-        if not unclosed:
-            start = index
-            if close:
-                raise error_at(
-                    "Unbalanced brackets: this ')' closes nothing.", text, index, filename
-                )
-            if word:
-                message = f"A tree starts with '(', but {word!r:.40} stands outside any bracket."
-                raise error_at(message, text, index, filename)
-        if close:
-            if unclosed.pop() == len(nodes) - 1 and not nodes[-1][2]:
-                raise error_at("These brackets are empty.", text, index, filename)
+        kind = token.lastindex
+        if parent < 0 and kind in (None, _WORD):
+            message = f"A tree starts with '(', but {token[0]!r:.40} stands outside any bracket."
+            message = message if kind else "Unbalanced brackets: this ')' closes nothing."
+            raise error_at(message, text, token.start(), filename)
+        if kind:
+            parents.append(parent)
+            if kind == _OPENING:
+                parent = len(tokens)
+            tokens.append(token)
+        elif parent == len(tokens) - 1 and not tokens[parent][_OPENING]:
+            raise error_at("These brackets are empty.", text, token.start(), filename)
         else:
-            nodes.append((unclosed[-1] if unclosed else -1, line, label, own or word))
-            if not (own or word):
-                unclosed.append(len(nodes) - 1)
-        if not unclosed:
-            yield start, nodes[0][1], _build(nodes, role)
-            nodes = []
-    if unclosed:
-        message = f"Unbalanced brackets: the tree that starts here lacks {len(unclosed)} ')'."
-        raise error_at(message, text, start, filename)
+            parent = parents[parent]
+        if parent < 0:
+            line = lines.searchsorted([each.start() for each in tokens], "right")
+            yield tokens[0].start(), int(line[0]), _build(tokens, parents, line, role)
+            tokens, parents = [], []
+    if tokens:
+        lacking = text.count("(", tokens[0].start()) - text.count(")", tokens[0].start())
+        message = f"Unbalanced brackets: the tree that starts here lacks {lacking} ')'."
+        raise error_at(message, text, tokens[0].start(), filename)
 
 
-def _build(nodes: list[tuple[int, int, str | None, str | None]], role: str) -> NeuroTree:
-    parents, lines, labels, words = zip(*nodes, strict=True)
-    if not labels[0] and parents.count(0) == 1:
-        parents = tuple(parent - 1 for parent in parents[1:])
-        lines, labels, words = lines[1:], labels[1:], words[1:]
-    labelled = [number for number, label in enumerate(labels) if label]
-    worded = [number for number, word in enumerate(words) if word]
-    labels, words = tuple(filter(None, labels)), tuple(filter(None, words))
-
-    domains = {"word": (words, worded)}
-    attributes = {"line": integers(lines)}
+def _build(tokens: list[re.Match[str]], parents: list[int], line: Array, role: str) -> NeuroTree:
+    if not tokens[0][_OPENING] and parents.count(0) == 1:
+        tokens, parents, line = tokens[1:], [parent - 1 for parent in parents[1:]], line[1:]
+    labels, labelled = present([token[1] for token in tokens])
+    domains = {"word": present([token[2] or token[3] for token in tokens])}
+    attributes = {"line": torch.from_numpy(line)}
     texts: set[str] = set()
     if role == "input":
         domains["label"] = (labels, labelled)
     else:
         targets = _as_targets(labels)
-        attributes |= node_targets("label", targets, labelled, len(lines), texts)
-    converter = describe_converter("from_brackets", labels=role)
+        attributes |= node_targets("label", targets, labelled, len(line), texts)
+    converter = described("from_brackets", labels=role)
     tree = build_tree(parents[1:], domains, converter, node_attrs=attributes, texts=texts)
-    if role == "target" and labelled[0] == 0:
+    if role == "target" and labelled[:1] == [0]:
         set_target(tree, targets[0])
     return tree
 
 
-def _as_targets(labels: tuple[str, ...]) -> list[Any]:
+def _as_targets(labels: list[str]) -> list[Any]:
     for pattern, kind in ((_WHOLE, int), (_DECIMAL, float)):
         if all(map(pattern.fullmatch, labels)):
             return list(map(kind, labels))
-    return list(labels)
+    return labels

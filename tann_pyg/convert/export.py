@@ -11,7 +11,7 @@ from tann_pyg.convert.attributes import Column
 from tann_pyg.convert.records import Record, find_record
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.checks import check_stores
-from tann_pyg.data.schema import DEGREE, LINK, NODE, ORIGINS, SIBLING, TARGET
+from tann_pyg.data.schema import CHILD_OF, DEGREE, LINK, NODE, ORIGINS, SIBLING, TARGET
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -30,9 +30,9 @@ def to_networkx(tree: NeuroTree) -> "nx.Graph":
     """
     if not isinstance(tree, NeuroTree) or hasattr(tree, "to_data_list"):
         raise TypeError(f"to_networkx takes one NeuroTree, not a {type(tree).__name__}.")
-    child, parent = check_stores(tree).tolist()
-    record = find_record(tree)
-    return _described(tree, child, parent) if record is None else _restored(record, child, parent)
+    if (record := find_record(tree)) is None:
+        return _described(tree, *check_stores(tree).tolist())
+    return _restored(record, *tree[CHILD_OF]["edge_index"].tolist())  # which the record vouches for
 
 
 def _new_graph(directed: bool, multigraph: bool) -> "nx.Graph":

@@ -140,8 +140,7 @@ def _paired(payloads: Payloads, size: int) -> Payloads:
     """Pairs rows with their ascending owners where all have one, which ``assemble`` does slowly."""
     if not payloads:
         return payloads
-    pairs = np.empty((2, size), dtype=np.int64)
-    pairs[:] = np.arange(size)
+    pairs = np.arange(size)[None].repeat(2, axis=0)
     return {
         domain: (x, torch.from_numpy(pairs.copy()) if owners.numel() == size else owners)
         for domain, (x, owners) in payloads.items()

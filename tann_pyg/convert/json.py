@@ -3,7 +3,9 @@
 import json
 import math
 import re
+import sys
 from collections.abc import Iterator, Mapping
+from itertools import accumulate, repeat
 from numbers import Real
 from typing import Any
 
@@ -11,15 +13,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.convert.building import FormatError, as_text, build_tree, error_at, set_target
+from tann_pyg.convert.building import build_tree, described, set_target
+from tann_pyg.convert.text import FormatError, as_text, error_at
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.tree import describe_converter
 
 # Python's parser recurses, so text has a limit that parsed values do not.
 _MAX_DEPTH = 500
 # In octaves: the slowest dial turns once as a number grows 2**128-fold, the fastest for 0.004%.
 _PERIODS = 2.0 ** np.arange(7, -15, -3)
-_STRUCTURE = re.compile(r'(?P<string>"(?:[^"\\]|\\.)*+"?)(?P<key>\s*:)?|[\[\]{}]', re.DOTALL)
+_STRING = r'"(?:[^"\\]++|\\.)*+"?'
+_STRUCTURE = re.compile(rf"(?P<string>{_STRING})(?P<key>\s*:)?|[\[\]{{}}]", re.DOTALL)
+_NEXT_BRACKET = re.compile(rf'(?:[^"\[\]{{}}]++|{_STRING})*+(.?)', re.DOTALL)
+_STEPS = {"[": 1, "{": 1, "]": -1, "}": -1, "": 0}
+_WORDS = {None: "null", True: "true", False: "false"}
+_NUMPY = (np.ndarray, np.generic)
+_LARGEST = sys.float_info.max
 
 
 def from_json(
@@ -49,32 +57,7 @@ def from_json(
     if target is not None:
         value, y = _split(value, target, filename)
 
-    parents, types, fields, placed, constants, valued = [], [], [], [], [], []
-    numbers, measured = [], []
-    for number, (parent, key, kind, item) in enumerate(_walk(value, filename)):
-        parents.append(parent)
-        types.append(kind)
-        if key is not None:
-            fields.append(key)
-            placed.append(number)
-        if kind == "string" and names:
-            constants.append(item)
-            valued.append(number)
-        elif kind == "number":
-            numbers.append(item)
-            measured.append(number)
-    tokens: dict[str, Any] = {
-        "type": (types, range(len(types))),
-        "field": (fields, placed),
-        "constant": (constants, valued),
-    }
-    tree = build_tree(
-        parents[1:],
-        tokens,
-        describe_converter("from_json", names=bool(names)),
-        ordered=np.array([kind == "array" for kind in types]),
-        numbers={"number": (_dials(numbers), measured)},
-    )
+    tree = _convert(value, bool(names), filename)
     if y is not None:
         set_target(tree, y)
     return tree
@@ -86,12 +69,12 @@ def _dials(numbers: list[float]) -> Tensor:
     All keys share one encoder, whose standardisation would flatten a ratio beside a file's size,
     and a year even on a logarithmic scale. Whatever a key's range, some dial sweeps across it.
     """
-    values = np.nan_to_num(np.array(numbers, dtype=float))[:, None]
+    values = np.minimum(np.maximum(np.array(numbers), -_LARGEST), _LARGEST)[:, None]
     sign, size = np.sign(values), np.abs(values)
-    octaves = np.log2(np.where(size > 0, size, 1))
+    octaves = np.log2(size + (size == 0))
     angle = 2 * np.pi * octaves / _PERIODS
     columns = [sign, octaves, sign * np.log1p(size), sign * np.sin(angle), sign * np.cos(angle)]
-    return torch.from_numpy(np.hstack(columns)).to(torch.get_default_dtype())
+    return torch.from_numpy(np.concatenate(columns, axis=1)).to(torch.get_default_dtype())
 
 
 def _parse(text: str, filename: str) -> Any:
@@ -100,7 +83,8 @@ def _parse(text: str, filename: str) -> Any:
             _check_structure(text, filename)
         return result
 
-    if text.count("[") + text.count("{") > _MAX_DEPTH:
+    brackets = _NEXT_BRACKET.findall(text) if text.count("[") + text.count("{") > _MAX_DEPTH else []
+    if max(accumulate(map(_STEPS.__getitem__, brackets), initial=0)) > _MAX_DEPTH:
         _check_structure(text, filename)
     try:
         return json.loads(text, object_pairs_hook=members, parse_int=_integer)
@@ -170,49 +154,73 @@ def _split(document: Any, target: str, filename: str) -> tuple[dict[Any, Any], A
     return rest, y
 
 
-def _walk(document: Any, filename: str) -> Iterator[tuple[int, str | None, str, Any]]:
-    """Each value in preorder: its parent, its key, its type and itself."""
-    pending: list[tuple[int, int, str | None, str, Any]] = [(0, -1, None, "", document)]
-    above: dict[int, Any] = {}  # the containers on the path from the root, by identity
-    number = 0
-    while pending:
-        depth, parent, key, scope, item = pending.pop()
-        while len(above) > depth:
-            above.popitem()
-        if id(item) in above:
-            raise ValueError(f"{filename}: the value under {scope!r} contains itself.")
-        kind, plain = _classify(item, scope, filename)
-        yield parent, key, kind, plain
-        if kind == "array":
-            pending += [(depth + 1, number, None, scope, child) for child in reversed(plain)]
-        elif kind == "object":
-            pending += [(depth + 1, number, k, k, plain[k]) for k in sorted(plain, reverse=True)]
-        above[id(item)] = item
-        number += 1
+def _convert(document: Any, names: bool, filename: str) -> NeuroTree:
+    """A node for each value, in preorder."""
+    parents: list[int] = []
+    types, fields, placed, constants, valued, numbers, measured = [], [], [], [], [], [], []
+    # For each container above: its node, the nearest key, what is left of it, and itself.
+    path: list[tuple[int, str, Iterator[Any], Any]] = [(-1, "", iter([(None, document)]), None)]
+    on_path = set()
+    while path:
+        parent, scope, children, _ = path[-1]
+        for key, item in children:
+            node = len(parents)
+            parents.append(parent)
+            if key is not None:
+                fields.append(scope := key)
+                placed.append(node)
+            kind, plain = _classify(item, scope, filename)
+            types.append(kind)
+            if kind == "number":
+                numbers.append(plain)
+                measured.append(node)
+            elif kind == "string":
+                if names:
+                    constants.append(plain)
+                    valued.append(node)
+            elif plain:
+                if id(item) in on_path:
+                    raise ValueError(f"{filename}: the value under {scope!r} contains itself.")
+                on_path.add(id(item))
+                path.append((node, scope, plain, item))
+                break
+        else:
+            on_path.discard(id(path.pop()[-1]))
+    return build_tree(
+        parents[1:],
+        {
+            "type": (types, np.arange(len(types))),
+            "field": (fields, placed),
+            "constant": (constants, valued),
+        },
+        described("from_json", names=names),
+        ordered=np.fromiter(map("array".__eq__, types), bool, len(types)),
+        numbers={"number": (_dials(numbers), measured)},
+    )
 
 
 def _classify(item: Any, scope: str, filename: str) -> tuple[str, Any]:
-    """A value's type in JSON, and the value as plain Python."""
-    if isinstance(item, np.ndarray | np.generic):
+    """A value's type in JSON, and its text, its number, or its children after their keys."""
+    if isinstance(item, _NUMPY):
         item = item.tolist()
     if isinstance(item, str):
         return "string", item
-    if item is None or isinstance(item, bool):
-        return json.dumps(item), None
-    if isinstance(item, float | int | Real):
+    if item is None or item is True or item is False:
+        return _WORDS[item], None
+    if isinstance(item, (list, tuple)):
+        return "array", zip(repeat(None), item)
+    if type(item) is not dict and isinstance(item, (float, int, Real)):
         try:
             return ("number", float(item)) if item == item else ("null", None)
         except OverflowError:
             return "number", -math.inf if item < 0 else math.inf
-    if isinstance(item, list | tuple):
-        return "array", item
-    if isinstance(item, Mapping):
+    if isinstance(item, (dict, Mapping)):
         members = {_key(key, scope, filename): child for key, child in item.items()}
         if len(members) < len(item):
             raise ValueError(
                 f"{filename}: two keys under {scope!r} are the same once they are text."
             )
-        return "object", members
+        return "object", iter(sorted(members.items()))
     raise TypeError(
         f"{filename}: JSON has no {type(item).__name__}, but "
         + (f"one stands under {scope!r:.40}." if scope else "got one. For a file, pass its bytes.")

@@ -1,6 +1,6 @@
 """The attributes that a converter's options name, and the rule for one that no graph has."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -61,16 +61,20 @@ def check_names(
 
 def graph_names(graph: "nx.Graph") -> Names:
     """What the options could name in this graph."""
-    nodes = set().union(*graph._node.values())
     edges = set().union(*(values for *_, values in graph.edges(data=True)))
-    found = {"target": nodes.union(graph.graph), "node_attrs": nodes, "edge_attrs": edges}
+    return names_among(graph.graph, set().union(*graph._node.values()), edges)
+
+
+def names_among(own: Collection[Any], nodes: Collection[Any], edges: Collection[Any]) -> Names:
+    """The same, from the attributes that the graph itself, its nodes and its edges have."""
+    found = {"target": [*own, *nodes], "node_attrs": nodes, "edge_attrs": edges}
     return {(option, key) for option, keys in found.items() for key in keys}
 
 
 def batch_names(batch: NeuroTree, options: Mapping[str, Any]) -> Names:
     """The same for trees that ``from_networkx`` made with ``options``, as far as they show it."""
     domains = batch.domain_names + batch.link_domain_names
-    met = {("target", domain) for domain in batch.domain_names if node_domain(domain) == domain}
+    met: Names = {("target", name) for name in batch.domain_names if node_domain(name) == name}
     y = batch._global_store.get("y")
     if batch.task_names or any(each is not None for each in (y if isinstance(y, list) else [y])):
         met.add(("target", options.get("target")))

@@ -19,7 +19,7 @@ from tann_pyg.convert.attributes import (
 )
 from tann_pyg.convert.graph import Graph
 from tann_pyg.convert.hierarchy import FROM_ROOT, UP, Rule
-from tann_pyg.convert.names import check_names, checked_name, checked_names, graph_names
+from tann_pyg.convert.names import check_names, checked_name, checked_names, names_among
 from tann_pyg.convert.records import Record, keep_record
 from tann_pyg.data import NeuroTree, StringTable
 from tann_pyg.data.arrays import Array
@@ -99,7 +99,7 @@ def from_networkx(
         or (edge_names and not edge_columns.keys() >= set(edge_names))
     ):
         named = {"target": target, "node_attrs": node_names, "edge_attrs": edge_names}
-        check_names(named, graph_names(graph), whole=False)
+        check_names(named, names_among(graph.graph, node_columns, edge_columns), whole=False)
 
     def at_node(number: int) -> str:
         return f"graph.nodes[{keys[number]!r:.40}]"

@@ -3,27 +3,37 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from functools import reduce
 
-from tann_pyg.convert.building import as_text, build_tree, error_at, integers, only_tree
+import numpy as np
+import torch
+
+from tann_pyg.convert.building import build_tree, described, measurements, present
+from tann_pyg.convert.text import as_text, error_at, line_starts, only_tree
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.payloads import as_numbers
-from tann_pyg.data.tree import describe_converter
+from tann_pyg.data.arrays import Array
 
-_BARE = r"[^\s()\[\]:;,]+"
-_TOKEN = re.compile(
-    r"(?P<quoted>'(?:[^']|'')*+')"
-    r'|(?P<doubled>"[^"\n]*")(?=\s*(?:[,:;)\[]|\Z))'
-    rf"|(?P<bare>(?!'){_BARE}(?:[^\S\n]+{_BARE})*+)"
-    r"|\S"
+_COMMENT_DEPTH = 8
+_COMMENT = reduce(lambda inner, _: rf"\[(?:[^\[\]]++|{inner})*+\]", range(_COMMENT_DEPTH), "(?!)")
+_GAP = rf"\s*+(?:{_COMMENT}\s*+)*+"
+_LETTER = r"[^\s()\[\]:;,]"
+_LABEL = (
+    r"'(?:[^']|'')*+'"
+    r'|"[^"\n]*+"(?=\s*+(?:[,:;)\[]|\Z))'
+    rf"|(?!'){_LETTER}++(?:[^\S\n]++{_LETTER}++)*+"
 )
-_SQUARE = re.compile(r"[\[\]]")
-_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
-_NHX_PAIR = re.compile(r":([^:=]+)=([^:]*)")
-_BEAST_PAIR = re.compile(r"""[&,]([^&,=]+)=(\{[^{}]*\}|"[^"]*"|[^,]*)""")
+_NUMBER = r"[+-]?+(?:[0-9]++(?:\.[0-9]*+)?+|\.[0-9]++)(?:[eE][+-]?+[0-9]++)?+"
+# A clause is `label:length`, of which either part may be missing, and the mark that follows.
+_CLAUSE = re.compile(
+    rf"{_GAP}()(?:({_LABEL}){_GAP})?+(?::{_GAP}({_NUMBER})(?![^\S\n]*+{_LETTER}){_GAP})?+(.?)"
+)
+_START, _NAME, _LENGTH, _MARK = range(1, 5)  # its groups
+_TOKEN = re.compile(rf"{_GAP}({_LABEL}|.?)")
+_COMMENTS, _IS_NUMBER = re.compile(_COMMENT).findall, re.compile(_NUMBER).fullmatch
+_NHX_PAIR = re.compile(r":([^:=]++)=([^:]*)")
+_BEAST_PAIR = re.compile(r"""[&,]([^&,=]++)=(\{[^{}]*+\}|"[^"]*+"|[^,]*)""")
 
-# How much of `(children)label:length` a node has had.
-_NOTHING, _CHILDREN, _LABEL, _COLON, _LENGTH = range(5)
+Clauses = list[re.Match[str]]
 
 
 def from_newick(
@@ -57,149 +67,155 @@ def iter_newick(
     return ((line, tree) for _, line, tree in found)
 
 
-@dataclass(slots=True)
-class _Node:
-    parent: int
-    line: int = 0
-    is_clade: bool = False
-    name: str = ""
-    length: float | None = None
-    support: float | None = None
-    pairs: list[tuple[str, str]] = field(default_factory=list)
-
-    def label(self, text: str) -> None:
-        """A clade's number is its support. IQ-TREE writes several, as ``80.5/100``."""
-        first, *others = parts = text.split("/")
-        if self.is_clade and all(_number(part) is not None for part in parts):
-            self.support = float(first)
-            self.pairs += [(f"support{place}", part) for place, part in enumerate(others, 2)]
-        else:
-            self.name = text
-
-    def comment(self, text: str) -> None:
-        """Keep the data in a comment: NHX's and BEAST's pairs, and RAxML's support."""
-        if text.startswith("&&NHX"):
-            pairs = _NHX_PAIR.findall(text)
-            self.pairs += [pair for pair in pairs if pair[0] != "B"]
-            text = dict(pairs).get("B", "")
-        elif text.startswith("&"):
-            self.pairs += _BEAST_PAIR.findall(text)
-        if self.is_clade and self.support is None:
-            self.support = _number(text)
-
-
 def _read(
     text: str, ordered: bool, names: bool, filename: str
 ) -> Iterator[tuple[int, int, NeuroTree]]:
     if text.lstrip()[:6].upper() == "#NEXUS":
         raise error_at("This is NEXUS. Export its trees as Newick.", text, text.find("#"), filename)
-    nodes, current, stage, start = [_Node(-1)], 0, _NOTHING, 0
-    opened: list[int] = []
-    for kind, token, index, line in _tokens(text, filename):
-        node, problem = nodes[current], ""
-        if kind == "comment":
-            node.comment(token)
+    lines = line_starts(text)
+    # Each node's first and last clause. A leaf has only one; a clade's last follows its ")".
+    first: Clauses = []
+    last: Clauses = []
+    parents: list[int] = []
+    parent, mark = -1, ";"
+    for clause in _CLAUSE.finditer(text):
+        if mark == ")":
+            last[parent] = clause
+            parent = parents[parent]
+        else:
+            first.append(clause)
+            last.append(clause)
+            parents.append(parent)
+        before, mark = mark, clause[_MARK]
+        if parent >= 0 and mark in (",", ")"):
             continue
-        if not nodes[0].line:
-            start = index
-        node.line = node.line or line
-        if stage == _COLON:
-            node.length, stage = _number(token), _LENGTH
-            if node.length is None:
-                problem = f"Expected a branch length after ':', not {token!r:.40}."
-        elif kind == "label" and stage < _LABEL:
-            node.label(token)
-            stage = _LABEL
-        elif kind == ":" and stage < _COLON:
-            stage = _COLON
-        elif (kind == "(" and stage == _NOTHING) or (kind == "," and opened):
-            if kind == "(":
-                node.is_clade = True
-                opened.append(index)
-            nodes.append(_Node(current if kind == "(" else node.parent))
-            current, stage = len(nodes) - 1, _NOTHING
-        elif kind == ")" and opened:
-            opened.pop()
-            current, stage = node.parent, _CHILDREN
-        elif kind in (";", "end") and opened:
-            problem, index = "Unbalanced brackets: this '(' is never closed.", opened[-1]
-        elif kind == "end" and stage != _NOTHING and not node.is_clade:
-            problem, index = "This is no tree: it has neither brackets nor a final ';'.", start
-        elif kind in (";", "end"):
-            if stage != _NOTHING:
-                yield start, node.line, _build(nodes, ordered, names)
-            nodes, stage = [_Node(-1)], _NOTHING
-        elif kind == ")":
-            problem = "Unbalanced brackets: this ')' closes nothing."
-        elif kind == ",":
-            problem = "This ',' stands outside any brackets. Is a '(' missing?"
-        else:
-            expected = "',' or ')'" if opened else "';' at the tree's end"
-            problem = f"Expected {expected}, not {token!r:.40}."
-            problem += " A name with any of ()[]:;, needs single quotes."
-        if problem:
-            raise error_at(problem, text, index, filename)
+        is_empty = before != ")" and clause.start(_START) == clause.start(_MARK)
+        if mark == "(" and is_empty:
+            parent = len(parents) - 1
+            continue
+        if parent >= 0 or mark not in (";", ""):
+            raise _fault(clause, first[parent] if parent >= 0 else None, filename)
+        if not is_empty:
+            start = first[0].start(_START)
+            if not mark and before != ")":
+                message = "This is no tree: it has neither brackets nor a final ';'."
+                raise error_at(message, text, start, filename)
+            line = lines.searchsorted([each.start(_START) for each in first], "right")
+            yield start, int(line[0]), _build(first, last, parents, line, ordered, names, filename)
+        first, last, parents = [], [], []
 
 
-def _tokens(text: str, filename: str) -> Iterator[tuple[str, str, int, int]]:
-    """Each token's kind, text, index and line. The last is of kind ``"end"``."""
-    line, index, end = 1, 0, 0
-    while match := _TOKEN.search(text, end):
-        line += text.count("\n", index, match.start())
-        (index, end), token = match.span(), match[0]
-        if match.lastgroup == "quoted":
-            yield "label", token[1:-1].replace("''", "'"), index, line
-        elif match.lastgroup:
-            yield "label", token if match.lastgroup == "bare" else token[1:-1], index, line
-        elif token == "'":
-            raise error_at("This quote is never closed.", text, index, filename)
-        elif token == "[":
-            end = _comment_end(text, index, filename)
-            yield "comment", text[index + 1 : end - 1], index, line
-        else:
-            yield token, token, index, line
-    yield "end", "", len(text), line
+def _fault(clause: re.Match[str], opening: re.Match[str] | None, filename: str) -> SyntaxError:
+    """The error for a clause whose mark cannot stand there, or whose length is no number."""
+    text, mark, index = clause.string, clause[_MARK], clause.start(_MARK)
+    lacks_length = mark == ":" and not clause[_LENGTH]
+    found = next(_TOKEN.finditer(text, index + lacks_length))
+    token, index = found[1], found.start(1)
+    if token == "'":
+        problem = "This quote is never closed."
+    elif token == "[":
+        problem = f"This comment's '[' is never closed, or nests over {_COMMENT_DEPTH} deep."
+    elif lacks_length:
+        problem = f"Expected a branch length after ':', not {token!r:.40}."
+    elif opening and mark in (";", ""):
+        problem, index = "Unbalanced brackets: this '(' is never closed.", opening.start(_MARK)
+    elif mark == ")":
+        problem = "Unbalanced brackets: this ')' closes nothing."
+    elif mark == ",":
+        problem = "This ',' stands outside any brackets. Is a '(' missing?"
+    else:
+        expected = "',' or ')'" if opening else "';' at the tree's end"
+        problem = f"Expected {expected}, not {token!r:.40}."
+        problem += " A name with any of ()[]:;, needs single quotes."
+    return error_at(problem, text, index, filename)
 
 
-def _comment_end(text: str, start: int, filename: str) -> int:
-    depth = 0
-    for bracket in _SQUARE.finditer(text, start):
-        depth += 1 if bracket[0] == "[" else -1
-        if not depth:
-            return bracket.end()
-    raise error_at("This comment's '[' is never closed.", text, start, filename)
+def _build(
+    first: Clauses,
+    last: Clauses,
+    parents: list[int],
+    line: Array,
+    ordered: bool,
+    names: bool,
+    filename: str,
+) -> NeuroTree:
+    written, measured = present([clause[_LENGTH] for clause in last])
+    lengths = np.fromiter(map(float, written), float, len(written))
+    if np.count_nonzero(infinite := np.isinf(lengths)):
+        clause = last[measured[infinite.argmax()]]
+        message = f"The branch length {clause[_LENGTH]:.40} is too large."
+        raise error_at(message, clause.string, clause.start(_LENGTH), filename)
+
+    types, labels = ["leaf"] * len(last), [clause[_NAME] for clause in last]
+    clades = set(parents[1:])
+    for node in clades:
+        types[node] = "clade"
+    tree = first[0].string[first[0].start() : last[0].end()]
+    if "'" in tree or '"' in tree:
+        labels = [label and _unquoted(label) for label in labels]
+    supports, annotations, annotated = {}, [], []
+    # Only a comment, or a clade's label, can hold more than a name.
+    for node in range(len(last)) if "[" in tree else sorted(filter(labels.__getitem__, clades)):
+        labels[node], support, pairs = _details(first[node], labels[node], last[node])
+        if support is not None:
+            supports[node] = support
+        for key, value in pairs:
+            texts = _annotations(key.strip(), value.strip(), names)
+            annotations += texts
+            annotated += [node] * len(texts)
+    return build_tree(
+        parents[1:],
+        {
+            "type": (types, np.arange(len(types))),
+            "name": present(labels if names else []),
+            "annotation": (annotations, annotated),
+        },
+        described("from_newick", ordered=bool(ordered), names=bool(names)),
+        ordered=bool(ordered),
+        numbers={
+            "length": (measurements(lengths), measured),
+            "support": (measurements(np.array(list(supports.values()))), list(supports)),
+        },
+        node_attrs={"line": torch.from_numpy(line)},
+    )
+
+
+def _unquoted(label: str) -> str:
+    if label[0] == "'":
+        return label[1:-1].replace("''", "'")
+    return label[1:-1] if label[0] == label[-1] == '"' and label.count('"') == 2 else label
+
+
+def _details(
+    first: re.Match[str], label: str | None, last: re.Match[str]
+) -> tuple[str | None, float | None, list[tuple[str, str]]]:
+    """A node's name, its support and its pairs, from its label and the comments round it."""
+    is_clade, support, of_label = first is not last, None, []
+    # A clade's number is its support. IQ-TREE writes several, as 80.5/100.
+    if is_clade and label and None not in map(_number, parts := label.split("/")):
+        label, support = None, float(parts[0])
+        of_label = [(f"support{place}", part) for place, part in enumerate(parts[1:], 2)]
+    text, (start, end) = last.string, last.span(_NAME if last[_NAME] else _START)
+    opening = [*map(_data, _COMMENTS(first[0]))] if is_clade else []
+    before = [*map(_data, _COMMENTS(text, last.start(), start))]
+    after = [*map(_data, _COMMENTS(text, end, last.end()))]
+    if is_clade and support is None:
+        support = next((number for number, _ in before + after if number is not None), None)
+    found = [*opening, *before, (None, of_label), *after]
+    return label, support, [pair for _, pairs in found for pair in pairs]
+
+
+def _data(comment: str) -> tuple[float | None, list[tuple[str, str]]]:
+    """A comment's support, as RAxML and NHX write it, and NHX's or BEAST's pairs."""
+    text = comment[1:-1]
+    if text.startswith("&&NHX"):
+        pairs = _NHX_PAIR.findall(text)
+        return _number(dict(pairs).get("B", "")), [pair for pair in pairs if pair[0] != "B"]
+    return _number(text), _BEAST_PAIR.findall(text) if text.startswith("&") else []
 
 
 def _number(text: str) -> float | None:
-    return value if _NUMBER.fullmatch(text) and math.isfinite(value := float(text)) else None
-
-
-def _build(nodes: list[_Node], ordered: bool, names: bool) -> NeuroTree:
-    named = [number for number, node in enumerate(nodes) if node.name and names]
-    annotations, annotated = [], []
-    for number, node in enumerate(nodes):
-        for key, value in node.pairs:
-            texts = _annotations(key.strip(), value.strip(), names)
-            annotations += texts
-            annotated += [number] * len(texts)
-    tokens = {
-        "type": (["clade" if node.is_clade else "leaf" for node in nodes], range(len(nodes))),
-        "name": ([nodes[number].name for number in named], named),
-        "annotation": (annotations, annotated),
-    }
-    numbers = {}
-    for domain in ("length", "support"):
-        values = [getattr(node, domain) for node in nodes]
-        owners = [number for number, value in enumerate(values) if value is not None]
-        numbers[domain] = (as_numbers([values[number] for number in owners], domain), owners)
-    return build_tree(
-        [node.parent for node in nodes[1:]],
-        tokens,
-        describe_converter("from_newick", ordered=bool(ordered), names=bool(names)),
-        ordered=bool(ordered),
-        numbers=numbers,
-        node_attrs={"line": integers([node.line for node in nodes])},
-    )
+    return value if _IS_NUMBER(text) and math.isfinite(value := float(text)) else None
 
 
 def _annotations(key: str, value: str, names: bool) -> list[str]:

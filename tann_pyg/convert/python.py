@@ -2,16 +2,14 @@
 
 import ast
 import warnings
-from functools import cache
 
 import numpy as np
 import torch
 
-from tann_pyg.convert.building import integers
+from tann_pyg.convert.building import Tokens, described, token_payloads
 from tann_pyg.convert.flow.assembly import flow_shape, plain_shape
 from tann_pyg.convert.flow.syntax import list_syntax
-from tann_pyg.data import NeuroTree, StringTable, label_id
-from tann_pyg.data.tree import describe_converter
+from tann_pyg.data import NeuroTree
 
 
 def from_python(
@@ -42,26 +40,24 @@ def from_python(
     syntax = list_syntax(_as_module(root) if flow else root, names)
     shape = flow_shape(syntax) if flow else plain_shape(syntax)
     types, fields = syntax.types + shape.types, syntax.fields[1:] + shape.fields
-    domains = {
+    domains: Tokens = {
         "type": (types, np.arange(len(types))),
         "field": (fields, np.arange(1, len(fields) + 1)),
         "name": syntax.identifiers,
         "constant": syntax.constants,
     }
-    texts = dict.fromkeys(types + fields + syntax.identifiers[0] + syntax.constants[0])
-    id_of = {text: label_id(text) for text in texts}.__getitem__
+    payloads, strings = token_payloads(domains)
+    # Saved models hold this text, and those of plain trees say nothing of flow.
+    converter = described("from_python", names=bool(names), **({"flow": True} if flow else {}))
     return NeuroTree.assemble(
         len(types),
-        torch.from_numpy(np.array([shape.child, shape.parent])),
+        torch.from_numpy(shape.edge_index),
         torch.from_numpy(shape.position),
-        {
-            domain: (integers(list(map(id_of, labels))), integers(owners))
-            for domain, (labels, owners) in domains.items()
-        },
+        payloads,
         sibling_index=torch.from_numpy(shape.siblings),
-        node_attrs={"line": integers(syntax.lines + shape.lines)},
-        strings=StringTable(texts),
-        converter=_describe(bool(names), bool(flow)),
+        node_attrs={"line": torch.from_numpy(np.array(syntax.lines + shape.lines, np.int64))},
+        strings=strings,
+        converter=converter,
     )
 
 
@@ -101,9 +97,3 @@ def _as_module(root: ast.AST) -> ast.Module:
             f"not ast.{type(root).__name__}."
         )
     return ast.Module([root], [])
-
-
-@cache
-def _describe(names: bool, flow: bool) -> str:
-    # Saved models hold this text, and those of plain trees say nothing of flow.
-    return describe_converter("from_python", names=names, **({"flow": True} if flow else {}))

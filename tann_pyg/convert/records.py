@@ -75,8 +75,10 @@ def find_record(tree: NeuroTree) -> Record | None:
         record = Record(*parts)
     except Exception as error:  # pickle raises a dozen types for broken bytes
         raise ValueError(f"tree.networkx is damaged: {error}") from error
+    if CHILD_OF not in tree._edge_store_dict or fingerprint != _fingerprint(tree):
+        return None
     n_id = to_array(tree[NODE]["n_id"])
-    if fingerprint != _fingerprint(tree) or (n_id != np.arange(len(n_id))).any():
+    if np.count_nonzero(n_id != np.arange(len(n_id))):
         return None
     return record._replace(
         node_columns=_unpacked(record.node_columns), edge_columns=_unpacked(record.edge_columns)

@@ -7,12 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import torch
 
-from tann_pyg.convert.building import as_text, build_tree, integers, place_of
+from tann_pyg.convert.building import Tokens, build_tree, described
 from tann_pyg.convert.python import from_python
+from tann_pyg.convert.text import as_text, line_starts, place_of
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array
-from tann_pyg.data.tree import describe_converter
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
@@ -95,7 +96,8 @@ def from_source(
     root = import_module("tree_sitter").Parser(grammar).parse(code).root_node
     if root.has_error:
         _check_errors(root, code, name, filename)
-    return _convert(root, code, _rules(name, root.type, bool(names)), _describe(bool(names)))
+    converter = described("from_source", names=bool(names))
+    return _convert(root, code, _rules(name, root.type, bool(names)), converter)
 
 
 @cache
@@ -199,13 +201,13 @@ def _convert(root: "Node", code: bytes, rules: _Rules, converter: str) -> NeuroT
             up()
             parent, rules = above.pop()
 
-    domains = {
-        "type": (types, range(len(types))),
+    domains: Tokens = {
+        "type": (types, np.arange(len(types))),
         "field": (fields, placed),
         "name": (identifiers, named),
         "constant": (constants, valued),
     }
-    lines = integers(_lines(code, starts))
+    lines = torch.from_numpy(_lines(code, starts))
     return build_tree(parents, domains, converter, node_attrs={"line": lines})
 
 
@@ -240,7 +242,7 @@ def _check_errors(root: "Node", code: bytes, language: str, filename: str) -> No
 
 
 def _lines(code: bytes, starts: list[int]) -> Array:
-    return (np.frombuffer(code, np.uint8) == ord("\n")).nonzero()[0].searchsorted(starts) + 1
+    return line_starts(code).searchsorted(starts, "right")
 
 
 def _decode(text: bytes) -> str:
@@ -259,8 +261,3 @@ def _macro(text: bytes) -> str:
 def _nameless_macro(text: bytes) -> str:
     body = _macro(text)
     return body if _NUMBER.fullmatch(body) else "str"
-
-
-@cache
-def _describe(names: bool) -> str:
-    return describe_converter("from_source", names=names)

@@ -36,9 +36,6 @@ def unfold_graph(
             a vertex's DAG would have more than 32 links; for ``"layers"`` it is 3.
         converter: What the tree records.
     """
-    check_unfolding(unfold, height)
-    if not graph.num_vertices:
-        raise ValueError("The graph is empty, and a neurotree needs at least one node.")
     neighbours = Neighbours(graph.edges, graph.num_vertices)
     graph = graph._replace(payloads=_joined(graph.payloads, {DEGREE: _above(neighbours.degree, 0)}))
     if unfold == "siblings":

@@ -1,8 +1,10 @@
+import random
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tann_pyg import NeuroTreeDataset
+from tann_pyg import NeuroTreeClassifier, NeuroTreeDataset
 from tann_pyg.convert.brackets import from_brackets, iter_brackets
 from tests.convert.outlines import check_place, nodes_of, outline, texts
 
@@ -53,6 +55,13 @@ def test_labels_as_targets_leave_the_input():
     assert (values.tolist(), nodes.tolist()) == ([3, 0, 4], [0, 1, 2])
     assert not values.is_floating_point()
     assert NeuroTreeDataset([tree, other]).batch().y.tolist() == [3, 1]
+
+
+def test_random_labels_as_targets_score_chance():
+    labels = random.Random(0).choices("ab", k=120)
+    trees = [from_brackets(f"({y} ({y} w) ({y} w))", labels="target") for y in labels]
+    model = NeuroTreeClassifier(8, epochs=3, random_state=0, verbose=False).fit(trees[:60])
+    assert 0.3 < model.score(trees[60:], labels[60:]) < 0.7
 
 
 def test_targets_may_be_text_or_decimals():

@@ -108,6 +108,7 @@ def test_many_trees_come_with_their_lines():
         ("(A,B)\n(C,D)", 2, 1, "Expected ';'"),
         ("(A,'B);", 1, 4, "quote is never closed"),
         ("(A[x,B);", 1, 3, "comment"),
+        ("(A" + "[" * 9 + "]" * 9 + ");", 1, 3, "8 deep"),
         ("(A);\n (B);", 2, 2, "several trees.*iter_newick"),
         ("#NEXUS\nbegin trees;", 1, 1, "NEXUS"),
         ("some words", 1, 1, "no tree"),

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from tann_pyg import NeuroTreeDataset
+from tann_pyg import NeuroTreeDataset, from_networkx
 from tann_pyg.convert.graph import Graph
 from tann_pyg.convert.unfolding import UNFOLDINGS, unfold_graph
 from tann_pyg.data import find_roots
@@ -150,4 +150,4 @@ def test_by_default_a_vertex_has_few_links_beyond_its_edges():
 )
 def test_bad_options_are_named(options, cause):
     with pytest.raises(ValueError, match=cause):
-        unfold_graph(plain(nx.path_graph(2)), **options)
+        from_networkx(nx.path_graph(2), **options)

@@ -212,3 +212,8 @@ def test_options_are_recorded_and_shown():
 def test_bad_input_is_named(data, message):
     with pytest.raises((TypeError, ValueError), match=message):
         ToNeuroTree()(data)
+
+
+def test_identifiers_are_not_taken_for_a_count_of_vertices():
+    with pytest.raises(ValueError, match="Number the vertices from 0"):
+        ToNeuroTree()(Data(edge_index=torch.tensor([[0], [10**12]])))

@@ -17,11 +17,11 @@ from operator import attrgetter
 
 import networkx as nx
 import torch
-from case import Case
 from torch_geometric import utils as pyg
 from torch_geometric.data import Data
 
 import tann_pyg as tp
+from examples.benchmarks.suite.case import Case
 from tann_pyg.transforms import MergeSubtrees, ToNeuroTree
 
 # The parent of node n, which is numbered before it. Peers recurse, so "deep" stops at 100 levels.

@@ -16,8 +16,7 @@ from tann_pyg.data.arrays import Array, ranks
 class Shape(NamedTuple):
     """A tree's links, and the labels of the nodes that follow the syntax nodes."""
 
-    child: Array
-    parent: Array
+    edge_index: Array
     position: Array
     siblings: Array  # [2, S]
     types: list[str]
@@ -28,9 +27,9 @@ class Shape(NamedTuple):
 def plain_shape(syntax: Syntax) -> Shape:
     """The syntax tree as it is."""
     first = np.array(syntax.first)
-    child = np.arange(1, len(syntax.nodes))
-    parent = np.arange(len(syntax.nodes)).repeat(first[1:] - first[:-1])
-    return Shape(child, parent, child - first[parent], np.empty((2, 0), np.int64), [], [], [])
+    edge_index = _syntax_links(first)
+    position = edge_index[0] - first[edge_index[1]]
+    return Shape(edge_index, position, np.empty((2, 0), np.int64), [], [], [])
 
 
 def flow_shape(syntax: Syntax) -> Shape:
@@ -38,33 +37,39 @@ def flow_shape(syntax: Syntax) -> Shape:
     blocks = find_blocks(syntax)
     definitions = Definitions(blocks)
     link_calls(blocks, definitions)
-    child, parent = plain_shape(syntax)[:2]
+    links = _syntax_links(np.array(syntax.first))
 
     # Bodies leave their statements, as in the paper. So that their nesting is not lost, each
     # compound statement gets an outline: a node above its header and its bodies' statements.
     size = len(syntax.nodes)
     nested = np.array(blocks.statements, dtype=np.int64) - 1  # as links
-    compound = sorted(set(parent[nested].tolist()) - {0})
+    ends = links.take(nested, axis=1)
+    compound = sorted(set(ends[1].tolist()) - {0})
     outlined = [*compound, 0]
-    whole = np.arange(size)
-    whole[outlined] = np.arange(size, size + len(outlined))
-    child[nested], parent[nested] = whole[child[nested]], whole[parent[nested]]
-
     first_block = size + len(outlined)
+    whole = np.arange(size)
+    whole.put(outlined, np.arange(size, first_block))
+    links[:, nested] = whole[ends]
+
     numbers = range(first_block, first_block + len(blocks.kinds))
     flow = _DataFlow(blocks, definitions, first_block)
     # The root's links come first, so that a block's number is that of its link.
-    child = _join([*numbers, *compound, first_block - 1, *blocks.pieces], child, flow.child)
-    above = [0] * len(numbers) + [*range(size, first_block - 1), first_block]
-    parent = _join(above + [first_block + block for block in blocks.piece_blocks], parent)
-    ordered = len(parent)
+    child = [*numbers, *compound, first_block - 1, *blocks.pieces]
+    parent = [0] * len(numbers) + [*range(size, first_block - 1), first_block]
+    parent += [first_block + block for block in blocks.piece_blocks]
+    ordered = len(child) + size - 1
+    edge_index = np.empty((2, ordered + len(flow.child)), np.int64)
+    edge_index[:, : len(child)] = child, parent
+    edge_index[:, len(child) : ordered] = links
+    edge_index[:, ordered:] = flow.child, flow.parent
+    position = ranks(edge_index[1])
+    position[ordered:] = flow.position
     carrying = [(ordered + source, ordered + target) for source, target in flow.siblings]
-    siblings = _join(list(chain.from_iterable([*dict.fromkeys(blocks.edges), *carrying])))
+    siblings = np.fromiter(chain(*dict.fromkeys(blocks.edges), *carrying), np.int64)
     return Shape(
-        child,
-        _join(parent, flow.parent),
-        _join(ranks(parent), flow.position),
-        np.ascontiguousarray(siblings.reshape(-1, 2).T),
+        edge_index,
+        position,
+        siblings.reshape(-1, 2).T.copy(),
         [f"{syntax.types[node]}Outline" for node in outlined] + blocks.kinds + flow.types,
         [syntax.lines[node] for node in outlined] + blocks.lines + flow.lines,
         [syntax.fields[node] for node in compound],
@@ -126,5 +131,6 @@ class _DataFlow:
         return self._start + len(self.types) - 1
 
 
-def _join(*parts: Array | list[int]) -> Array:
-    return np.concatenate([np.asarray(part, dtype=np.int64) for part in parts])
+def _syntax_links(first: Array) -> Array:
+    nodes = np.arange(len(first) - 1)
+    return np.array([nodes[1:], nodes.repeat(first[1:] - first[:-1])])

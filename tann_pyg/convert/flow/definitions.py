@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tann_pyg.convert.flow.blocks import BIND, DELETE, READ, Blocks, Value
+from tann_pyg.convert.flow.blocks import BIND, DELETE, INHERIT, READ, Blocks, Value
 from tann_pyg.convert.flow.dominance import find_dominance
 from tann_pyg.convert.flow.scopes import Scope, Sources, Variable
 
@@ -62,8 +62,9 @@ class Definitions:
         }
         dominance = find_dominance(blocks.before, entries)
         for variable in self._count_bindings():
-            for join in dominance.meetings(variable.segments):
-                arrivals.setdefault(join, {})[variable] = {}
+            if variable.read:
+                for join in dominance.meetings(variable.segments, variable.read):
+                    arrivals.setdefault(join, {})[variable] = {}
 
         undo: list[tuple[Variable, Sources]] = []
         waiting = [0]
@@ -88,10 +89,14 @@ class Definitions:
             waiting += reversed(dominance.dominated[segment])
 
     def _count_bindings(self) -> list[Variable]:
-        """Tell each variable where it is bound, and list those that their own frame binds."""
+        """Tell each variable where it is bound and read; list those that their own frame binds."""
         variables = []
         for segment, events in enumerate(self.blocks.events):
             for action, scope, name, _ in events:
+                if action in (READ, INHERIT):
+                    variable = scope[name] if action == READ else scope.module[name]
+                    if segment not in variable.segments[-1:] and variable.frame == scope.frame:
+                        variable.read.append(segment)
                 if action != READ:
                     variable = scope[name]
                     variable.pending += action == BIND

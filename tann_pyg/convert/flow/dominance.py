@@ -1,6 +1,5 @@
 """Dominators and their frontiers (Cooper, Harvey and Kennedy 2001), for structured programs."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -10,14 +9,25 @@ class Dominance(NamedTuple):
     dominated: list[list[int]]  # immediately, ascending
     frontier: list[list[int]]
     joins: list[list[int]]  # the successors that have another way in
+    spans: list[range]  # in a preorder of the dominator tree: the vertex, and all that it dominates
 
-    def meetings(self, vertices: Iterable[int]) -> set[int]:
-        """Where a value that is set at these vertices can meet another."""
+    def meetings(self, bound: list[int], read: list[int]) -> set[int]:
+        """Where a value that is set at the vertices ``bound`` can meet another, and be ``read``.
+
+        If the first of them comes before every read, no meeting outside its reach matters. That
+        keeps a loop's own variables from going round all the loops outside it.
+        """
+        spans = self.spans
+        reach = spans[bound[0]][1:]
+        for vertex in read:
+            if spans[vertex].start not in reach:
+                reach = spans[0]
+                break
         found: set[int] = set()
-        waiting = list(vertices)
+        waiting = list(bound)
         for vertex in waiting:
             for join in self.frontier[vertex]:
-                if join not in found:
+                if join not in found and spans[join].start in reach:
                     found.add(join)
                     waiting.append(join)
         return found
@@ -32,8 +42,8 @@ def find_dominance(before: list[list[int]], entries: set[int]) -> Dominance:
     """
     size = len(before)
     above, live = [0] * size, [False] * size
-    result = Dominance([[] for _ in before], [[] for _ in before], [[] for _ in before])
-    dominated, frontier, joins = result
+    result = Dominance([[] for _ in before], [[] for _ in before], [[] for _ in before], [])
+    dominated, frontier, joins, spans = result
     meeting = []
     for vertex in range(1, size):
         sources = before[vertex]
@@ -63,4 +73,12 @@ def find_dominance(before: list[list[int]], entries: set[int]) -> Dominance:
                 while source != above[join] and join not in frontier[source][-1:]:
                     frontier[source].append(join)
                     source = above[source]
+    counts, free = [1] * size, [1] * size
+    for vertex in range(size - 1, 0, -1):
+        counts[above[vertex]] += counts[vertex]
+    spans.append(range(size))
+    for vertex in range(1, size):
+        start = free[above[vertex]]
+        free[above[vertex]], free[vertex] = start + counts[vertex], start + 1
+        spans.append(range(start, start + counts[vertex]))
     return result

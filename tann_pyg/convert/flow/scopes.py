@@ -9,11 +9,10 @@ Sources = tuple[int, ...]
 class Variable:
     """One name in one scope, and what ``definitions`` knows of it as it goes."""
 
-    __slots__ = ("bound", "escaped", "frame", "later", "outside", "pending", "segments", "sources")
-
     def __init__(self, frame: int) -> None:
         self.frame = frame
         self.segments: list[int] = []  # where its own frame binds it
+        self.read: list[int] = []  # where that frame reads it, before any binding in the segment
         self.sources: Sources = ()  # its values at the point that the walk has reached
         self.bound: list[int] = []  # every value so far, wherever it was bound
         self.pending = 0  # how many are still to come

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 from tann_pyg import NeuroTreeClassifier, from_python
+from tann_pyg.convert.flow.definitions import Definitions
+from tann_pyg.convert.flow.statements import find_blocks
+from tann_pyg.convert.flow.syntax import list_syntax
 from tann_pyg.data.levels import heights
 from tests.convert.flow.programs import Flow
 from tests.convert.test_python import PROGRAMS
@@ -92,6 +95,12 @@ def test_size_grows_linearly_and_depth_not_at_all(shape):
         assert large[store].num_edges < 3.3 * small[store].num_edges
     depth = heights(*large[CHILD_OF].edge_index.numpy(), large["node"].num_nodes).max()
     assert depth < 120 or shape in ("ladder", "nested finally")  # whose syntax is as deep
+
+
+def test_a_loops_own_variable_does_not_go_round_the_loops_outside_it():
+    source = f"[a300 {''.join(f'for a{n + 1} in a{n} ' for n in range(300))}]"
+    blocks = find_blocks(list_syntax(ast.parse(source), True))
+    assert len(Definitions(blocks).proxies) < 300  # not one for each pair of loops
 
 
 @pytest.mark.parametrize(
