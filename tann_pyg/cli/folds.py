@@ -71,9 +71,10 @@ def draw_folds(groups: Sequence[Hashable], number: int, seed: int) -> list[Fold]
 
 def read_splits(path: str) -> list[Fold]:
     """The folds of a JSON file, as numbers of stored samples. Validation samples join ``train``."""
+    text = read_text(existing(path), "utf-8")
     try:
-        content = json.loads(read_text(existing(path), "utf-8"))
-    except (json.JSONDecodeError, RecursionError) as error:
+        content = json.loads(text)
+    except (ValueError, RecursionError) as error:
         line, cause = getattr(error, "lineno", 1), getattr(error, "msg", error)
         raise ValueError(f"{path}:{line}: this is not JSON ({cause}). {_FORM}") from None
     folds = content if isinstance(content, list) else [content]

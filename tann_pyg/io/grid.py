@@ -111,7 +111,8 @@ def headed_grid(
         candidates, key=lambda each: (each[0], -each[2], len(each[3])), default=(0, "", 0, [])
     )
     if not matches:
-        return Grid(path, _likely_header(samples), [], advice=_NO_HEADER)
+        late = f"A header must stand in the first {_SAMPLE} rows. " * (text.count("\n") > _SAMPLE)
+        return Grid(path, _likely_header(samples), [], advice=late + _NO_HEADER)
     if len(header) == 1:
         separator = _ONE_COLUMN
 
@@ -121,6 +122,7 @@ def headed_grid(
     least = max(at + 1 for at, name in enumerate(header) if name)
     # Files that were joined end to end repeat their header.
     below = [row for row in rows[above + 1 :] if row[1] != header or len(header) == 1]
+    header = header[: max([least, *(len(cells) for _, cells in below)])]
     grid = Grid(path, header, below, separator, _NO_HEADER)
     if label is not None and _is_data(grid, label, is_first=not above):
         raise ValueError(

@@ -20,7 +20,15 @@ from tann_pyg.io.formats import (
 )
 from tann_pyg.io.labels import as_classes, as_numbers
 from tann_pyg.io.layouts import LAYOUTS, Listing, Search, find_entries, list_records
-from tann_pyg.io.trees import SEVERAL, Converters, Sample, describe, recording, root_label
+from tann_pyg.io.trees import (
+    SEVERAL,
+    Converters,
+    Sample,
+    check_roots,
+    describe,
+    recording,
+    root_label,
+)
 from tann_pyg.io.tu import TUFolder, find_tu
 from tann_pyg.transforms.to_neuro_tree import ToNeuroTree
 
@@ -153,6 +161,8 @@ class Reader:
             raise ValueError(self._nothing_read(path) + hint + self._language_hint(found))
         if self._fitted is None and converters.names:
             check_names(self._options, set().union(*converters.names), spell=spelled)
+        if "labels" not in self._options and all(e.format == "brackets" for e in found.entries):
+            check_roots(path, trees, labels)
         if len(trees) < len(self.omissions.causes) and (hint := self._language_hint(found)):
             self.omissions.report(hint.strip())
         stored = Stored(positions, found.size + extra if is_exact or not extra else None)

@@ -212,3 +212,12 @@ def test_records_that_share_no_keys_are_refused(table):
     text = "".join(f'{{"word{number}": 1, "kind": "a"}}\n' for number in range(4000))
     with pytest.raises(ValueError, match="4,000 rows and 4,001 columns, nearly all of them empty"):
         table(text, name="t.jsonl")
+
+
+def test_a_headers_empty_tail_takes_no_room(table):
+    assert table("x,kind" + "," * 16_000 + "\n1,a\n2,b").layout.names == ["x", "kind"]
+
+
+def test_a_header_below_the_first_rows_is_named_as_the_cause(table):
+    with pytest.raises(ValueError, match="must stand in the first 100 rows"):
+        table("note\n" * 100 + CLEAN)
