@@ -1,29 +1,18 @@
 """From the states of nodes to one vector for each tree."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, find_roots
 from tann_pyg.data.arrays import Array, distinct, stable_order, to_array
 from tann_pyg.data.schema import CHILD_OF, NODE
-from tann_pyg.nn.ops import Runs
+from tann_pyg.nn.ops import Runs, peaks
 
 POOLS = ("root", "max", "mean", "sum")
 SCOPES = ("nodes", "children")
-
-
-class Members(NamedTuple):
-    """Some nodes of a batch, tree by tree."""
-
-    rows: Tensor | None
-    """Their rows among the states; ``None`` for all rows, as they stand."""
-    tree: Tensor
-    """Ascending, counting only the trees that have nodes."""
 
 
 class Pooling:
@@ -57,29 +46,35 @@ class Pooling:
         elif over == "children":
             members = grouped(_children(to_array(edge_index), roots, num_nodes))
         self.wanted = None if members is None else self._tensor(np.concatenate([roots, members]))
-        self._roots = Members(self._tensor(roots), self._tensor(tree[roots]))
-        self._members = Members(None, self._tensor(tree if members is None else tree[members]))
+        self._roots, self._root_trees = self._tensor(roots), self._tensor(tree[roots])
+        self._member_trees = tree if members is None else tree[members]
 
-    def __call__(self, h: Tensor, merged: Tensor | None, detectors: nn.Module | None) -> Tensor:
+    def __call__(self, h: Tensor, merged: Tensor | None, detectors: nn.Linear | None) -> Tensor:
         """``[B, channels]``, from the states of ``wanted`` or else of all distinct nodes.
 
         ``merged`` gives each node's row of ``h``, if ``h`` holds all distinct nodes.
         """
-        roots, members, size = self._roots, self._members, len(self._present)
+        trees, size, rows, times = self._member_trees, len(self._present), None, None
         if self.wanted is not None:
-            top, h = h.split([len(roots.tree), len(members.tree)])
+            top, h = h.split([len(self._roots), len(trees)])
+        elif merged is None:
+            top = h[self._roots]
         else:
-            members = members._replace(rows=merged)
-            top = h[roots.rows if merged is None else merged[roots.rows]]
-        everywhere = h if members.rows is None else h.index_select(0, members.rows)
+            # Equal subtrees of a tree are looked at once, and count as often as they stand.
+            first, index = distinct(trees * h.size(0) + to_array(merged))
+            top, trees, rows = h[merged[self._roots]], trees[first], merged[first]
+            times = self._tensor(np.bincount(index)[:, None]).to(h.dtype)
+        members = Runs.of(self._tensor(trees), size)
+        everywhere = h if rows is None else h.index_select(0, rows)
         pooled = [
-            Runs.of(roots.tree, size).reduce(top, "mean")
+            Runs.of(self._root_trees, size).reduce(top, "mean")
             if pool == "root"
-            else Runs.of(members.tree, size).reduce(everywhere, pool)
+            else members.reduce(everywhere, pool, times)
             for pool in self.pools
         ]
         if detectors is not None:
-            pooled.append(_strongest(detectors(h), members, size))
+            rows = members.rows if rows is None else rows
+            pooled.append(peaks(h, detectors.weight, rows, members.starts))
         joined = pooled[0] if len(pooled) == 1 else torch.cat(pooled, dim=1)
         if size == self._size:
             return joined
@@ -103,17 +98,3 @@ def _children(edges: Array, roots: Array, num_nodes: int) -> Array:
     child, parent = edges[:, is_root[edges[1]]]
     is_root[parent], is_root[child] = False, True
     return is_root.nonzero()[0]
-
-
-def _strongest(scores: Tensor, members: Members, size: int) -> Tensor:
-    """Each channel's maximum over each tree. A merged node is looked at once per tree."""
-    rows, tree = members
-    if not size:
-        return scores[:0]
-    if rows is None:
-        rows = torch.arange(scores.size(0), device=scores.device)
-    else:
-        first, _ = distinct(to_array(tree) * scores.size(0) + to_array(rows))
-        rows, tree = rows[first], tree[first]
-    starts = torch.searchsorted(tree, torch.arange(size, device=tree.device))
-    return F.embedding_bag(rows, scores, starts, mode="max")

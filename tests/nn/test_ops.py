@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from tann_pyg.nn import DFCConv
 from tann_pyg.nn.cells import CELLS
-from tann_pyg.nn.ops import Linear, Runs, products, tanh
+from tann_pyg.nn.ops import Linear, Runs, peaks, products, tanh
 from tests.helpers import assert_same_function, both_layers, quick_ops
 from tests.oracle import Oracle
 from tests.strategies import TANGLE
@@ -76,6 +76,25 @@ def test_runs_are_reduced_as_each_is_by_itself(how, sizes):
     expected = torch.stack([plain(part, 0) for part in values.split(sizes)])
     assert_same_twice(runs.reduce(values, how), expected, [values])
     assert_same_twice(runs.spread(runs.reduce(values, how)), expected[run], [values])
+
+
+@pytest.mark.parametrize("how", ["sum", "mean", "max", "min"])
+@pytest.mark.parametrize("run", [[0, 0, 0, 1, 2, 2], [0, 1, 2, 3, 4, 5]])
+def test_a_row_that_counts_several_times_is_as_good_as_its_copies(how, run):
+    run, times = torch.tensor(run), torch.tensor([1, 3, 2, 2, 1, 4])
+    values = torch.randint(2, (6, 8)).float().requires_grad_()
+    actual = Runs.of(run, run.max() + 1).reduce(values, how, times[:, None].float())
+    copies = Runs.of(run.repeat_interleave(times), run.max() + 1)
+    assert_same_twice(actual, copies.reduce(values.repeat_interleave(times, 0), how), [values])
+
+
+@given(st.lists(st.lists(st.integers(0, 6), min_size=1, unique=True), min_size=1, max_size=4))
+def test_peaks_are_the_maxima_of_a_linear_map(sets):
+    x, weight = (torch.randn(rows, 3, requires_grad=True) for rows in (7, 5))
+    starts = torch.tensor([0, *map(len, sets[:-1])]).cumsum(0)
+    actual = peaks(x, weight, torch.tensor([row for rows in sets for row in rows]), starts)
+    expected = torch.stack([(x[rows] @ weight.t()).amax(0) for rows in sets])
+    assert_same_twice(actual, expected, [x, weight])
 
 
 @both_layers

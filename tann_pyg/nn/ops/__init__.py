@@ -4,7 +4,8 @@ Each gives what its plain counterpart in torch gives, up to rounding, and has se
 """
 
 from tann_pyg.nn.ops.activations import tanh
+from tann_pyg.nn.ops.peaks import peaks
 from tann_pyg.nn.ops.products import Linear
 from tann_pyg.nn.ops.runs import Runs
 
-__all__ = ["Linear", "Runs", "tanh"]
+__all__ = ["Linear", "Runs", "peaks", "tanh"]

@@ -27,12 +27,18 @@ class Linear(torch_geometric.nn.Linear):
 
     def forward(self, x: Tensor, plus: Tensor | None = None) -> Tensor:
         """The layer's result, added to ``plus`` if that is given."""
-        weight, bias = self.weight, self.bias
-        if x.numel() * self.out_channels >= LEAST_WORK and _pays(x, weight):
-            return _Product.apply(x, weight, bias, plus)
-        if plus is not None:
-            bias = plus if bias is None else plus + bias
-        return F.linear(x, weight, bias)
+        return linear(x, self.weight, self.bias, plus)
+
+
+def linear(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, plus: Tensor | None = None
+) -> Tensor:
+    """``x @ weight.T + bias + plus``."""
+    if x.numel() * weight.size(0) >= LEAST_WORK and _pays(x, weight):
+        return _Product.apply(x, weight, bias, plus)
+    if plus is not None:
+        bias = plus if bias is None else plus + bias
+    return F.linear(x, weight, bias)
 
 
 def _pays(x: Tensor, weight: Tensor) -> bool:

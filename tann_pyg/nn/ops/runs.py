@@ -33,14 +33,21 @@ class Runs(NamedTuple):
             return _Spread.apply(values, self)
         return values.index_select(0, self.run)
 
-    def reduce(self, values: Tensor, how: str = "sum") -> Tensor:
-        """The sum, mean, max or min of each run of ``[E, H]``. Ties share the gradient equally."""
-        if self.run.size(0) == self.starts.size(0):
+    def reduce(self, values: Tensor, how: str = "sum", times: Tensor | None = None) -> Tensor:
+        """The sum, mean, max or min of each run of ``[E, H]``. Ties share the gradient equally.
+
+        ``times``, ``[E, 1]``, says how often each row counts.
+        """
+        if how in ("sum", "mean") and times is not None:
+            values = values * times
+        elif self.run.size(0) == self.starts.size(0):
             return values
         if how in ("max", "min"):
-            return _Extreme.apply(values, self, how)
+            return _Extreme.apply(values, self, how, times)
         total = _Sum.apply(values, self) if values.requires_grad else _sum(values, self)
-        return total if how == "sum" else total / self.run.bincount()[:, None]
+        if how == "sum":
+            return total
+        return total / (self.run.bincount()[:, None] if times is None else _sum(times, self))
 
 
 def _sum(values: Tensor, runs: Runs) -> Tensor:
@@ -71,15 +78,17 @@ class _Spread(torch.autograd.Function):
 
 class _Extreme(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, values: Tensor, runs: Runs, how: str) -> Tensor:
+    def forward(ctx: Any, values: Tensor, runs: Runs, how: str, times: Tensor | None) -> Tensor:
         extreme = values.index_select(0, runs.starts)
         extreme.scatter_reduce_(0, runs.run[:, None].expand_as(values), values, f"a{how}")
-        ctx.runs = runs
+        ctx.runs, ctx.times = runs, times
         ctx.save_for_backward(values, extreme)
         return extreme
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         values, extreme = (saved.detach() for saved in ctx.saved_tensors)
         reaches = ctx.runs.spread(extreme).eq_(values)
-        return reaches * ctx.runs.spread(grads[0] / ctx.runs.reduce(reaches)), None, None
+        if ctx.times is not None:
+            reaches *= ctx.times
+        return reaches * ctx.runs.spread(grads[0] / ctx.runs.reduce(reaches)), None, None, None
