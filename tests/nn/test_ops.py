@@ -90,7 +90,7 @@ def test_a_row_that_counts_several_times_is_as_good_as_its_copies(how, run):
 
 @given(st.lists(st.lists(st.integers(0, 6), min_size=1, unique=True), min_size=1, max_size=4))
 def test_peaks_are_the_maxima_of_a_linear_map(sets):
-    x, weight = (torch.randn(rows, 3, requires_grad=True) for rows in (7, 5))
+    x, weight = (torch.randn(rows, 3, requires_grad=True) for rows in (7, 130))
     starts = torch.tensor([0, *map(len, sets[:-1])]).cumsum(0)
     actual = peaks(x, weight, torch.tensor([row for rows in sets for row in rows]), starts)
     expected = torch.stack([(x[rows] @ weight.t()).amax(0) for rows in sets])

@@ -12,6 +12,9 @@ from torch import Tensor
 from tann_pyg.data.arrays import offsets, stable_order, to_array
 from tann_pyg.nn.ops.products import linear
 
+_CHANNELS_AT_ONCE = 128  # whose values for all rows stay in the cache
+_MAX = 2
+
 
 def peaks(x: Tensor, weight: Tensor, rows: Tensor, starts: Tensor) -> Tensor:
     """``(x @ weight.T)[rows]``, reduced to its maxima over the runs that begin at ``starts``."""
@@ -21,7 +24,11 @@ def peaks(x: Tensor, weight: Tensor, rows: Tensor, starts: Tensor) -> Tensor:
 class _Peaks(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, rows: Tensor, starts: Tensor) -> Tensor:
-        highest, _, _, winners = torch._embedding_bag(linear(x, weight), rows, starts, mode=2)
+        parts = [
+            torch._embedding_bag(linear(x, some), rows, starts, mode=_MAX)
+            for some in weight.split(_CHANNELS_AT_ONCE)
+        ]
+        highest, winners = (torch.cat([part[place] for part in parts], dim=1) for place in (0, 3))
         ctx.save_for_backward(x, weight, winners)
         return highest
 
