@@ -3,19 +3,21 @@
 import os
 import pickle
 import secrets
+import warnings
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch._subclasses import FakeTensorMode
 
 FilePath = str | os.PathLike[str]
 
 
-def write_archive(path: FilePath, kind: str, version: int, content: dict[str, Any]) -> None:
-    """Save ``content``. Whatever goes wrong, an earlier file at ``path`` stays whole."""
-    check_plain(content, kind)
+def writable(path: FilePath) -> Path:
+    """The file that saving to ``path`` would write, once it is known to be a fit place."""
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}.")
@@ -23,6 +25,13 @@ def write_archive(path: FilePath, kind: str, version: int, content: dict[str, An
         raise IsADirectoryError(f"Cannot write {path}: it is a folder.")
     if target.exists() and not target.is_file():
         raise OSError(f"Cannot write {path}: it is a device or a pipe, which would be replaced.")
+    return target
+
+
+def write_archive(path: FilePath, kind: str, version: int, content: dict[str, Any]) -> None:
+    """Save ``content``. Whatever goes wrong, an earlier file at ``path`` stays whole."""
+    check_plain(content, kind)
+    target = writable(path)
     draft = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         # Created with the earlier file's permissions, so that a private file stays private.
@@ -36,18 +45,24 @@ def write_archive(path: FilePath, kind: str, version: int, content: dict[str, An
         draft.unlink(missing_ok=True)
 
 
-def read_archive(path: FilePath, kind: str, version: int) -> dict[str, Any]:
-    """Load what ``write_archive`` saved with this ``kind`` and at most this ``version``."""
+def read_archive(
+    path: FilePath, kind: str, version: int, *, mapped: str | None = None, check: bool = True
+) -> dict[str, Any]:
+    """Load what ``write_archive`` saved with this ``kind`` and at most this ``version``.
+
+    Args:
+        mapped: The entry, if the file has it, with a dictionary of all its tensors. They are then
+            mapped into memory, and must never be written to.
+        check: Whether to compare the checksums, which torch writes but does not read.
+    """
     problem = f"{path} is damaged, or is not a tann-pyg {kind} file"
     with open(path, "rb") as file:
         try:
-            # torch does not compare the checksums that it writes.
             with zipfile.ZipFile(file) as archive:
-                broken = archive.testzip()
-            if broken is not None:
-                raise ValueError(f"the checksum of {broken} is wrong")
-            file.seek(0)
-            content = torch.load(file, map_location="cpu", weights_only=True)
+                if check and (broken := archive.testzip()) is not None:
+                    raise ValueError(f"the checksum of {broken} is wrong")
+                can_map = not any(entry.compress_type for entry in archive.infolist())
+            content = (mapped and can_map and _map(file, mapped)) or _load(file)
         except pickle.UnpicklingError as error:
             raise ValueError(f"{problem}: it holds more than tensors and plain values.") from error
         except Exception as error:  # zipfile and torch raise a dozen types for broken bytes
@@ -61,6 +76,31 @@ def read_archive(path: FilePath, kind: str, version: int) -> dict[str, Any]:
             f"up to {version}. Upgrade tann-pyg."
         )
     return content
+
+
+def _load(file: BinaryIO) -> Any:
+    file.seek(0)
+    return torch.load(file, map_location="cpu", weights_only=True)
+
+
+def _map(file: BinaryIO, entry: str) -> dict[str, Any] | None:
+    """Read-only, since Linux refuses torch's own, writable map of a file larger than memory."""
+    with FakeTensorMode():  # It reads no tensor, and notes where each lies.
+        content = _load(file)
+    if not isinstance(content, dict) or entry not in content:
+        return None
+    whole = np.memmap(file, mode="r").view(np.ndarray)
+
+    def mapped(fake: Any) -> Tensor:
+        if not fake.numel():
+            return torch.empty(fake.shape, dtype=fake.dtype)
+        start = fake.untyped_storage()._checkpoint_offset
+        data = torch.from_numpy(whole[start : start + fake.numel() * fake.element_size()])
+        return data.view(fake.dtype).view(fake.shape)
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return content | {entry: {name: mapped(fake) for name, fake in content[entry].items()}}
 
 
 def check_plain(value: Any, place: str) -> None:

@@ -1,9 +1,9 @@
 """Many trees as one column per attribute, from which batches are cut with vector operations."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from hashlib import blake2b
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,271 +11,235 @@ from torch import Tensor
 from torch_geometric.data import Batch
 
 from tann_pyg.data.arrays import Array, offsets, ranges
-from tann_pyg.data.payloads import as_numbers, concatenate, has_ids
-from tann_pyg.data.schema import CHILD_OF, FEEDS, LINK, NODE, ORIGINS, SIBLING, TARGET
+from tann_pyg.data.packed import PackedItems
+from tann_pyg.data.schema import CHILD_OF, FEEDS, LINK, NODE, SIBLING
 from tann_pyg.data.strings import StringTable
 from tann_pyg.data.subtrees import Subtrees, label_subtrees
-from tann_pyg.data.targets import alike, no_targets
-from tann_pyg.data.tree import NeuroTree, describe_schema, neutral_rows
+from tann_pyg.data.tree import NeuroTree, describe_schema
 
 # PyG makes this class on demand, which is too slow to repeat for every batch.
 TreeBatch = type(Batch(_base_cls=NeuroTree))
 
-# An edge's attributes may be left out in some trees: (store, attribute) -> what counts the edges.
-_OPTIONAL = {(LINK, "x"): (LINK, "position"), (SIBLING, "edge_attr"): (SIBLING, "edge_index")}
+RUN_BYTES = 2**22  # what a pass over all trees reads at once
+_RUN_TREES = 4096
+
+Place = tuple[Any, str]
+"""A store's key, which is ``None`` for the tree's own, and the name of an attribute in it."""
+Values = Tensor | list[Any] | PackedItems
 
 
 class Column(NamedTuple):
-    """One attribute of all trees: a tensor cut by ``ptr``, or a list with an item per tree."""
+    """One attribute of all trees: a tensor with their rows, or an item for each tree."""
 
-    values: Tensor | list[Any]
-    ptr: Array
+    values: Values
+    cut: int
+    """The row of ``Columns.ptrs`` that says where each tree's rows begin."""
 
 
 class Columns:
     """The storage behind ``NeuroTreeDataset``.
 
-    Every tree has the same stores here, with zero rows for what it lacks. Indices count from
-    each tree's own first row.
+    Every tree has the same stores here, with zero rows for what it lacks. An ``edge_index`` has
+    a row for each edge, and counts from its tree's own first rows.
+
+    Attributes:
+        ptrs: ``[cuts, trees + 1]``. Columns that are cut alike share a row.
     """
 
-    def __init__(self, stores: dict[Any, dict[str, Column]], strings: StringTable) -> None:
-        # Columns that are cut alike share their ptr, so that a batch finds their rows once.
-        shared: dict[bytes, Array] = {}
-        self.stores = {
-            key: {
-                name: Column(values, shared.setdefault(ptr.tobytes(), ptr))
-                for name, (values, ptr) in store.items()
-            }
-            for key, store in stores.items()
-        }
-        self.strings = strings
-        self.node_ptr = {
-            key: store[{NODE: "n_id", LINK: "position"}.get(key, "x")].ptr
-            for key, store in self.stores.items()
+    def __init__(self, columns: dict[Place, Column], ptrs: Array, strings: StringTable) -> None:
+        self.columns, self.ptrs, self.strings = columns, ptrs, strings
+        self._stores: dict[Any, dict[str, Column]] = {None: {}}
+        for (key, name), column in columns.items():
+            self._stores.setdefault(key, {})[name] = column
+        self._row_cuts = {
+            key: store[{NODE: "n_id", LINK: "position"}.get(key, "x")].cut
+            for key, store in self._stores.items()
             if key in (NODE, LINK) or (isinstance(key, str) and "x" in store)
         }
-        self.domains = [key[0] for key in stores if isinstance(key, tuple) and key[1] == FEEDS]
+        self._edge_types = [key for key, name in columns if is_index(key, name)]
+        self._ends = np.array(
+            [[self._row_cuts[key[0]], self._row_cuts[key[2]]] for key in self._edge_types]
+        )
+        self.domains = [key[0] for key in self._edge_types if key[1] == FEEDS]
         self.schema = describe_schema(
             frozenset(self.domains),
-            "x" in stores[LINK],
-            "edge_attr" in stores[SIBLING],
-            frozenset((*stores[NODE], *stores[None])),
+            (LINK, "x") in columns,
+            (SIBLING, "edge_attr") in columns,
+            frozenset((*self._stores[NODE], *self._stores[None])),
         )
 
-    @classmethod
-    def from_trees(cls, trees: Sequence[NeuroTree]) -> Self:
-        """Concatenate at least one tree."""
-        found: dict[Any, dict[str, dict[int, Any]]] = defaultdict(lambda: defaultdict(dict))
-        for number, tree in enumerate(trees):
-            stores = {None: tree._global_store, **tree._node_store_dict, **tree._edge_store_dict}
-            for key, store in stores.items():
-                for name, value in store._mapping.items():
-                    found[key][name][number] = value
-        strings = StringTable.union(found[None].pop("strings", {}).values())
-        found[None].pop("schema", None)
-        counts = found[NODE].pop("num_nodes", {})
-        found[LINK].pop("num_nodes", None)
-        for (key, name), (edge_key, edge_name) in _OPTIONAL.items():
-            if given := found[key].get(name):
-                like = next(iter(given.values()))
-                for number, edges in found[edge_key][edge_name].items():
-                    if number not in given:
-                        rows = neutral_rows(like, edges.size(-1))
-                        # E_c's channels are weights: with zeros, the tree would lose its A_c.
-                        given[number] = rows.fill_(1) if key == SIBLING else rows
-        for name, given in found[NODE].items():
-            found[NODE][name] = _padded(name, given, counts)
-        columns = cls(
+    @staticmethod
+    def from_counts(columns: dict[Place, tuple[Values, Array]], strings: StringTable) -> "Columns":
+        """From each attribute's values, and how many rows of them each tree has."""
+        ptrs, cuts = shared_cuts(offsets(counts) for _, counts in columns.values())
+        return Columns(
             {
-                key: {name: _join(key, name, store, len(trees)) for name in store}
-                for key, store in found.items()
+                place: Column(values, cut)
+                for (place, (values, _)), cut in zip(columns.items(), cuts, strict=True)
             },
+            np.stack(ptrs),
             strings,
         )
-        if np.diff(columns.node_ptr[NODE]).tolist() != list(counts.values()):
-            raise ValueError("tree['node'].n_id must have a row for each node of its tree.")
-        return columns
 
     def __len__(self) -> int:
-        return len(self.node_ptr[NODE]) - 1
+        return self.ptrs.shape[1] - 1
+
+    def counts(self, place: Place) -> Array:
+        """How many rows of this attribute each tree has."""
+        return np.diff(self.ptrs[self.columns[place].cut])
+
+    def store(self, key: Any) -> dict[str, Any]:
+        """The values of each attribute in a store."""
+        return {name: column.values for name, column in self._stores.get(key, {}).items()}
+
+    def without(self, keys: Collection[Any]) -> "Columns":
+        """The same trees without these stores."""
+        kept = {place: column for place, column in self.columns.items() if place[0] not in keys}
+        return Columns(kept, self.ptrs, self.strings)
+
+    def runs(self, numbers: Sequence[int]) -> Iterator[Array]:
+        """These trees, a few megabytes at a time."""
+        row_bytes = np.zeros(len(self.ptrs), dtype=np.int64)
+        for values, cut in self.columns.values():
+            if isinstance(values, Tensor):
+                row_bytes[cut] += values[:1].nbytes
+        for start in range(0, len(numbers), _RUN_TREES):
+            block = np.asarray(numbers[start : start + _RUN_TREES])
+            sizes = row_bytes @ (self.ptrs[:, block + 1] - self.ptrs[:, block])
+            yield from np.split(block, np.diff(sizes.cumsum() // RUN_BYTES).nonzero()[0] + 1)
 
     def validate(self) -> None:
-        """Check all trees at once."""
-        for key, store in self.stores.items():
-            for name, (values, ptr) in store.items():
-                size = values.size(_dim(key, name)) if isinstance(values, Tensor) else len(values)
-                fits = ptr.shape == (len(self) + 1,) and (ptr[0], ptr[-1]) == (0, size)
-                if not fits or (ptr[1:] < ptr[:-1]).any():
-                    raise ValueError(f"The rows of {describe_attribute(key, name)} do not add up.")
-        for key, store in self.stores.items():
-            if isinstance(key, tuple):
-                index, ptr = store["edge_index"]
-                for row, end in zip(np.asarray(index), (key[0], key[2]), strict=True):
-                    limit = np.diff(self.node_ptr[end]).repeat(np.diff(ptr))
-                    if ((row < 0) | (row >= limit)).any():
-                        raise ValueError(f"An index of {key} is out of range.")
-        if not np.diff(self.node_ptr[NODE]).all():
-            raise ValueError("A tree has no nodes.")
-        if not np.array_equal(self.node_ptr[LINK], self.stores[CHILD_OF]["edge_index"].ptr):
+        """Check all trees, many at once."""
+        ascend = [(ptr[1:] >= ptr[:-1]).all() for ptr in self.ptrs]
+        for place, (values, cut) in self.columns.items():
+            if not ascend[cut] or (self.ptrs[cut, 0], self.ptrs[cut, -1]) != (0, len(values)):
+                raise ValueError(f"The rows of {describe_attribute(*place)} do not add up.")
+        if self._row_cuts[LINK] != self.columns[CHILD_OF, "edge_index"].cut:
             raise ValueError("A tree's links do not match its child edges.")
-        self.batch(np.arange(len(self)), hints=False).validate()
+        for run in self.runs(range(len(self))):
+            ptrs = self.ptrs[:, run[0] : run[-1] + 2]
+            counts = np.diff(ptrs)
+            if not counts[self._row_cuts[NODE]].all():
+                raise ValueError("A tree has no nodes.")
+            for key, ends in zip(self._edge_types, self._ends, strict=True):
+                values, cut = self.columns[key, "edge_index"]
+                index = np.asarray(values)[ptrs[cut, 0] : ptrs[cut, -1]].T
+                if ((index < 0) | (index >= counts[ends].repeat(counts[cut], axis=1))).any():
+                    raise ValueError(f"An index of {key} is out of range.")
+            self.batch(run, hints=False).validate()
 
     @cached_property
     def subtrees(self) -> Subtrees:
         """Heights and labels of all nodes, worked out once for all batches."""
-        return label_subtrees(self.batch(np.arange(len(self)), hints=False))
+        runs = self.runs(range(len(self)))
+        parts = [label_subtrees(self.batch(run, hints=False)) for run in runs]
+        return Subtrees(*map(np.concatenate, zip(*parts, strict=True)))
 
     def tree(self, number: int) -> NeuroTree:
         """One tree, with tensors of its own."""
-        stores: dict[Any, dict[str, Any]] = {}
-        for key, store in self.stores.items():
-            stores[key] = attributes = {}
-            for name, (values, ptr) in store.items():
-                start, stop = ptr[number : number + 2].tolist()
-                if isinstance(values, Tensor):
-                    attributes[name] = values.narrow_copy(_dim(key, name), start, stop - start)
-                elif key is None or values[number] is not None:
-                    attributes[name] = values[number]
+        bounds = self.ptrs[:, number : number + 2].tolist()
+        stores: dict[Any, dict[str, Any]] = {key: {} for key in self._stores}
+        for (key, name), (values, cut) in self.columns.items():
+            start, stop = bounds[cut]
+            if is_index(key, name):
+                stores[key][name] = torch.from_numpy(np.asarray(values)[start:stop].T.copy())
+            elif isinstance(values, Tensor):
+                stores[key][name] = values.narrow_copy(0, start, stop - start)
+            elif (item := values[number]) is not None or key is None:
+                stores[key][name] = item
         stores[None].update(schema=self.schema, strings=self.strings)
         for key in (NODE, LINK):
-            stores[key]["num_nodes"] = int(np.diff(self.node_ptr[key][number : number + 2])[0])
+            start, stop = bounds[self._row_cuts[key]]
+            stores[key]["num_nodes"] = stop - start
         return NeuroTree.from_stores(stores)
+
+    def select(self, numbers: Array) -> "Columns":
+        """A copy of these trees."""
+        cuts = _Cuts(self.ptrs, numbers)
+        columns = {place: Column(cuts.of(*each), each.cut) for place, each in self.columns.items()}
+        return Columns(columns, cuts.bounds, self.strings)
 
     def batch(self, numbers: Array, hints: bool = True) -> NeuroTree:
         """What ``Batch.from_data_list`` would make of these trees."""
-        cuts: dict[int, _Cut] = {}
-
-        def cut(ptr: Array) -> _Cut:
-            if id(ptr) not in cuts:
-                cuts[id(ptr)] = _Cut(ptr, numbers)
-            return cuts[id(ptr)]
-
-        size = len(numbers)
+        size, cuts = len(numbers), _Cuts(self.ptrs, numbers)
+        ptrs = list(map(torch.from_numpy, cuts.bounds))
+        shifts = dict(zip(self._edge_types, cuts.bounds[self._ends, :-1], strict=True))
         stores: dict[Any, dict[str, Any]] = {}
         slices: dict[Any, dict[str, Tensor]] = {}
         increments: dict[Any, dict[str, Tensor | None]] = {}
-        for key, store in self.stores.items():
-            stores[key], slices[key], increments[key] = {}, {}, dict.fromkeys(store)
-            for name, (values, ptr) in store.items():
-                part = cut(ptr)
-                slices[key][name] = part.ptr
-                if not isinstance(values, Tensor):
-                    stores[key][name] = [values[number] for number in numbers.tolist()]
-                elif _dim(key, name):
-                    shift = np.array([cut(self.node_ptr[end]).starts for end in (key[0], key[2])])
-                    index = values.numpy().take(part.rows, axis=1)
-                    index += shift.repeat(part.counts, axis=1)
-                    stores[key][name] = torch.from_numpy(index)
-                    increments[key][name] = torch.from_numpy(shift.T[:, :, None])
+        for key, store in self._stores.items():
+            stores[key], slices[key], increments[key] = found, starts, steps = {}, {}, {}
+            for name, (values, cut) in store.items():
+                starts[name], steps[name] = ptrs[cut], None
+                if name == "edge_index" and key in shifts:
+                    index = shifts[key].repeat(cuts.counts[cut], axis=1)
+                    index += values.numpy().take(cuts.rows[cut], axis=0).T  # type: ignore[union-attr]
+                    found[name] = torch.from_numpy(index)
+                    steps[name] = torch.from_numpy(shifts[key].T[:, :, None])
                 else:
-                    stores[key][name] = values.index_select(0, torch.from_numpy(part.rows))
-        for key, ptr in self.node_ptr.items():
-            stores[key].update(batch=cut(ptr).owners, ptr=cut(ptr).ptr)
-        for name, value in (("schema", self.schema), ("strings", self.strings)):
-            stores[None][name] = [value] * size
-            slices[None][name], increments[None][name] = torch.arange(size + 1), None
+                    found[name] = cuts.of(values, cut)
+        trees = np.arange(size + 1)
+        for key, cut in self._row_cuts.items():
+            owners = torch.from_numpy(trees[:-1].repeat(cuts.counts[cut]))
+            stores[key].update(batch=owners, ptr=ptrs[cut])
+        stores[None].update(schema=[self.schema] * size, strings=[self.strings] * size)
+        slices[None].update(dict.fromkeys(("schema", "strings"), torch.from_numpy(trees)))
+        increments[None].update(schema=None, strings=None)
 
         batch = TreeBatch.from_stores(stores)
         for key in (NODE, LINK):
-            part = cut(self.node_ptr[key])
-            batch[key]["num_nodes"], batch[key]._num_nodes = len(part.rows), part.counts.tolist()
-        batch._global_store.__dict__.update(
+            cut = self._row_cuts[key]
+            stores[key]["num_nodes"] = len(cuts.rows[cut])
+            vars(batch._node_store_dict[key])["_num_nodes"] = cuts.counts[cut].tolist()
+        private = vars(batch._global_store)
+        private.update(
             _num_graphs=size,
             _slice_dict=slices.pop(None) | slices,
             _inc_dict=increments.pop(None) | increments,
         )
         if hints:
-            rows = cut(self.node_ptr[NODE]).rows
-            batch._global_store._subtrees = Subtrees(*(known[rows] for known in self.subtrees))
+            rows = cuts.rows[self._row_cuts[NODE]]
+            private["_subtrees"] = Subtrees(*[known.take(rows) for known in self.subtrees])
         return batch
 
 
-class _Cut:
-    """Where some trees' rows lie in a column, and where they land in their batch."""
+class _Cuts:
+    """For every cut at once: where some trees' rows lie, and where they land in their batch."""
 
-    def __init__(self, ptr: Array, numbers: Array) -> None:
-        first = ptr[numbers]
-        self.counts = ptr[numbers + 1] - first
-        self.rows = ranges(first, self.counts)
-        bounds = offsets(self.counts)
-        self.starts = bounds[:-1]
-        self.ptr = torch.from_numpy(bounds)
+    def __init__(self, ptrs: Array, numbers: Array) -> None:
+        first = ptrs.take(numbers, axis=1)
+        self._numbers = numbers
+        self.counts = ptrs.take(numbers + 1, axis=1) - first
+        self.bounds = np.zeros((len(ptrs), len(numbers) + 1), dtype=np.int64)
+        self.counts.cumsum(axis=1, out=self.bounds[:, 1:])
+        rows, start = ranges(first.ravel(), self.counts.ravel()), 0
+        self.rows = [rows[start : (start := start + size)] for size in self.bounds[:, -1].tolist()]
 
-    @cached_property
-    def owners(self) -> Tensor:
-        return torch.from_numpy(np.arange(len(self.counts)).repeat(self.counts))
-
-
-def _padded(name: str, given: dict[int, Any], counts: dict[int, int]) -> dict[int, Any]:
-    """A node attribute, with rows for the trees that may lack it."""
-    if name.startswith(TARGET):
-        given = alike(name, given)
-        like, lacking = next(iter(given.values())), counts.keys() - given.keys()
-        return given | {number: no_targets(like, counts[number]) for number in lacking}
-    if name in ORIGINS and all(isinstance(value, Tensor) for value in given.values()):
-        lacking = counts.keys() - given.keys()
-        return given | {number: torch.full([counts[number]], ORIGINS[name]) for number in lacking}
-    return given
+    def of(self, values: Values, cut: int) -> Tensor | list[Any]:
+        if isinstance(values, Tensor):
+            return values.index_select(0, torch.from_numpy(self.rows[cut]))
+        return items_at(values, self._numbers)
 
 
-def _dim(key: Any, name: str) -> int:
-    return int(name == "edge_index" and isinstance(key, tuple))
+def items_at(values: list[Any] | PackedItems, numbers: Array) -> list[Any]:
+    """These trees' items."""
+    if isinstance(values, PackedItems):
+        return values.take(numbers)
+    return [values[number] for number in numbers.tolist()]
+
+
+def shared_cuts(ptrs: Iterable[Array]) -> tuple[list[Array], list[int]]:
+    """The distinct ``ptrs``, and the place of each among those."""
+    known: dict[bytes, tuple[int, Array]] = {}
+    cuts = [known.setdefault(blake2b(ptr.data).digest(), (len(known), ptr))[0] for ptr in ptrs]
+    return [ptr for _, ptr in known.values()], cuts
+
+
+def is_index(key: Any, name: str) -> bool:
+    """Whether the attribute is an edge type's ``edge_index``."""
+    return name == "edge_index" and isinstance(key, tuple)
 
 
 def describe_attribute(key: Any, name: str) -> str:
     """An attribute as a user would write it."""
     return f"tree.{name}" if key is None else f"tree[{key!r}].{name}"
-
-
-def _join(key: Any, name: str, store: dict[str, dict[int, Any]], num_trees: int) -> Column:
-    place, given = describe_attribute(key, name), store[name]
-    values = [given[number] for number in sorted(given)]
-    if not all(map(_is_numeric, values)):
-        # NumPy's own strings, as an array of labels yields them, could not be saved.
-        items = [str(v) if type(v) is np.str_ else v for v in map(given.get, range(num_trees))]
-        return Column(items, np.arange(num_trees + 1))
-    if len(given) < num_trees and (lacking := _first_lacking(key, name, store, num_trees)) >= 0:
-        raise ValueError(
-            f"Tree {min(given)} has {place}, but tree {lacking} does not. "
-            "Give it to every tree or to none."
-        )
-    parts = [
-        value if type(value) is Tensor and value.dim() else torch.atleast_1d(_as_tensor(value))
-        for value in values
-    ]
-    dim = _dim(key, name)
-    counts = np.zeros(num_trees, dtype=np.int64)
-    counts[sorted(given)] = [part.shape[dim] for part in parts]
-    if dim:
-        joined = torch.cat(parts, dim=1).long()
-    else:
-        parts = [part for part in parts if part.shape[0]] or parts[:1]
-        joined = concatenate(parts, place, may_be_ragged=name == "x" and key != LINK)
-        if joined.is_floating_point() and any(has_ids(part) for part in parts):
-            first = next(number for number in sorted(given) if has_ids(_as_tensor(given[number])))
-            raise ValueError(
-                f"{place} holds text in some trees and floats in others; tree {first} has text. "
-                "Give each a domain of its own."
-            )
-    return Column(joined.detach().cpu(), offsets(counts))
-
-
-def _first_lacking(key: Any, name: str, store: dict[str, dict[int, Any]], num_trees: int) -> int:
-    """The first tree that has rows in this store but not this attribute, or -1."""
-    holders: Iterable[int] = range(num_trees)
-    if key not in (None, NODE, LINK, CHILD_OF, SIBLING):
-        rows = store.get("x" if isinstance(key, str) else "edge_index", {})
-        holders = (number for number, value in rows.items() if 0 not in np.shape(value))
-    return next((number for number in holders if number not in store[name]), -1)
-
-
-def _is_numeric(value: Any) -> bool:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.dtype.kind in "biufc"
-    return isinstance(value, Tensor | int | float)
-
-
-def _as_tensor(value: Any) -> Tensor:
-    """An array keeps its type, and a Python float its digits."""
-    return as_numbers(value, "") if type(value) is float else torch.as_tensor(value)

@@ -1,6 +1,6 @@
 """Text as integer ids that need no fitted vocabulary."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
@@ -24,7 +24,14 @@ class StringTable:
     """
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
-        self._texts = {label_id(text): text for text in texts}
+        self._texts: Mapping[int, str] = {label_id(text): text for text in texts}
+
+    @classmethod
+    def of(cls, texts: Mapping[int, str]) -> "StringTable":
+        """A table that reads these texts by their ids, with no copy."""
+        table = cls()
+        table._texts = texts
+        return table
 
     @classmethod
     def union(cls, tables: Iterable["StringTable"]) -> "StringTable":
@@ -32,10 +39,19 @@ class StringTable:
         unique = list({id(table): table for table in tables}.values())
         if len(unique) == 1:
             return unique[0]
-        merged = cls()
+        merged: dict[int, str] = {}
         for table in unique:
-            merged._texts.update(table._texts)
-        return merged
+            merged.update(table._texts)
+        return cls.of(merged)
+
+    def only(self, labels: Iterable[int]) -> "StringTable":
+        """A table with the texts of these integers, where they stand for any."""
+        get = self._texts.get
+        return self.of({label: text for label in labels if (text := get(label)) is not None})
+
+    def encoded(self) -> Iterator[tuple[int, bytes]]:
+        """Each id, with its text in UTF-8."""
+        return ((key, text.encode("utf-8", "surrogatepass")) for key, text in self._texts.items())
 
     def texts(self) -> list[str]:
         """Every text in the table."""
@@ -64,6 +80,9 @@ class StringTable:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, StringTable) and self._texts == other._texts
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_texts": dict(self._texts)}  # A saved tree does not depend on a mapped file.
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "StringTable":
         return self

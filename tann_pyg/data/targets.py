@@ -13,6 +13,8 @@ from tann_pyg.data.schema import TARGET
 
 MISSING = torch.iinfo(torch.long).min
 """Marks a node with no label. Floats are marked by NaN."""
+FLAG = torch.int8
+"""The type of boolean targets: 0, 1, or its own least value for none."""
 
 
 def node_targets(
@@ -20,7 +22,8 @@ def node_targets(
 ) -> dict[str, Tensor]:
     """The node attribute that gives ``nodes`` these ``values``. Strings are added to ``texts``."""
     given = stack_payloads(values, task, texts, kind="task")
-    given = given if given.is_floating_point() else given.long()
+    if not given.is_floating_point():
+        given = given.to(FLAG if given.dtype == torch.bool else torch.long)
     rows = no_targets(given, num_nodes)
     rows[torch.as_tensor(np.asarray(nodes), dtype=torch.long)] = given
     return {TARGET + task: rows}
@@ -33,13 +36,12 @@ def is_missing(value: Any) -> bool:
 
 def no_targets(like: Tensor, count: int) -> Tensor:
     """Rows for ``count`` nodes that have no target."""
-    mark = torch.nan if like.is_floating_point() else MISSING
-    return like.new_full((count, *like.shape[1:]), mark)
+    return like.new_full((count, *like.shape[1:]), _mark(like.dtype))
 
 
 def has_target(rows: Tensor) -> Tensor:
     """Whether each row holds a target."""
-    lacking = rows.isnan() if rows.is_floating_point() else rows == MISSING
+    lacking = rows.isnan() if rows.is_floating_point() else rows == _mark(rows.dtype)
     return ~(lacking if rows.dim() == 1 else lacking.flatten(1).any(dim=1))
 
 
@@ -51,15 +53,24 @@ def alike(name: str, parts: dict[int, Tensor]) -> dict[int, Tensor]:
     parts = {number: part for number, part in parts.items() if has_target(part).any()} or parts
     if len(shapes := {tuple(part.shape[1:]) for part in parts.values()}) > 1:
         raise ValueError(f"The targets of task {task!r} must have one shape, not {sorted(shapes)}.")
-    if not any(part.is_floating_point() for part in parts.values()):
+    if len({part.dtype for part in parts.values()}) == 1:
         return parts
+    dtype = torch.double if any(part.is_floating_point() for part in parts.values()) else torch.long
     for number, part in parts.items():
-        if has_ids(part):
+        if dtype == torch.double and has_ids(part):
             raise ValueError(
                 f"The task {task!r} has text as a target in tree {number}, and floats in others. "
                 "For a missing target, use None."
             )
     return {
-        number: part if part.is_floating_point() else part.double().where(part != MISSING, np.nan)
+        number: part
+        if part.is_floating_point()
+        else part.to(dtype).where(part != _mark(part.dtype), _mark(dtype))
         for number, part in parts.items()
     }
+
+
+def _mark(dtype: torch.dtype) -> float:
+    if dtype.is_floating_point:
+        return torch.nan
+    return torch.iinfo(FLAG).min if dtype == FLAG else MISSING

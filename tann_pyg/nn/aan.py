@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
@@ -11,17 +11,19 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn.inits import reset
 
-from tann_pyg.data import NeuroTree, NeuroTreeDataset
+from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.checks import check_domain_name, check_stores
 from tann_pyg.data.schema import LINK, NODE, SIBLING
+from tann_pyg.data.tree import neutral_rows
 from tann_pyg.nn.cells import Cell
 from tann_pyg.nn.dfc_conv import DFCConv
 from tann_pyg.nn.dfd_conv import DFDConv
 from tann_pyg.nn.domain_dict import DomainDict
-from tann_pyg.nn.encoder_choice import make_encoder
+from tann_pyg.nn.encoder_choice import EncoderChoice
 from tann_pyg.nn.encoders import Standardize
 from tann_pyg.nn.encoding import encode_domain
+from tann_pyg.nn.idle import involve_idle
 from tann_pyg.nn.merging import (
     Graph,
     are_row_wise,
@@ -30,8 +32,10 @@ from tann_pyg.nn.merging import (
     whole_graph,
 )
 from tann_pyg.nn.pooling import POOLS, SCOPES, Pooling
+from tann_pyg.nn.survey import Survey, Trees, as_dataset
 
 _SWEEPS = {"up": [DFCConv], "down": [DFDConv], "both": [DFCConv, DFDConv]}
+_WORTH_MERGING = 512  # nodes; with no backward pass, hashing fewer costs more than it saves
 
 
 class Reading(NamedTuple):
@@ -60,7 +64,7 @@ class AAN(nn.Module):
 
     Args:
         encoders: A module for each domain, from its payload rows to ``[rows, hidden_channels]``.
-            Ragged rows are padded with zeros, and come with ``lengths`` if the module takes those.
+            Ragged rows come padded if the module takes ``lengths``, and else one length at a time.
         hidden_channels: The width of inputs and states.
         out_channels: The width of the result, or ``None`` for no head.
         cell: A built-in cell's name, or a ``Cell``. Further sweeps get copies of it.
@@ -144,7 +148,7 @@ class AAN(nn.Module):
     @classmethod
     def from_trees(
         cls,
-        trees: NeuroTreeDataset | Iterable[NeuroTree],
+        trees: Trees,
         hidden_channels: int,
         out_channels: int | None = None,
         cell: str | Cell = "gau",
@@ -156,34 +160,40 @@ class AAN(nn.Module):
         """A model with an encoder for each domain of the training ``trees``.
 
         Tokens get an embedding with a row for unknown ones; numbers and the features of child
-        edges are standardised. ``edge_dim`` and ``sibling_dim`` are read off the trees.
+        edges are standardised. ``edge_dim`` and ``sibling_dim`` are read off the trees, which
+        are read once, a few megabytes at a time.
 
         Args:
             encoders: For some domains, a module, or ``"lenet5"``, ``"m5"`` or ``"text_cnn"``.
             token_dropout: See ``TokenEncoder``; it applies to large vocabularies.
         """
-        dataset = NeuroTreeDataset(trees)
-        batch = dataset.batch(hints=False)
-        made: dict[str, Any] = dict(encoders or {})
-        if unknown := set(made) - set(dataset.domain_names):
-            raise ValueError(
-                f"Unknown domain {min(unknown)!r}. The trees have {dataset.domain_names}."
-            )
-        for domain in sorted(dataset.domain_names):
-            if not isinstance(name := made.get(domain), nn.Module):
-                made[domain] = make_encoder(batch, domain, name, hidden_channels, token_dropout)
-        edge_attr, sibling_attr = batch[LINK].get("x"), batch[SIBLING].get("edge_attr")
-        for option, value in (("edge_dim", edge_attr), ("sibling_dim", sibling_attr)):
-            if value is not None and value.dim() == 2:
-                kwargs.setdefault(option, value.size(1))
-        if batch.link_domain_names:
-            kwargs.setdefault("link_domains", True)
+        given, choices = dict(encoders or {}), dict[str, EncoderChoice]()
+        domains, edges = set[str](), Survey()
+        for batch in as_dataset(trees).scan():
+            for domain in batch.domain_names + batch.link_domain_names:
+                if domain not in domains and not isinstance(name := given.get(domain), nn.Module):
+                    choices[domain] = EncoderChoice(domain, name)
+                domains.add(domain)
+                if domain in choices:
+                    choices[domain].see(batch)
+            edge_attr, sibling_attr = batch[LINK].get("x"), batch[SIBLING].get("edge_attr")
+            if batch.link_domain_names:
+                kwargs.setdefault("link_domains", True)
+                edge_attr = None if edge_attr is None else _as_features(edge_attr)
             if edge_attr is not None:
-                edge_attr = _as_features(edge_attr)
-                kwargs.setdefault("edge_dim", 1)
+                edges.add(edge_attr)
+            for option, value in (("edge_dim", edge_attr), ("sibling_dim", sibling_attr)):
+                if value is not None and value.dim() == 2:
+                    kwargs.setdefault(option, value.size(1))
+        if unknown := set(given) - domains:
+            raise ValueError(f"Unknown domain {min(unknown)!r}. The trees have {sorted(domains)}.")
+        made: dict[str, Any] = given | {
+            domain: choices[domain].make(hidden_channels, token_dropout)
+            for domain in sorted(choices)
+        }
         model = cls(made, hidden_channels, out_channels, cell, **kwargs)
-        if model.edge_scale is not None and edge_attr is not None:
-            model.edge_scale.fit(edge_attr.reshape(edge_attr.size(0), -1))
+        if model.edge_scale is not None:
+            model.edge_scale.adopt(edges)
         return model
 
     def add_domain(self, domain: str, encoder: nn.Module) -> list[nn.Parameter]:
@@ -239,9 +249,10 @@ class AAN(nn.Module):
 
     def can_merge(self, batch: NeuroTree) -> bool:
         """Whether equal subtrees of this batch would be computed once, in the present mode."""
-        convs: list[Any] = list(self.convs)
+        convs: Any = self.convs
         return (
             self.merge
+            and (torch.is_grad_enabled() or batch[NODE]["num_nodes"] >= _WORTH_MERGING)
             and not any(conv.downward or conv.cell.by_depth or conv.explain for conv in convs)
             and not needs_input_gradients(batch)
             and are_row_wise(chain(self.encoders.modules(), self.convs.modules()))
@@ -266,20 +277,18 @@ class AAN(nn.Module):
                 x_index=graph.x_index if number == 0 else None,
                 out_index=wanted if number == len(self.convs) - 1 else None,
             )
-        return h, graph.merged
+        return involve_idle(self, h), graph.merged
 
     def _edge_attr(self, batch: NeuroTree, graph: Graph) -> Tensor | None:
         edge_attr = graph.edge_attr
         if self.link_domains and edge_attr is not None:
             edge_attr = _as_features(edge_attr)
-        if edge_attr is None and self.edge_scale is not None and "vertex" in batch[NODE]:
-            # Some graphs of a data set may have no edge features, if only for lack of edges.
-            edge_attr = self.edge_scale.mean.new_zeros(
-                len(graph.position), len(self.edge_scale.mean)
-            )
-        if edge_attr is not None and self.edge_scale is not None:
-            fits = edge_attr.shape[1:] == self.edge_scale.mean.shape
-            edge_attr = self.edge_scale(edge_attr) if fits else edge_attr
+        if self.edge_scale is not None:
+            mean = self.edge_scale.mean
+            if edge_attr is None:  # what it would be given beside trees that have features
+                edge_attr = neutral_rows(mean[None], len(graph.position))
+            if edge_attr.shape[1:] == mean.shape:  # else the sweep names the mismatch
+                edge_attr = self.edge_scale(edge_attr)
         if not self.link_domains:
             for domain in batch.link_domain_names:
                 if batch[domain]["x"].size(0):
@@ -294,7 +303,7 @@ class AAN(nn.Module):
         return torch.cat([edge_attr.to(encoded.dtype), encoded], dim=1)
 
     def _encode(self, batch: NeuroTree, owner: str, nodes: Array | None) -> Tensor:
-        """The inputs of these nodes or links, or of all. Each encoder is called at most once."""
+        """The inputs of these nodes or links, or of all."""
         size, places = batch[owner]["num_nodes"], None
         if nodes is not None:
             size, places = len(nodes), np.full(size, -1)

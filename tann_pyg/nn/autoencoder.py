@@ -1,22 +1,24 @@
 """The DFC-DFD autoencoder."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tann_pyg.data import NeuroTree, NeuroTreeDataset
+from tann_pyg.data import NeuroTree
 from tann_pyg.data.schema import NODE
 from tann_pyg.nn.aan import AAN
 from tann_pyg.nn.cells import Cell
 from tann_pyg.nn.dfc_conv import DFCConv
 from tann_pyg.nn.dfd_conv import DFDConv
 from tann_pyg.nn.domain_dict import DomainDict
+from tann_pyg.nn.idle import involve_idle
 from tann_pyg.nn.merging import whole_graph
 from tann_pyg.nn.modes import answering
+from tann_pyg.nn.survey import Trees, as_dataset
 from tann_pyg.nn.tasks import Own, Task, source_tasks
 
 _MOST_CLASSES = 4096
@@ -52,7 +54,7 @@ class Autoencoder(nn.Module):
     @classmethod
     def from_trees(
         cls,
-        trees: NeuroTreeDataset | Iterable[NeuroTree],
+        trees: Trees,
         hidden_channels: int,
         cell: str | Cell = "gau",
         *,
@@ -65,15 +67,17 @@ class Autoencoder(nn.Module):
             domains: Those to rebuild; by default all that are not ragged.
             **options: For ``AAN.from_trees``.
         """
-        dataset = NeuroTreeDataset(trees)
-        batch = dataset.batch(hints=False)
+        dataset = as_dataset(trees)
+        known = {
+            name: batch.is_ragged(name) for batch in dataset.scan() for name in batch.domain_names
+        }
         domains = [domains] if isinstance(domains, str) else domains
-        wanted = [name for name in batch.domain_names if not batch.is_ragged(name)]
-        tasks = source_tasks(batch, {name: Own(name) for name in domains or wanted}, _MOST_CLASSES)
+        wanted = list(domains or (name for name, is_ragged in known.items() if not is_ragged))
+        tasks = source_tasks(dataset, {name: Own(name) for name in wanted}, _MOST_CLASSES)
         if not tasks or set(domains or ()) - set(tasks):
             raise ValueError(
-                f"The trees have no payloads to rebuild in {list(domains or wanted)}. Their "
-                f"nodes' domains are {batch.domain_names}."
+                f"The trees have no payloads to rebuild in {wanted}. Their nodes' domains are "
+                f"{list(known)}."
             )
         options.setdefault("aggr", None if cell == "nary_treelstm" else "position")
         encoder = AAN.from_trees(dataset, hidden_channels, None, copy.deepcopy(cell), **options)
@@ -96,8 +100,13 @@ class Autoencoder(nn.Module):
         h = self.decoder(x, *links, position=graph.position)
         return self.hidden(torch.cat([x, h], dim=1)).relu()
 
-    def forward(self, batch: NeuroTree, code: Tensor | None = None) -> dict[str, Tensor]:
-        """For each domain, a row of logits or of standardised numbers for every node."""
+    def forward(self, batch: NeuroTree, code: Tensor | None = None, *, loss: bool = False) -> Any:
+        """For each domain, a row of logits or of standardised numbers for every node.
+
+        With ``loss`` it returns ``self.loss``, since ``DistributedDataParallel`` wraps only this.
+        """
+        if loss:
+            return self.loss(batch, code)
         h = self._states(batch, code)
         return {domain: _head(task)(h) for domain, task in self.tasks.items()}
 
@@ -127,7 +136,7 @@ class Autoencoder(nn.Module):
         }
 
     def _states(self, batch: NeuroTree, code: Tensor | None) -> Tensor:
-        return self.decode(self.encode(batch) if code is None else code, batch)
+        return involve_idle(self, self.decode(self.encode(batch) if code is None else code, batch))
 
 
 def _head(task: Task) -> nn.Module:

@@ -1,6 +1,7 @@
 """Modules by the name of their domain."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Generic, TypeVar, cast
 from urllib.parse import quote, unquote
 
@@ -18,6 +19,7 @@ class DomainDict(nn.Module, Generic[Member]):
             self[domain] = module
 
     @staticmethod
+    @lru_cache(maxsize=4096)
     def key(domain: str) -> str:
         """The name in a ``state_dict``: ``<domain>``, with dots and other signs escaped."""
         return f"<{quote(domain, errors='surrogatepass').replace('.', '%2E')}>"

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from tann_pyg.data import StringTable
-from tann_pyg.data.arrays import commonest, to_array
+from tann_pyg.data.arrays import commonest
+from tann_pyg.nn.survey import Survey
 
 # A vocabulary up to this size is taken as closed, like a grammar's node types, and kept whole.
 _CLOSED = 256
@@ -29,8 +30,15 @@ class Standardize(nn.Module):
 
     def fit(self, x: Tensor) -> "Standardize":
         """Measure each column of ``x``. A constant column is only centred."""
-        if x.size(0):
-            deviation, mean = torch.std_mean(x.double(), dim=0, correction=0)
+        return self.adopt(Survey().add(x))
+
+    def adopt(self, survey: Survey) -> "Standardize":
+        """``fit``, for rows that were surveyed. With one channel, all numbers share its scale."""
+        if survey.size:
+            mean, variance = survey.mean, survey.variance
+            if len(self.mean) == 1:
+                mean, variance = mean.mean(), variance.mean() + mean.var(correction=0)
+            deviation = variance.sqrt()
             self.mean.copy_(mean)
             self.deviation.copy_(deviation.where(deviation > 1e-12 * mean.abs(), 1.0))
         return self
@@ -53,11 +61,17 @@ class NumericEncoder(nn.Module):
     @classmethod
     def from_payloads(cls, x: Tensor, hidden_channels: int) -> "NumericEncoder":
         """An encoder for payloads that are distributed like the rows of ``x``."""
-        encoder = cls(x.shape[1:], hidden_channels)
-        columns = x.reshape(-1, len(encoder.standardize.mean))
-        encoder.standardize.fit(columns)
+        return cls.from_survey(Survey().add(x), hidden_channels)
+
+    @classmethod
+    def from_survey(cls, survey: Survey, hidden_channels: int) -> "NumericEncoder":
+        """An encoder for payloads like the surveyed ones."""
+        encoder = cls(survey.like.shape[1:], hidden_channels)
+        deviation = encoder.standardize.adopt(survey).deviation
         # A rare label's column would be blown up; this makes one-hot rows as loud as tokens.
-        encoder.standardize.deviation[((columns == 0) | (columns == 1)).all(dim=0)] = 1 / 3
+        deviation.masked_fill_(
+            survey.is_flag if len(deviation) > 1 else survey.is_flag.all(), 1 / 3
+        )
         return encoder
 
     def arguments(self) -> dict[str, Any]:
@@ -98,22 +112,24 @@ class TokenEncoder(nn.Module):
     def from_payloads(
         cls, x: Tensor, tree: Tensor, strings: StringTable, hidden_channels: int, dropout: float
     ) -> "TokenEncoder":
-        """An encoder for the tokens ``x``, each of which stands in the given ``tree``.
+        """An encoder for the tokens ``x``, each of which stands in the given ``tree``."""
+        return cls.from_survey(Survey().add(x, strings, tree), hidden_channels, dropout)
+
+    @classmethod
+    def from_survey(cls, survey: Survey, hidden_channels: int, dropout: float) -> "TokenEncoder":
+        """An encoder for the surveyed tokens.
 
         A large vocabulary leaves out the tokens of one tree alone, which train the unknown row.
         """
-        tokens, which = np.unique(to_array(x), return_inverse=True)
-        magnitude = len(tokens) > 0 and not any(token in strings for token in tokens.tolist())
-        is_open = len(tokens) > _CLOSED
-        if is_open:
-            pairs = np.unique(to_array(tree) * len(tokens) + which)
-            num_trees = np.bincount(pairs % len(tokens))
-            kept = commonest(num_trees, _MAX_TOKENS)
-            tokens = tokens[kept[num_trees[kept] > 1]]
+        tokens = survey.tokens
+        magnitude = len(tokens) > 0 and not survey.has_text
+        if is_open := len(tokens) > _CLOSED:
+            kept = commonest(survey.counts, _MAX_TOKENS)
+            tokens = tokens[kept[survey.counts[kept] > 1]]
         encoder = cls(len(tokens), hidden_channels, dropout * is_open, magnitude)
         encoder.vocabulary.copy_(torch.from_numpy(tokens))
         if encoder.magnitude is not None:
-            encoder.magnitude.standardize.fit(x[:, None])
+            encoder.magnitude.standardize.adopt(survey)
         return encoder
 
     def reset_parameters(self) -> None:

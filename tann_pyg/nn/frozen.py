@@ -1,8 +1,10 @@
 """A pretrained encoder that training leaves as it is."""
 
 import inspect
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
+import torch
 from torch import Tensor, nn
 from torch_geometric.nn.inits import reset
 
@@ -29,11 +31,28 @@ class Frozen(nn.Module):
         reset(self.head)
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
-        return self.head(call_encoder(self.module, x, lengths))
+        return call_encoder(self.module, x, lengths, self.head)
 
 
-def call_encoder(encoder: nn.Module, x: Tensor, lengths: Tensor | None) -> Tensor:
-    """Padded rows come with their ``lengths``, if the encoder has an argument of that name."""
-    if lengths is not None and "lengths" in inspect.signature(encoder.forward).parameters:
-        return encoder(x, lengths=lengths)
-    return encoder(x)
+def call_encoder(
+    encoder: nn.Module,
+    x: Tensor,
+    lengths: Tensor | None,
+    head: Callable[[Any], Any] = lambda h: h,
+) -> Tensor:
+    """Padded rows come with their ``lengths``, if the encoder has an argument of that name.
+
+    Any other is called once for each length, since padding would make a row's result depend on
+    its batch. An empty row keeps one step of zeros.
+    """
+    if lengths is None:
+        return head(encoder(x))
+    if "lengths" in inspect.signature(encoder.forward).parameters:
+        return head(encoder(x, lengths=lengths))
+    ascending, order = lengths.clamp(min=1).sort(stable=True)
+    sizes, counts = ascending.unique_consecutive(return_counts=True)
+    groups = zip(order.split(counts.tolist()), sizes.tolist(), strict=True)
+    parts = [encoder(x[rows, :size]) for rows, size in groups]
+    if isinstance(parts[0], Tensor) and parts[0].dim() == 2:
+        return head(torch.cat(parts)[order.argsort()])
+    return torch.cat([head(part) for part in parts])[order.argsort()]  # The head pools the steps.

@@ -1,16 +1,19 @@
 """Main tasks and subtasks on one association network, with one loss."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
-from tann_pyg.data.schema import CHILD_OF, NODE
+from tann_pyg.data.schema import CHILD_OF, NODE, TARGET
 from tann_pyg.nn.aan import AAN, Reading
 from tann_pyg.nn.domain_dict import DomainDict
+from tann_pyg.nn.idle import involve_idle
 from tann_pyg.nn.modes import answering
+from tann_pyg.nn.survey import Survey, Trees, as_dataset, batches_of
 from tann_pyg.nn.tasks import Classify, Parent, Task, source_tasks, task_for
 
 _MOST_CLASSES = 100_000
@@ -36,7 +39,7 @@ class MultiTask(nn.Module):
     @classmethod
     def from_trees(
         cls,
-        trees: NeuroTreeDataset | Iterable[NeuroTree],
+        trees: Trees,
         hidden_channels: int,
         *,
         subtasks: Mapping[str, Parent] | None = None,
@@ -51,8 +54,8 @@ class MultiTask(nn.Module):
             subtasks: Further tasks, whose targets a ``Parent`` or ``Next`` takes from the trees.
             **options: For ``AAN.from_trees``.
         """
-        dataset = NeuroTreeDataset(trees)
-        tasks = find_tasks(dataset.batch(hints=False), subtasks or {})
+        dataset = as_dataset(trees)
+        tasks = find_tasks(dataset, subtasks or {})
         if not tasks:
             raise ValueError("No node has a target. Give some one: NeuroNode(task=, target=).")
         return cls(AAN.from_trees(dataset, hidden_channels, **options), tasks, joint)
@@ -83,7 +86,10 @@ class MultiTask(nn.Module):
     def forward(self, batch: NeuroTree) -> dict[str, Tensor]:
         """Each task's outputs: a row for each tree, or for a subtask for each node."""
         reading = self.aan.read(batch)
-        return {name: self._outputs(name, reading, batch, None) for name in self.tasks}
+        return {
+            name: involve_idle(self.tasks, self._outputs(name, reading, batch, None))
+            for name in self.tasks
+        }
 
     def loss(self, batch: NeuroTree, outputs: Mapping[str, Tensor] | None = None) -> Tensor:
         """The weighted sum of each task's mean loss. A task with no target here adds 0.
@@ -178,26 +184,33 @@ class MultiTask(nn.Module):
         )
 
 
-def carried_tasks(batch: NeuroTree) -> dict[str, Task]:
+def _carried_tasks(trees: NeuroTreeDataset | NeuroTree) -> dict[str, Task]:
     """A task for each kind of target that nodes carry: a main task if only roots do."""
-    tasks = {}
-    for name in batch.task_names:
-        values, nodes = batch.targets(name)
-        if len(nodes):
-            at = "root" if _is_root(batch)[nodes].all() else "nodes"
-            tasks[name] = task_for(values, batch.string_table, _MOST_CLASSES, at=at)
-    return tasks
+    surveys, subtasks = defaultdict[str, Survey](Survey), set()
+    for batch in batches_of(trees):
+        for name in batch.task_names:
+            values, nodes = batch.targets(name)
+            surveys[name].add(values.to(batch[NODE][TARGET + name].dtype), batch.string_table)
+            if not _is_root(batch)[nodes].all():
+                subtasks.add(name)
+    return {
+        name: task_for(survey, _MOST_CLASSES, at="nodes" if name in subtasks else "root")
+        for name, survey in surveys.items()
+        if survey.size
+    }
 
 
-def find_tasks(batch: NeuroTree, sources: Mapping[str, Parent]) -> dict[str, Task]:
+def find_tasks(
+    trees: NeuroTreeDataset | NeuroTree, sources: Mapping[str, Parent]
+) -> dict[str, Task]:
     """The carried tasks, and one for every source."""
-    carried, derived = carried_tasks(batch), source_tasks(batch, sources)
+    carried, derived = _carried_tasks(trees), source_tasks(trees, sources)
     for name, source in sources.items():
         if name in carried:
             raise ValueError(f"The trees carry targets for a task {name!r} already.")
         if name not in derived:
             raise ValueError(
-                f"{source!r} finds no targets in the trees, whose domains are {batch.domain_names}."
+                f"{source!r} finds no targets in the trees, whose domains are {trees.domain_names}."
             )
     return carried | derived
 

@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tann_pyg.data import StringTable
 from tann_pyg.data.ragged import step_mask
 from tann_pyg.nn.encoders import Standardize, TokenEncoder
+from tann_pyg.nn.survey import Survey
 
 
 class LeNet5(nn.Module):
@@ -25,10 +25,10 @@ class LeNet5(nn.Module):
         self.third = nn.Linear(16 * 5 * 5, hidden_channels)
 
     @classmethod
-    def from_payloads(cls, x: Tensor, hidden_channels: int) -> "LeNet5":
-        """An encoder for images with the channels and the scale of ``x``."""
-        encoder = cls(hidden_channels, x.size(1) if x.dim() == 4 else 1)
-        encoder.standardize.fit(x[:: 1 + len(x) // 2000].reshape(-1, 1))
+    def from_survey(cls, survey: Survey, hidden_channels: int) -> "LeNet5":
+        """An encoder for images with the surveyed channels and scale."""
+        encoder = cls(hidden_channels, survey.like.size(1) if survey.like.dim() == 4 else 1)
+        encoder.standardize.adopt(survey)
         return encoder
 
     def arguments(self) -> dict[str, Any]:
@@ -123,11 +123,9 @@ class TextCNN(nn.Module):
         self.linear = nn.Linear(3 * channels, hidden_channels)
 
     @classmethod
-    def from_payloads(
-        cls, x: Tensor, tree: Tensor, strings: StringTable, hidden_channels: int, dropout: float
-    ) -> "TextCNN":
-        """An encoder for texts of the tokens ``x``; see ``TokenEncoder.from_payloads``."""
-        tokens = TokenEncoder.from_payloads(x, tree, strings, 64, dropout)
+    def from_survey(cls, survey: Survey, hidden_channels: int, dropout: float) -> "TextCNN":
+        """An encoder for texts of the surveyed tokens; see ``TokenEncoder.from_survey``."""
+        tokens = TokenEncoder.from_survey(survey, 64, dropout)
         tokens.magnitude = None
         # The maxima over many loud random words would drown the few that matter.
         nn.init.normal_(tokens.embedding.weight[1:], std=0.05)

@@ -1,5 +1,6 @@
 """Tasks: a head, the targets that it learns, and its loss."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -8,10 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tann_pyg.data import NeuroTree, StringTable, label_id
+from tann_pyg.data import NeuroTree, NeuroTreeDataset, StringTable, label_id
 from tann_pyg.data.arrays import commonest, neighbouring_links, rows_by_owner, to_array
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE
+from tann_pyg.data.targets import FLAG
 from tann_pyg.nn.encoders import Standardize
+from tann_pyg.nn.survey import Survey, batches_of
 
 Targets = tuple[Tensor, Tensor]
 """Values, and the node at which each is predicted."""
@@ -81,7 +84,7 @@ class Task(nn.Module):
 
 
 class Classify(Task):
-    """Predicts one of the ``classes``: strings, integers, or a number ``n`` for ``range(n)``.
+    """Predicts one of the ``classes``: strings, integers, booleans, or ``n`` for ``range(n)``.
 
     A carried target outside them is an error; one from a ``source`` is skipped. The other
     arguments are those of ``Task``.
@@ -191,22 +194,27 @@ class Own(Parent):
 
 
 def source_tasks(
-    batch: NeuroTree, sources: Mapping[str, Source], most_classes: int = 256
+    trees: NeuroTreeDataset | NeuroTree, sources: Mapping[str, Source], most_classes: int = 256
 ) -> dict[str, Task]:
-    """A subtask for each source that finds targets in the batch."""
+    """A subtask for each source that finds targets in the trees."""
+    surveys = defaultdict[str, Survey](Survey)
+    for batch in batches_of(trees) if sources else ():
+        for name, source in sources.items():
+            surveys[name].add(source(batch)[0], batch.string_table)
     return {
-        name: task_for(values, batch.string_table, most_classes, at="nodes", source=source)
-        for name, source in sources.items()
-        if len(values := source(batch)[0])
+        name: task_for(survey, most_classes, at="nodes", source=sources[name])
+        for name, survey in surveys.items()
+        if survey.size
     }
 
 
-def task_for(values: Tensor, strings: StringTable, most_classes: int, **options: Any) -> Task:
+def task_for(survey: Survey, most_classes: int, **options: Any) -> Task:
     """Single integers and texts are classes, of which the commonest count; the rest are numbers."""
-    if values.is_floating_point() or values.shape[1:].numel() != 1:
-        task = Regress(values.shape[1:], **options)
-        task.scale.fit(values.reshape(-1, task.out_channels))
+    if survey.like.is_floating_point() or survey.like.shape[1:].numel() != 1:
+        task = Regress(survey.like.shape[1:], **options)
+        task.scale.adopt(survey)
         return task
-    ids, counts = np.unique(to_array(values.long()), return_counts=True)
-    names = strings.decode(torch.from_numpy(ids[commonest(counts, most_classes)]))
+    names = survey.texts(survey.tokens[commonest(survey.counts, most_classes)])
+    if survey.like.dtype in (torch.bool, FLAG) and survey.is_flag.all():
+        names = list(map(bool, names))
     return Classify(sorted(names, key=lambda name: (isinstance(name, str), name)), **options)

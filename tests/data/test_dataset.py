@@ -151,23 +151,27 @@ def test_an_attribute_that_could_not_be_loaded_is_named_on_saving(tmp_path):
 @pytest.mark.parametrize(
     ("key", "name", "values", "ptr"),
     [
-        (CHILD_OF, "edge_index", [[0, 0], [3, 1]], [0, 1, 2]),  # into the next tree
+        (CHILD_OF, "edge_index", [[0, 3], [0, 1]], [0, 1, 2]),  # into the next tree
         (CHILD_OF, "edge_index", [[0, 1], [1, 1]], [0, 1, 2]),  # a cycle
-        (CHILD_OF, "edge_index", [[0, 0], [1, 1]], [0, 2, 2]),
+        (CHILD_OF, "edge_index", [[0, 1], [0, 1]], [0, 2, 2]),
         ("node", "n_id", [0, 1, 0, 1], [0, 2, 10**12]),
         ("word", "x", [1, 2], [0, 2, 4]),
-        (None, "y", [1], [0, 1]),
-        (None, "y", [1, 2], [0, 2, 1]),
+        (None, "y", [1], [0, 1, 2]),
+        (None, "y", [1, 2], [0, 3, 2]),
     ],
 )
 def test_a_file_whose_parts_disagree_is_refused(key, name, values, ptr, tmp_path):
     path = tmp_path / "trees.pt"
     NeuroTreeDataset([word("a", word("b")).to_tree(y=1)] * 2).save(path)
     content = torch.load(path, weights_only=True)
-    (column,) = (column for column in content["columns"] if column[:2] == [key, name])
-    column[2:] = torch.tensor(values), torch.tensor(ptr)
+    arrays, columns = content["arrays"], content["columns"]
+    number = [column[:2] for column in columns].index([key, name])
+    arrays[number] = torch.tensor(values)
+    if arrays["ptrs"][columns[number][2]].tolist() != ptr:
+        columns[number][2] = len(arrays["ptrs"])
+        arrays["ptrs"] = torch.cat([arrays["ptrs"], torch.tensor([ptr])])
     torch.save(content, path)
-    with pytest.raises(ValueError, match=r"trees\.pt is damaged"):
+    with pytest.raises(ValueError, match=r"trees\.pt is damaged: .*(range|cycle|links|add up)"):
         NeuroTreeDataset.load(path)
 
 

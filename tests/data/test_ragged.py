@@ -7,9 +7,9 @@ from torch.testing import assert_close
 from torch_geometric.loader import DataLoader
 
 from tann_pyg import NeuroNode, NeuroTree, NeuroTreeDataset, Ragged
-from tann_pyg.nn import AAN
+from tann_pyg.nn import AAN, Frozen
 from tann_pyg.transforms import MergeSubtrees
-from tests.helpers import edges
+from tests.helpers import SumCell, edges
 
 
 def sounds(*waves):
@@ -91,3 +91,19 @@ def test_bad_payloads_name_their_domain(payloads, cause):
 def test_a_whole_text_is_not_taken_for_its_letters():
     with pytest.raises(TypeError, match="Split a text"):
         Ragged("a text")
+
+
+class Mean(nn.Module):
+    """Takes no lengths, so padding would change its result."""
+
+    def forward(self, x):
+        return x.mean(dim=1, keepdim=True).expand(-1, 4)
+
+
+@pytest.mark.parametrize("encoder", [Mean(), Frozen(Mean()), Frozen(nn.Unflatten(1, (-1, 1)))])
+def test_an_encoder_that_takes_no_lengths_sees_no_padding(encoder):
+    if isinstance(getattr(encoder, "module", None), nn.Unflatten):
+        encoder.head = nn.Sequential(nn.Flatten(), Mean())
+    waves = [[1, 2, 6], [4], [], [1, 3, 2], [5, 7]]
+    model = AAN({"sound": encoder}, 4, cell=SumCell())
+    assert model(NeuroTreeDataset(map(sounds, waves)).batch())[:, 0].tolist() == [3, 4, 0, 2, 6]

@@ -255,3 +255,22 @@ def test_a_plain_a_c_keeps_its_result_beside_trees_with_e_c(cell):
     trees = NeuroTreeDataset([rich, plain])
     model = AAN.from_trees(trees, 4, cell=cell)
     assert_close(model(trees.batch())[1:], model(plain))
+
+
+@pytest.mark.parametrize("edge_attr", [[[1.0, 2.0], [3.0, 5.0]], [0.5, 2.0]])
+def test_a_tree_with_no_edge_attributes_gives_the_same_alone_and_beside_others(edge_attr):
+    rich, plain = (
+        NeuroNode(children=[NeuroNode(1.0), NeuroNode(2.0)], edge_attr=each).to_tree()
+        for each in (edge_attr, None)
+    )
+    trees = NeuroTreeDataset([rich, plain])
+    model = AAN.from_trees(trees, 4)
+    assert_close(model(trees.batch())[1:], model(plain))
+
+
+def test_with_no_gradients_only_a_large_batch_is_merged_and_gives_the_same():
+    model, large = AAN.from_trees(TREES, 4), TREES.batch([*range(len(TREES))] * 100)
+    expected = model(TREES.batch())
+    with torch.no_grad():
+        assert model.can_merge(large) and not model.can_merge(TREES.batch())
+        assert_close([model(TREES.batch()), model(large)[: len(TREES)]], [expected] * 2)

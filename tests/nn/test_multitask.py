@@ -192,3 +192,16 @@ def test_predict_leaves_a_training_model_as_it_was():
     assert list(first) == ["b"]
     assert encoder.training
     assert encoder[1].num_batches_tracked == 0
+
+
+@pytest.mark.parametrize(
+    ("targets", "kind"), [([True, False], bool), ([True, 2], int), ([1, 0], int)]
+)
+def test_boolean_targets_come_back_as_booleans(targets, kind, tmp_path):
+    nodes = [NeuroNode("a", children=[NeuroNode()], task="ok", target=each) for each in targets]
+    trees = [node.to_tree() for node in (*nodes, NeuroNode("b"))]
+    stored = NeuroTreeDataset.build(tmp_path / "trees.pt", trees)
+    model, batch = MultiTask.from_trees(stored, 4), stored.batch()
+    assert batch.targets("ok")[0].tolist() == targets
+    assert model.loss(batch) > 0
+    assert {type(answer["ok"]) for answer in model.predict(batch)} == {kind}

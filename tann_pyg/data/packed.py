@@ -1,0 +1,93 @@
+"""Texts and plain values as bytes in a mapped file, decoded only when they are asked for."""
+
+import io
+import pickle
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tann_pyg.data.arrays import Array
+
+
+class PackedTexts(Mapping[int, str]):
+    """Each of the ascending ``ids`` has its text in ``data``, from its ``ptr`` to the next."""
+
+    def __init__(self, ids: Array, ptr: Array, data: Array) -> None:
+        self._ids, self._ptr, self._data = ids, ptr, data
+
+    def __getitem__(self, label: int) -> str:
+        place = self._ids.searchsorted(label) if isinstance(label, int) else len(self)
+        if place == len(self) or self._ids[place] != label:
+            raise KeyError(label)
+        text = self._data[self._ptr[place] : self._ptr[place + 1]]
+        return text.tobytes().decode("utf-8", "surrogatepass")
+
+    def __iter__(self) -> Iterator[int]:
+        return map(int, self._ids)
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+
+class PackedItems:
+    """Each tree's item is what ``pack`` made of it, at its row of ``spans`` in ``data``."""
+
+    def __init__(self, spans: Array, data: Array) -> None:
+        self._spans, self._data = spans, data
+
+    def take(self, numbers: Array | list[int]) -> list[Any]:
+        """These trees' items. Equal ones are decoded once."""
+        starts, stops = self._spans.take(numbers, axis=0).T.tolist()
+        spans = dict(zip(starts, stops, strict=True))
+        items = {start: unpack(self._data[start:stop].tobytes()) for start, stop in spans.items()}
+        return [items[start] for start in starts]
+
+    def __getitem__(self, number: int) -> Any:
+        return self.take([number])[0]
+
+    def __len__(self) -> int:
+        return len(self._spans)
+
+
+def pack(item: Any) -> bytes:
+    """Tensors, strings, numbers, and lists or dictionaries of them, as bytes."""
+    _Packer(file := io.BytesIO(), protocol=4).dump(item)
+    return file.getvalue()
+
+
+def unpack(data: bytes) -> Any:
+    """What ``pack`` was given. It cannot run code."""
+    try:
+        return _Unpacker(io.BytesIO(data)).load()
+    except Exception as error:  # pickle raises a dozen types for broken bytes
+        raise ValueError(f"The data set's file is damaged: {error}") from error
+
+
+def as_bytes(tensor: Tensor) -> Array:
+    """The memory of a tensor of any type."""
+    flat = tensor.detach().cpu().reshape(-1).clone(memory_format=torch.contiguous_format)
+    return flat.view(torch.uint8).numpy() if len(flat) else np.empty(0, np.uint8)
+
+
+def _tensor(data: bytes, dtype: str, shape: list[int]) -> Tensor:
+    tensor = torch.empty(shape, dtype=vars(torch)[dtype])
+    if data:
+        tensor.view(-1).view(torch.uint8).numpy()[:] = np.frombuffer(data, np.uint8)
+    return tensor
+
+
+class _Packer(pickle.Pickler):
+    dispatch_table: ClassVar[Any] = {
+        Tensor: lambda x: (_tensor, (as_bytes(x).tobytes(), str(x.dtype)[6:], list(x.shape)))
+    }
+
+
+class _Unpacker(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if name != "_tensor":
+            raise pickle.UnpicklingError("it holds more than tensors and plain values.")
+        return partial(_tensor)  # a copy, since a pickle can set attributes on what it is given
