@@ -112,7 +112,7 @@ class Bag(nn.Module):
             wanted = tree[each.places[0][hit]] * len(self.patterns) + column
             entry = order[keys.searchsorted(wanted, sorter=order)]
             found += [(entry, nodes[hit], each.height) for nodes in each.places]
-        counts = sum(np.bincount(entry, minlength=len(parts)) for entry, _, _ in found)
+        counts = np.bincount(np.concatenate([np.arange(0), *(entry for entry, _, _ in found)]))
         scores = np.zeros(len(tree))
         for entry, nodes, height in found:
             own = np.bincount(nodes, parts[entry] / counts[entry], len(tree))

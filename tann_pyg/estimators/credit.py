@@ -2,37 +2,41 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch_geometric.explain.algorithm.utils import set_masks
 
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array, distinct, to_array
-from tann_pyg.data.schema import CHILD_OF, NODE
+from tann_pyg.data.schema import CHILD_OF, NODE, ROLES
+from tann_pyg.data.subtrees import hash_payloads
 from tann_pyg.nn import AAN
 
-_STEPS = 8
+_STEPS = 4
 
 
-@torch.inference_mode(False)
-@torch.enable_grad()
-def sweep_scores(aan: AAN, batch: NeuroTree, output: Callable[[AAN], Tensor]) -> Array:
-    """``[N]``, the integrated gradients of ``output(aan)`` by each node's input."""
-    aan = copy.deepcopy(aan)
+def sweep_scores(
+    aan: AAN, batch: NeuroTree, outputs: Callable[[AAN], Tensor], direction: Tensor
+) -> Array:
+    """``[N]``, integrated gradients of ``outputs(aan) * direction`` as inputs and links fade in.
+
+    A link's part goes to its child, so a shape with no payloads gets credit too.
+    """
+    edge_index, size = batch[CHILD_OF]["edge_index"], batch[NODE]["num_nodes"]
+    gates = torch.zeros(size + edge_index.size(1), requires_grad=True)
+    aan = copy.deepcopy(aan).requires_grad_(False)  # the model itself may be predicting meanwhile
     aan.merge = False
-    gate = torch.zeros(batch[NODE]["num_nodes"], 1, requires_grad=True)
-
-    def gated(conv: Any, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-        return arguments[0] * gate, *arguments[1:]
-
-    aan.convs[0].register_forward_pre_hook(gated)
-    total = torch.zeros_like(gate)
+    aan.convs[0].register_forward_pre_hook(
+        lambda _, given: (given[0] * gates[:size, None], *given[1:])
+    )
+    total = torch.zeros_like(gates)
     for step in range(_STEPS):
-        gate.data.fill_((step + 0.5) / _STEPS)
-        total += torch.autograd.grad(output(aan), gate)[0]
-    return to_array(total.double())[:, 0] / _STEPS
+        gates.detach().fill_((step + 0.5) / _STEPS)
+        set_masks(aan.convs, gates[size:], edge_index, apply_sigmoid=False)
+        total += torch.autograd.grad(outputs(aan), gates, direction)[0] / _STEPS
+    return to_array(total[:size].index_add(0, edge_index[0], total[size:]).double())
 
 
 def shared_with_children(scores: Array, batch: NeuroTree, levels: int) -> Array:
@@ -59,4 +63,22 @@ def originals(tree: NeuroTree) -> Array:
 
 def gathered_at_vertices(scores: Array, batch: NeuroTree) -> Array:
     """The scores, with those of an unfolded graph's copies moved to its vertices."""
-    return np.bincount(originals(batch), scores, len(scores))
+    original, size = originals(batch), len(scores)
+    if ROLES[0] not in batch.domain_names:
+        return np.bincount(original, scores, size)
+    # Among paths, one copy stands for all that are equal, and names only one of their vertices.
+    # Half of its score goes to the vertices that look like it, and half to those that see it.
+    is_copy = original != np.arange(size)
+    is_vertex = ~is_copy & (to_array(batch[NODE]["vertex"]) >= 0)
+    payloads = {name: batch.shared_payload(name) for name in {*batch.domain_names} - {*ROLES}}
+    _, look = distinct(hash_payloads(payloads, size) + to_array(batch[NODE]["batch"]))
+    rising = np.where(is_copy, scores / 2, 0)
+    shares = np.bincount(look, rising) / np.bincount(look, is_vertex).clip(min=1)
+    gathered = scores * ~is_copy + shares[look] * is_vertex
+
+    child, parent = to_array(batch[CHILD_OF]["edge_index"])
+    parents = np.bincount(child)[child]
+    while rising.any():
+        risen = np.bincount(parent, rising[child] / parents, size)
+        gathered, rising = gathered + risen * ~is_copy, np.where(is_copy, risen, 0)
+    return gathered

@@ -1,6 +1,7 @@
 """What all estimators with a network share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -12,6 +13,13 @@ from torch import Tensor
 from tann_pyg.data.arrays import Array
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.saving import Savable
+
+
+@contextmanager
+def with_gradients() -> Iterator[None]:
+    """Autograd in full precision, whatever mode the caller is in."""
+    with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+        yield
 
 
 class NetworkEstimator(Savable):
@@ -34,12 +42,7 @@ class NetworkEstimator(Savable):
     ) -> Self:
         """Call ``train`` under this estimator's seed, and adopt the attributes that it returns."""
         seed = check_random_state(self.random_state).randint(2**31)
-        with (
-            torch.random.fork_rng(devices=[]),
-            torch.inference_mode(False),
-            torch.enable_grad(),
-            torch.autocast("cpu", enabled=False),
-        ):
+        with torch.random.fork_rng(devices=[]), with_gradients():
             objective, learned = self._objective(y, weights)
             torch.default_generator.manual_seed(seed)
             learned |= train(objective, np.random.default_rng(seed))

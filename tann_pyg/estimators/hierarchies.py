@@ -10,12 +10,12 @@ from torch_geometric.data import Data
 
 from tann_pyg.convert import from_networkx
 from tann_pyg.convert.networkx import is_networkx
-from tann_pyg.convert.records import find_record
 from tann_pyg.data import NeuroTree, label_id
 from tann_pyg.data.arrays import Array, scramble, to_array
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, ROLES
 from tann_pyg.data.subtrees import hash_rows, payload_labels
 from tann_pyg.data.targets import is_missing
+from tann_pyg.estimators.inputs import keys_of
 from tann_pyg.transforms import ToNeuroTree
 
 
@@ -49,8 +49,7 @@ class Hierarchy(NamedTuple):
             raise ValueError("The classifier cannot read unfold='paths'. Pass the graph itself.")
         vertex = tree[NODE].get("vertex")
         size = tree[NODE].num_nodes if vertex is None else int(vertex.max()) + 1
-        record = find_record(tree)
-        return cls(tree, list(range(size)) if record is None else record.keys)
+        return cls(tree, keys_of(tree) or list(range(size)))
 
     def labels(self, y: Any) -> dict[Hashable, Any]:
         """The labels by key, from a dictionary, a row for each vertex, or a task's name."""

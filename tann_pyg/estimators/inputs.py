@@ -1,7 +1,7 @@
 """What users give the neurotree estimators, as trees that were all converted alike."""
 
 import json
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from itertools import pairwise
 from typing import Any
 
@@ -12,16 +12,12 @@ from tann_pyg.convert import from_networkx
 from tann_pyg.convert.networkx import is_networkx
 from tann_pyg.convert.records import find_record
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
-from tann_pyg.data.arrays import Array
 from tann_pyg.data.schema import CHILD_OF, NODE, TARGET
 from tann_pyg.data.targets import has_target
 from tann_pyg.transforms import ToNeuroTree
 
 Converter = dict[str, Any]
 Trees = NeuroTreeDataset | Iterable[Any]
-
-_NODES_AT_ONCE = 50_000
-_TREES_AT_ONCE = 2048
 
 
 def as_trees(X: Trees, converter: Converter | None = None) -> NeuroTreeDataset:
@@ -58,16 +54,6 @@ def keys_of(item: Any) -> list[Hashable] | None:
         return list(item)
     record = find_record(item) if isinstance(item, NeuroTree) else None
     return None if record is None else record.keys
-
-
-def runs_of(trees: NeuroTreeDataset, indices: Array | None = None) -> list[Array]:
-    """The ``indices``, or all, in runs whose batches take little memory."""
-    return trees.runs(_NODES_AT_ONCE, _TREES_AT_ONCE, indices)
-
-
-def batches_of(trees: NeuroTreeDataset) -> Iterator[NeuroTree]:
-    """One pass over the trees, which would not repay the hints for a whole data set."""
-    return (trees.batch(run, hints=False) for run in runs_of(trees))
 
 
 def own_targets(batch: NeuroTree) -> Any:

@@ -13,7 +13,6 @@ from torch import Tensor
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array, commonest, offsets, stable_order, to_array
 from tann_pyg.estimators.census import census_scores, take_census
-from tann_pyg.estimators.inputs import batches_of
 from tann_pyg.estimators.layouts import Layout, find_layouts
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.profiles import profile_scores, take_profiles
@@ -61,7 +60,7 @@ class Kernel:
         outputs = left_out.new_zeros(len(trees), left_out.size(1))
         outputs[chosen] = left_out
         if len(rest) and not len(held):
-            outputs[rest] = torch.cat([kernel(batch) for batch in batches_of(trees[rest.tolist()])])
+            outputs[rest] = torch.cat([kernel(batch) for batch in trees[rest.tolist()].scan()])
         return kernel, outputs
 
     @classmethod
@@ -71,11 +70,11 @@ class Kernel:
         """A kernel with the ``chosen`` trees as references, and their leave-one-out outputs."""
         trees = trees[chosen.tolist()]
         layouts = find_layouts(trees.batch(hints=False))
-        profiles, found, tree = [], [], []
-        for batch in batches_of(trees):
+        profiles, found, tree = list[Tensor](), [], []
+        for batch in trees.scan():
             marks, owner = take_census(batch, layouts)
             found.append(marks)
-            tree.append(owner + sum(map(len, profiles)))
+            tree.append(owner + sum(len(earlier) for earlier in profiles))
             profiles.append(take_profiles(batch, layouts))
         marks, row, counts = np.unique(
             np.concatenate(found), return_inverse=True, return_counts=True
@@ -154,13 +153,15 @@ class Kernel:
         return self._rank(self.profiles)
 
     def _likeness(self, distances: Tensor, rows: scipy.sparse.csr_array) -> Tensor:
-        used = np.bincount(rows.indices, minlength=len(self.marks))
-        is_common = used * np.diff(self.holders.indptr) * _COMMON**2 > distances.numel()
-        rare, common = ((used > 0) & ~is_common).nonzero()[0], is_common.nonzero()[0]
-        by_mark = rows.T.tocsr()
-        shared = (by_mark[rare].T @ self.holders[rare]).toarray()
-        for block in np.split(common, range(_DENSE_COLUMNS, len(common), _DENSE_COLUMNS)):
-            shared += by_mark[block].toarray().T @ self.holders[block].toarray()
+        used, column, counts = np.unique(rows.indices, return_inverse=True, return_counts=True)
+        holders, shape = self.holders[used], (len(used), rows.shape[0])
+        by_mark = scipy.sparse.csc_array((rows.data, column, rows.indptr), shape).tocsr()
+        is_common = (counts - 1) * np.diff(holders.indptr) * _COMMON**2 > distances.numel()
+        shared = (by_mark[~is_common].T @ holders[~is_common]).toarray()
+        common = is_common.nonzero()[0]
+        for start in range(0, len(common), _DENSE_COLUMNS):
+            block = common[start : start + _DENSE_COLUMNS]
+            shared += by_mark[block].toarray().T @ holders[block].toarray()
         return (distances / -self.reach).exp_().mul_(torch.from_numpy(shared).add_(1)).div_(2)
 
     def describe(self) -> dict[str, Any]:

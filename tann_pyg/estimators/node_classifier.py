@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +15,9 @@ from torch_geometric.data import Data
 from tann_pyg.convert.networkx import is_networkx
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.schema import NODE
 from tann_pyg.data.targets import is_missing
+from tann_pyg.estimators.estimator import with_gradients
 from tann_pyg.estimators.hierarchies import Hierarchy, numbers_of
 from tann_pyg.estimators.node_network import PARTS, Labelled, NodeNetwork, with_places
 from tann_pyg.estimators.objective import Objective
@@ -23,9 +26,11 @@ from tann_pyg.estimators.spreading import Spreading
 from tann_pyg.estimators.stopping import hold_out
 from tann_pyg.estimators.tasks import Classification
 from tann_pyg.estimators.training import Trainer
+from tann_pyg.estimators.tree_explanation import TreeExplanation
 from tann_pyg.nn.cells import Cell
 
 _EPOCHS = (25, 75)  # the fewest and the most by default
+_EVEN = 20  # labels that the prior adds to each class
 _FOLDS = 3
 _NODES = 2_000_000  # in all epochs together, as far as those bounds allow
 
@@ -162,6 +167,37 @@ class NeuroNodeClassifier(Classification):
         numbers_of(truth, list(predicted))
         return float(np.mean([predicted[key] == label for key, label in truth.items()]))
 
+    @with_gradients()
+    def explain(
+        self, X: Any, nodes: Iterable[Hashable], known: Any = None, target: Any = None
+    ) -> dict[Hashable, TreeExplanation]:
+        """For each of some ``nodes`` of the graph ``X``, the vertices behind its label.
+
+        A vertex counts with its attributes, its place and its known label. A node whose own label
+        is known is explained as if it were not.
+
+        Args:
+            known: As for ``predict``.
+            target: The label to explain, in place of the predicted one.
+        """
+        check_is_fitted(self)
+        hierarchy = Hierarchy.of(X, self._fitted["conversion"], self._fitted["target"])
+        if known is None and hierarchy.fingerprint() == self._fitted["fingerprint"]:
+            known = self._fitted_labels()
+        samples, keys = self._labelled(hierarchy, known), _listed(nodes)
+        probabilities = _probabilities(self.network_, samples, len(hierarchy.keys))
+        explanations = {}
+        for key, vertex in zip(keys, numbers_of(keys, hierarchy.keys).tolist(), strict=True):
+            [prediction] = self._predictions(probabilities[vertex, None]).tolist()
+            others = samples.only(samples.vertices != vertex)
+            logits = self.network_.predict_at(others, np.array([vertex]))
+            slopes, [label] = self._slopes(logits, prediction if target is None else target)
+            scores = self.network_.scores(others, vertex, slopes[0])
+            tree = copy.copy(hierarchy.tree)
+            tree[NODE]["vertex"] = samples.tree[NODE]["vertex"]
+            explanations[key] = TreeExplanation(prediction, label, scores, tree, hierarchy.keys)
+        return explanations
+
     def _train(
         self,
         samples: Labelled,
@@ -196,6 +232,10 @@ class NeuroNodeClassifier(Classification):
             network.blend.copy_(
                 objective.best_blend(torch.cat(paths, dim=1), np.concatenate(folds))
             )
+        # Spread labels show how common each class is. As far as they are trusted, a few labels
+        # must not say so a second time through the prior.
+        counts = objective.prior.exp() * samples.size + _EVEN
+        network.prior.lerp_((counts / counts.sum()).log(), network.blend.sum().clamp(max=1))
         return network, trainer.history
 
     def _answer(self, X: Any, known: Any) -> tuple[list[Hashable], Array]:
@@ -204,25 +244,31 @@ class NeuroNodeClassifier(Classification):
         if not (is_networkx(X) or isinstance(X, Data | NeuroTree)):
             if known is not None:
                 raise ValueError("known= needs the graph: predict(graph, known=...).")
-            if isinstance(X, str) or not (X is None or isinstance(X, Iterable)):
-                raise TypeError(f"predict takes a graph or a list of nodes: pass [{X!r:.40}].")
-            keys = self.nodes_ if X is None else (X.tolist() if hasattr(X, "tolist") else list(X))
+            keys = self.nodes_ if X is None else _listed(X)
             return keys, fitted["probabilities"].numpy()[numbers_of(keys, self.nodes_)]
         hierarchy = Hierarchy.of(X, fitted["conversion"], fitted["target"])
         if known is None and hierarchy.fingerprint() == fitted["fingerprint"]:
             return self._answer(hierarchy.keys, None)
+        samples = self._labelled(hierarchy, known)
+        return hierarchy.keys, _probabilities(self.network_, samples, len(hierarchy.keys)).numpy()
+
+    def _labelled(self, hierarchy: Hierarchy, known: Any) -> Labelled:
         labels = hierarchy.labels({} if known is None else known)
         codes = {label: code for code, label in enumerate(self.classes_.tolist())}
         for label in set(labels.values()) - codes.keys():
             raise ValueError(f"The known label {label!r:.40} is none of the fitted classes.")
         tree = NeuroTreeDataset([with_places(hierarchy.tree)]).only(self.network_.aan.encoders)[0]
-        samples = Labelled(
+        return Labelled(
             tree,
             Spreading(tree),
             numbers_of(labels, hierarchy.keys),
             np.array([codes[label] for label in labels.values()], dtype=np.int64),
         )
-        return hierarchy.keys, _probabilities(self.network_, samples, len(hierarchy.keys)).numpy()
+
+    def _fitted_labels(self) -> dict[Hashable, Any]:
+        """Only a known label rules out all other classes."""
+        is_certain = (self._fitted["probabilities"].count_nonzero(dim=1) == 1).tolist()
+        return self.predict(compress(self.nodes_, is_certain))
 
     def _describe(self) -> dict[str, Any]:
         plain(self.network_.options)
@@ -234,6 +280,12 @@ class NeuroNodeClassifier(Classification):
         self.nodes_, self._fitted = saved["nodes"], saved["fitted"]
 
 
+def _listed(nodes: Any) -> list[Hashable]:
+    if isinstance(nodes, str) or not isinstance(nodes, Iterable):
+        raise TypeError(f"Nodes must come in a list: pass [{nodes!r:.40}].")
+    return nodes.tolist() if hasattr(nodes, "tolist") else list(nodes)
+
+
 def _looked_up(graph: Any, y: Any) -> Any:
     """``y``, or each node's value if it names an attribute that a networkx graph has."""
     is_name = isinstance(y, str) and is_networkx(graph)
@@ -242,10 +294,8 @@ def _looked_up(graph: Any, y: Any) -> Any:
     return y
 
 
-@torch.no_grad()
 def _probabilities(network: NodeNetwork, known: Labelled, size: int) -> Tensor:
-    outputs = network.prior + network.blended(network.eval().outputs(known, np.arange(size)))
-    probabilities = outputs.double().softmax(dim=1)
+    probabilities = network.predict_at(known, np.arange(size)).softmax(dim=1)
     probabilities[known.vertices] = 0
     probabilities[known.vertices, known.codes] = 1
     return probabilities

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array, to_array
 from tann_pyg.data.schema import CHILD_OF, NODE, feeds
+from tann_pyg.estimators.credit import gathered_at_vertices, sweep_scores
 from tann_pyg.estimators.heads import LinearHead
 from tann_pyg.estimators.model import Model
 from tann_pyg.estimators.objective import Objective
@@ -36,6 +37,18 @@ class Labelled(NamedTuple):
     @property
     def size(self) -> int:
         return len(self.vertices)
+
+    def only(self, shown: Array) -> "Labelled":
+        """The same hierarchy, with the labels that this mask keeps."""
+        return self._replace(vertices=self.vertices[shown], codes=self.codes[shown])
+
+    def labelled_tree(self) -> NeuroTree:
+        """The tree, with the labels as one more domain."""
+        codes = np.full(self.tree[NODE]["num_nodes"] + 1, -1)
+        codes[self.vertices] = self.codes
+        codes = codes[to_array(self.tree[NODE]["vertex"])]  # an unfolding has copies of a vertex
+        nodes = (codes >= 0).nonzero()[0]
+        return with_domain(self.tree, KNOWN, *map(torch.from_numpy, (codes[nodes], nodes)))
 
 
 class NodeNetwork(Model):
@@ -64,22 +77,40 @@ class NodeNetwork(Model):
             share = torch.rand(()).sqrt() * (torch.rand(()) > _BLIND)
             shown = to_array(torch.rand(samples.size) < share)
         shown[indices] = False
-        known = samples._replace(vertices=samples.vertices[shown], codes=samples.codes[shown])
-        return self.outputs(known, samples.vertices[indices])
+        return self.outputs(samples.only(shown), samples.vertices[indices])
 
     def outputs(self, known: Labelled, vertices: Array) -> Tensor:
         """``[2, len(vertices), classes]``."""
-        tree = known.tree
-        codes = np.full(tree[NODE]["num_nodes"] + 1, -1)
-        codes[known.vertices] = known.codes
-        codes = codes[to_array(tree[NODE]["vertex"])]  # an unfolding has copies of a vertex
-        nodes = (codes >= 0).nonzero()[0]
-        tree = with_domain(tree, KNOWN, torch.from_numpy(codes[nodes]), torch.from_numpy(nodes))
-        h = self.aan.read(tree).states(torch.from_numpy(vertices))
+        swept = self._swept(self.aan, known.labelled_tree(), vertices)
+        spread = self._spread(known, vertices)
+        return torch.stack(
+            [spread.mean(dim=0), swept + torch.tensordot(self.trust, spread, dims=1)]
+        )
+
+    @torch.no_grad()
+    def predict_at(self, known: Labelled, vertices: Array) -> Tensor:
+        """``[len(vertices), classes]``, the logits."""
+        return (self.prior + self.blended(self.eval().outputs(known, vertices))).double()
+
+    def scores(self, known: Labelled, vertex: int, direction: Tensor) -> Array:
+        """``[N]``, what each node does for one vertex's logits times the ``direction``."""
+        tree, wanted = known.labelled_tree(), np.array([vertex])
+        direction = direction.to(self.prior.dtype)
+        scores = sweep_scores(
+            self.aan, tree, lambda aan: self._swept(aan, tree, wanted)[0], self.blend[1] * direction
+        )
+        weights = self.blend[0] / len(LEAKS) + self.blend[1] * self.trust
+        by_class = to_array(weights[:, None] * self._spread(known, wanted)[:, 0] * direction)
+        shares = known.spreading.shares(known.vertices, known.codes, vertex)
+        scores[known.vertices] += (by_class[:, known.codes] * shares).sum(axis=0)
+        return gathered_at_vertices(scores, tree)
+
+    def _swept(self, aan: AAN, tree: NeuroTree, vertices: Array) -> Tensor:
+        return self.head(self.head.features(aan.read(tree).states(torch.from_numpy(vertices))))
+
+    def _spread(self, known: Labelled, vertices: Array) -> Tensor:
         spread = known.spreading(known.vertices, known.codes, len(self.prior), vertices)
-        spread = spread.to(h.dtype)
-        corrected = self.head(self.head.features(h)) + torch.tensordot(self.trust, spread, dims=1)
-        return torch.stack([spread.mean(dim=0), corrected])
+        return spread.to(self.prior.dtype)
 
     def parts(self, samples: Labelled, indices: Array) -> Iterable[Array]:
         if samples.size < _FEW:

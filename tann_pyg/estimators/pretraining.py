@@ -18,10 +18,10 @@ class Pretraining(Model):
 
     def __init__(self, aan: AAN, trees: NeuroTreeDataset, out_channels: int) -> None:
         super().__init__(1, out_channels)
-        batch = trees.batch(hints=False)
-        domains = [domain for domain in batch.domain_names if not batch.is_ragged(domain)]
+        first = trees[0]  # all have the same stores
+        domains = [domain for domain in first.domain_names if not first.is_ragged(domain)]
         sources = [kind(domain) for domain in domains for kind in (Parent, Next)]
-        tasks = source_tasks(batch, {repr(source): source for source in sources})
+        tasks = source_tasks(trees, {repr(source): source for source in sources})
         if not tasks:
             raise ValueError(
                 "Pretraining predicts the payloads of parents and of next siblings, but in these "

@@ -11,11 +11,10 @@ from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array, to_array
 from tann_pyg.data.schema import CHILD_OF, NODE
 
-LEAKS = (
-    0.1,
-    30.0,
-)  # of heat at each vertex: far labels count under one, the nearest under the other
+# Of heat at each vertex: far labels count under one, and the nearest under the other.
+LEAKS = (0.1, 30.0)
 _FLOOR = 0.05  # so that no class is ruled out
+_TINY = np.finfo(float).tiny
 
 
 class Spreading:
@@ -36,5 +35,11 @@ class Spreading:
         labels = np.zeros((self._size, num_classes))
         labels[sources, codes] = 1
         heat = np.array([solver.solve(labels)[wanted] for solver in self._solvers])
-        shares = heat / (heat.sum(axis=2, keepdims=True) + np.finfo(float).tiny)
+        shares = heat / (heat.sum(axis=2, keepdims=True) + _TINY)
         return torch.from_numpy(np.log1p(shares / _FLOOR))
+
+    def shares(self, sources: Array, codes: Array, wanted: int) -> Array:
+        """``[leaks, sources]``, each one's share of the heat that its class sends to a vertex."""
+        unit = np.arange(self._size) == wanted  # heat flows alike in both directions
+        heat = [solver.solve(unit.astype(float))[sources] for solver in self._solvers]
+        return np.array([each / (np.bincount(codes, each)[codes] + _TINY) for each in heat])

@@ -12,13 +12,12 @@ from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array
-from tann_pyg.estimators.estimator import NetworkEstimator
-from tann_pyg.estimators.expectations import Expectations
+from tann_pyg.estimators.estimator import NetworkEstimator, with_gradients
+from tann_pyg.estimators.expectations import Expectations, is_unfolded
 from tann_pyg.estimators.inputs import (
     Trees,
     as_items,
     as_trees,
-    batches_of,
     check_converter,
     common_converter,
     keys_of,
@@ -144,6 +143,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
                 )
         converter = common_converter(trees)
         expectations = Expectations.of(everything, converter)
+        is_graph = is_unfolded(everything)
         del everything
         known = None
         if unlabelled is not None:
@@ -153,7 +153,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
             common_converter(known)
 
         def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
-            network, history = TreeTraining(self, trees, objective, rng).run(known)
+            network, history = TreeTraining(self, trees, is_graph, objective, rng).run(known)
             return {
                 "network_": network,
                 "history_": history,
@@ -168,6 +168,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         trees = self._read(X)
         return self.network_.embed(trees).numpy()
 
+    @with_gradients()
     def explain(self, X: Trees, target: Any = None) -> list[TreeExplanation]:
         """For each tree, the nodes, source lines or vertices behind its prediction.
 
@@ -207,7 +208,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         trees = as_trees(X, self.converter_)
         if self.converter_ is None or not check_converter(trees, self.converter_):
             return trees
-        self._expectations.check(batches_of(trees))
+        self._expectations.check(trees.scan())
         # An attribute that no training graph had is as unknown as a word that none had.
         return trees.only(self.network_.aan.encoders)
 
@@ -230,8 +231,9 @@ class _Scoring:
     def score(self: Any, X: Trees, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy, or for a regressor R2. Without ``y``, each tree's own ``y`` is used."""
         if y is None:
+            check_is_fitted(self)
             X = as_trees(X, self.converter_)
-            y = own_targets(X.batch(hints=False))
+            y = np.concatenate([own_targets(batch) for batch in X.scan()])
         return super().score(X, y, sample_weight)  # type: ignore[misc]
 
 

@@ -13,7 +13,6 @@ from tann_pyg.data.arrays import Array
 from tann_pyg.estimators.bag import Bag, find_occurrences
 from tann_pyg.estimators.credit import gathered_at_vertices, sweep_scores
 from tann_pyg.estimators.heads import HEADS
-from tann_pyg.estimators.inputs import batches_of, runs_of
 from tann_pyg.estimators.kernel import Kernel
 from tann_pyg.estimators.model import Model
 from tann_pyg.estimators.objective import Objective
@@ -23,6 +22,7 @@ from tann_pyg.estimators.sweeps import describe_sweep, rebuild_sweep
 from tann_pyg.nn import AAN, TANN, MultiTask
 from tann_pyg.transforms import TrieRouter
 
+_NODES_AT_ONCE = 50_000
 _TREES_PER_LEAF = 20
 _EMBEDDING_RATE = 3  # times the others', since a row is met in few steps
 _WEIGHT_DECAY = 0.3
@@ -89,7 +89,7 @@ class TreeNetwork(Model):
         if with_bag and aan.over == "children":
             kernel, by_kernel = Kernel.for_trees(trees, objective, held)
         elif with_bag:
-            occurrences = find_occurrences(batches_of(trees))
+            occurrences = find_occurrences(trees.scan())
             bag = Bag.from_occurrences(occurrences, len(objective.prior))
             bag, rows = (bag, bag.vectorize(occurrences)) if len(bag.patterns) else (None, None)
         if trie_depth:
@@ -104,21 +104,22 @@ class TreeNetwork(Model):
     def predict(self, trees: NeuroTreeDataset) -> Tensor:
         """``[B, out_channels]`` for new trees, of which only one batch is in memory at a time."""
         self.eval()
-        paths = (self._paths(self.aan(batch), self._extras(batch)) for batch in batches_of(trees))
+        paths = (self._paths(self.aan(batch), self._extras(batch)) for batch in trees.scan())
         return self.prior + torch.cat([self.blended(each) for each in paths])
 
     def scores(self, trees: NeuroTreeDataset, direction: Tensor) -> Array:
         """What each node of each tree does for ``predict`` times that tree's ``direction``."""
         self.eval()
-        direction = direction.to(self.prior.dtype)
-        return np.concatenate(
-            [self._scores(trees.batch(run, hints=False), direction[run]) for run in runs_of(trees)]
-        )
+        direction, scores = direction.to(self.prior.dtype), []
+        for batch in trees.scan():
+            scores.append(self._scores(batch, direction[: batch.num_graphs]))
+            direction = direction[batch.num_graphs :]
+        return np.concatenate(scores)
 
     def _scores(self, batch: NeuroTree, direction: Tensor) -> Array:
         leaf, directions = self._leaf(batch), self.blend[:, None, None] * direction
         scores = sweep_scores(
-            self.aan, batch, lambda aan: (self._swept(aan(batch), leaf) * directions[0]).sum()
+            self.aan, batch, lambda aan: self._swept(aan(batch), leaf), directions[0]
         )
         if self.bag is not None:
             rows = self.bag.vectorize(find_occurrences([batch]))
@@ -132,7 +133,7 @@ class TreeNetwork(Model):
 
     def _extras(self, batch: NeuroTree) -> Extras:
         rows = None if self.bag is None else self.bag.vectorize(find_occurrences([batch]))
-        return Extras(rows, self._leaf(batch), self.kernel and self.kernel(batch))
+        return Extras(rows, self._leaf(batch), None if self.kernel is None else self.kernel(batch))
 
     def teach(self, subtasks: Subtasks | None) -> None:
         """Train these beside the paths from now on. The main one, if any, has the sweep's head."""
@@ -176,10 +177,10 @@ class TreeNetwork(Model):
     def embed(self, trees: NeuroTreeDataset) -> Tensor:
         """The sweep's pooled states, as its head sees them."""
         self.eval()
-        return torch.cat([self.head.features(self.aan(batch)) for batch in batches_of(trees)])
+        return torch.cat([self.head.features(self.aan(batch)) for batch in trees.scan()])
 
     def parts(self, samples: Samples, indices: Array) -> Iterable[Array]:
-        return runs_of(samples.trees, indices)
+        return samples.trees.runs(_NODES_AT_ONCE, _NODES_AT_ONCE, indices)
 
     def optimizers(
         self, samples: Samples, objective: Objective, rate: float, batch_size: int

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tann_pyg.data import NeuroTree, NeuroTreeDataset
+from tann_pyg.data import NeuroTreeDataset
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.schema import SIBLING
-from tann_pyg.estimators.expectations import is_unfolded
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.pretraining import Pretraining
 from tann_pyg.estimators.stopping import hold_out
@@ -35,6 +34,8 @@ class TreeTraining:
 
     given: "NeuroTreeEstimator"
     trees: NeuroTreeDataset
+    is_graph: bool
+    """Whether most trees are unfolded graphs."""
     objective: Objective
     rng: np.random.Generator
 
@@ -42,7 +43,7 @@ class TreeTraining:
         """The network and its history. It is pretrained on ``known``, which includes the trees."""
         given, trees = self.given, self.trees
         rest, held = hold_out(self.objective.strata, given.validation_fraction, self.rng)
-        options, subtasks = self._design(trees.batch(hints=False))
+        options, subtasks = self._design()
         aan = AAN.from_trees(known or trees, token_dropout=_TOKEN_DROPOUT, **options)
         network, samples = TreeNetwork.for_trees(
             aan, trees, self.objective, held, given.bag, given.trie_depth, options
@@ -52,7 +53,7 @@ class TreeTraining:
             epochs = given.epochs or trainer.enough_epochs(every, _PRETRAINING_EPOCHS)
             trainer.cool(Pretraining(aan, known, len(self.objective.prior)), every, epochs)
         trainer = self._trainer(samples, len(trees))
-        epochs = given.epochs or self._default_epochs(trainer, rest, aan, subtasks)
+        epochs = given.epochs or self._default_epochs(trainer, rest, subtasks)
         if network.kernel is not None:
             trainer.patience = epochs  # the blend barely moves until the sweep catches up
         network.teach(subtasks)
@@ -60,9 +61,9 @@ class TreeTraining:
         network.teach(None)
         return network, trainer.history
 
-    def _design(self, batch: NeuroTree) -> tuple[dict[str, Any], Subtasks]:
+    def _design(self) -> tuple[dict[str, Any], Subtasks]:
         """The options of the ``AAN``, and what its nodes learn."""
-        given, is_graph = self.given, is_unfolded(batch)
+        given, is_graph = self.given, self.is_graph
         names = ("cell", "aggr", "pool", "num_layers", "direction", "encoders")
         options = copy.deepcopy({name: getattr(given, name) for name in names})
         # A module of the user's own was made for the usual width.
@@ -75,21 +76,21 @@ class TreeTraining:
             options["over"] = "children"
             options["aggr"] = "sum" if given.aggr == "position" else options["aggr"]
         if given.cell == "auto":
-            sibling_attr = batch[SIBLING].get("edge_attr")
+            sibling_attr = self.trees[0][SIBLING].get("edge_attr")
             has_features = sibling_attr is not None and sibling_attr.dim() > 1
             options["cell"] = "egnn_c" if has_features else "gau"
         if given.cell == "nary_treelstm" and given.aggr == "position":
             options["aggr"] = None  # the cell sees positions by itself
 
-        subtasks = Subtasks.of(batch, given.parent_task, self.objective)
+        subtasks = Subtasks.of(self.trees, given.parent_task, self.objective)
         if subtasks.main is None or given.pool != "auto" or given.detectors or given.trie_depth:
             return options, subtasks._replace(main=None)
         # One head for all nodes learns from many times the labels that the roots have.
         self.objective = self.objective._replace(head="linear")
         return options | {"pool": "root", "detectors": 0}, subtasks
 
-    def _default_epochs(self, trainer: Trainer, train: Array, aan: AAN, subtasks: Subtasks) -> int:
-        if aan.over == "children":
+    def _default_epochs(self, trainer: Trainer, train: Array, subtasks: Subtasks) -> int:
+        if self.is_graph:
             affordable = max(_GRAPH_NODES // int(self.trees.node_counts.sum()), _EPOCHS)
             return min(trainer.enough_epochs(train, _GRAPH_EPOCHS), affordable)
         return trainer.enough_epochs(train, _EPOCHS if subtasks.main is None else _TREEBANK_EPOCHS)

@@ -18,6 +18,7 @@ from tann_pyg import (
     from_python,
     load,
 )
+from tann_pyg.data.columns import Columns
 from tann_pyg.estimators import training
 from tann_pyg.nn.cells import CELLS
 
@@ -66,7 +67,7 @@ def test_labels_come_back_and_columns_follow_the_sorted_classes(quick, y):
     np.testing.assert_allclose(probabilities.sum(axis=1), 1)
 
 
-@pytest.mark.parametrize("method", ["predict", "predict_proba", "transform"])
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "transform", "score", "explain"])
 def test_a_new_estimator_or_a_clone_is_not_fitted(fitted, programs, method):
     for model in (NeuroTreeClassifier(), clone(fitted)):
         with pytest.raises(NotFittedError):
@@ -121,8 +122,24 @@ def test_a_prediction_does_not_depend_on_the_other_trees(fitted, programs, monke
     assert embedded.shape == (10, (3 + 4) * 16)
     alone = np.vstack([fitted.predict_proba([tree]) for tree in trees])
     np.testing.assert_allclose(alone, together, atol=1e-5)
-    monkeypatch.setattr("tann_pyg.estimators.inputs._NODES_AT_ONCE", 30)
+    monkeypatch.setattr("tann_pyg.data.columns.RUN_BYTES", 4000)
+    assert len(list(NeuroTreeDataset(trees).scan())) > 2
+    np.testing.assert_allclose(fitted.predict_proba(trees), together, atol=1e-5)
     np.testing.assert_allclose(fitted.transform(trees), embedded, atol=1e-4)
+
+
+def test_prediction_never_holds_a_whole_data_set_in_one_batch(fitted, programs, monkeypatch):
+    trees, sizes, batch = NeuroTreeDataset(programs(40)[0]), [], Columns.batch
+
+    def recorded(self, numbers, *rest, **options):
+        sizes.append(len(numbers))
+        return batch(self, numbers, *rest, **options)
+
+    monkeypatch.setattr("tann_pyg.data.columns.RUN_BYTES", 8000)
+    monkeypatch.setattr(Columns, "batch", recorded)
+    fitted.predict(trees)
+    assert sum(sizes) == 40
+    assert max(sizes) < 10
 
 
 def test_unseen_tokens_are_handled(fitted):

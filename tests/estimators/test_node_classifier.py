@@ -1,3 +1,4 @@
+import copy
 import random
 from contextlib import nullcontext
 
@@ -142,3 +143,42 @@ def test_a_train_mask_hides_the_other_labels():
 def test_bad_labels_are_named(y, cause):
     with pytest.raises(ValueError, match=cause):
         classifier().fit(company(teams=1)[0], y)
+
+
+def test_a_cycle_gets_advice_that_the_classifier_can_follow():
+    with pytest.raises(ValueError, match=r"is one\. Remove an edge, or pass the graph undirected"):
+        classifier().fit(nx.cycle_graph(3, nx.DiGraph), {0: "a", 1: "b"})
+
+
+def test_a_branch_with_one_label_is_not_outvoted_by_larger_classes():
+    graph, rng = nx.balanced_tree(4, 4, nx.DiGraph), random.Random(2)
+    branches = {top: sorted(nx.descendants(graph, top)) for top in (1, 2, 3, 4)}
+    counts = {1: 5, 2: 3, 3: 3, 4: 1}
+    shown = {node: top for top in counts for node in rng.sample(branches[top], counts[top])}
+    truth = {node: top for top, nodes in branches.items() for node in nodes}
+    assert classifier(epochs=4).fit(graph, shown).score(None, truth) == 1
+
+
+def test_a_nodes_label_is_explained_by_its_own_team(model, tmp_path):
+    model.save(tmp_path / "model")
+    members = [(team, 0) for team in range(4)]
+    for graph in (company()[0], company(seed=1)[0]):
+        found = load(tmp_path / "model").explain(graph, members)
+        predicted = model.predict(graph)
+        for (team, _), each in found.items():
+            assert each.prediction == each.target == predicted[team, 0]
+            assert list(each.by_vertex()) == list(graph)
+            assert each.top(1)[0].vertex in (f"lead {team}", *((team, n) for n in range(4)))
+
+
+def test_known_labels_speak_for_their_class_and_against_others(model):
+    graph, known = (
+        nx.DiGraph([("top", "a"), ("top", "b"), ("a", "new")]),
+        {"a": "lab", "b": "sales"},
+    )
+    spread = copy.deepcopy(model)
+    spread.network_.blend.copy_(torch.tensor([1, 0]))
+    scores = spread.explain(graph, ["new"], known, target="lab")["new"].by_vertex()
+    lab, sales = np.log(spread.predict_proba(graph, known)["new"]) - spread.network_.prior.numpy()
+    assert scores["a"] > scores["top"] == 0 > scores["b"]
+    assert sum(scores.values()) == pytest.approx(lab - sales, abs=1e-5)
