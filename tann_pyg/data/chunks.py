@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from tann_pyg.data.arrays import Array
-from tann_pyg.data.columns import Columns, Place, Values, is_index
+from tann_pyg.data.columns import Columns, Place, Values, is_index, items_at
 from tann_pyg.data.joining import EVERY_TREE_HAS, gather, is_numeric, join, row_name
 from tann_pyg.data.schema import NODE, TARGET
 from tann_pyg.data.strings import StringTable
@@ -166,7 +166,7 @@ def _items(chunk: Chunk, place: Place) -> list[Any]:
         return [None] * len(chunk.columns)
     values = chunk.columns.columns[place].values
     if not isinstance(values, Tensor):
-        return list(values)
+        return items_at(values, np.arange(len(values)))
     parts = enumerate(values.split(chunk.columns.counts(place).tolist()), chunk.start)
     return [chunk.originals[place].get(number, part.clone()) for number, part in parts]
 

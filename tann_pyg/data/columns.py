@@ -168,7 +168,8 @@ class Columns:
         slices: dict[Any, dict[str, Tensor]] = {}
         increments: dict[Any, dict[str, Tensor | None]] = {}
         for key, store in self._stores.items():
-            stores[key], slices[key], increments[key] = found, starts, steps = {}, {}, {}
+            found, steps = stores.setdefault(key, {}), increments.setdefault(key, {})
+            starts = slices.setdefault(key, {})
             for name, (values, cut) in store.items():
                 starts[name], steps[name] = ptrs[cut], None
                 if name == "edge_index" and key in shifts:

@@ -4,7 +4,7 @@ import io
 import pickle
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -81,7 +81,7 @@ def _tensor(data: bytes, dtype: str, shape: list[int]) -> Tensor:
 
 
 class _Packer(pickle.Pickler):
-    dispatch_table: ClassVar[Any] = {
+    dispatch_table = {  # noqa: RUF012
         Tensor: lambda x: (_tensor, (as_bytes(x).tobytes(), str(x.dtype)[6:], list(x.shape)))
     }
 

@@ -103,6 +103,18 @@ def test_jobs_keep_the_order_and_read_the_items_in_this_thread(stored, tmp_path)
     assert_same_tree(built.batch(), stored.batch())
 
 
+def storage_size(x):
+    return NeuroNode().to_tree(y=x.untyped_storage().nbytes())
+
+
+def test_a_job_is_sent_a_view_without_its_base(tmp_path):
+    with joblib.parallel_config("threading"):
+        built = NeuroTreeDataset.build(
+            tmp_path / "trees.pt", torch.ones(3, 2), storage_size, jobs=2
+        )
+    assert built.batch().y.tolist() == [8, 8, 8]
+
+
 def lacking_extra():
     trees = [NeuroNode().to_tree() for _ in range(3)] + [word("a").to_tree() for _ in range(3)]
     trees[3]["word"].extra = torch.ones(1)
