@@ -188,7 +188,12 @@ class TrieRouter(BaseTransform):
                 samples = _stack(values, self.level)
         if has_keys:
             return list(samples)
-        if isinstance(samples, list) and samples and isinstance(samples[0], str | bytes):
+        first = samples.flat[:1] if isinstance(samples, np.ndarray) else samples
+        if (
+            isinstance(first, list | np.ndarray)
+            and len(first)
+            and isinstance(first[0], str | bytes)
+        ):
             raise ValueError("Texts are no vectors. For discrete keys, choose split='prefix'.")
         return as_matrix(samples)
 

@@ -17,6 +17,7 @@ _FAR = 6  # standard deviations
 _FILLED = 0.95  # of the rows, in which a sparse table's measurement is stored
 _VARIED = 10  # distinct values
 _TABLE_WIDTH = 64  # entries a row; texts have more, or rows of unit length
+_HEAD = 16  # rows that are searched for dates
 _TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
@@ -72,11 +73,10 @@ def refuse_times(table: Any) -> None:
     """Name a column of dates or durations. NumPy would fail on it, or pick a unit of its own."""
     names = getattr(table, "columns", None)
     if names is not None:
-        table = np.asarray(table.head(1) if hasattr(table, "head") else table)
-    has_rows = isinstance(table, list | tuple) or (isinstance(table, np.ndarray) and table.ndim)
-    row = table[0] if has_rows and len(table) else None
-    if isinstance(row, list | tuple) or (isinstance(row, np.ndarray) and row.dtype.kind in "mMO"):
-        for at, value in enumerate(row):
+        table = np.asarray(table.head(_HEAD) if hasattr(table, "head") else table)
+    may_hold = isinstance(table, np.ndarray) and table.ndim == 2 and table.dtype.kind in "mMO"
+    for row in table[:_HEAD] if may_hold or isinstance(table, list | tuple) else ():
+        for at, value in enumerate(row if may_hold or isinstance(row, list | tuple) else ()):
             if isinstance(value, _TIMES):
                 name = at if names is None else names[at]
                 raise ValueError(

@@ -62,9 +62,11 @@ def feature_parts(
             out = network.prior + network.blended(network.eval().output(x, leaf[part])[None])
             outputs.append(out.detach())
             [gradient] = torch.autograd.grad(out, values, slopes(outputs[-1]))
-        parts = (gradient * values.detach()).numpy()
-        layout = (parts, x.columns, x.ptr) if isinstance(x, SparseRows) else parts
-        blocks.append(scipy.sparse.csr_array(layout, shape=tuple(x.shape)))
+        parts: Any = (gradient * values.detach()).numpy()
+        if isinstance(x, SparseRows):
+            columns = x.columns if network.columns is None else network.columns.numpy()[x.columns]
+            parts = (parts, columns, x.ptr)
+        blocks.append(scipy.sparse.csr_array(parts, shape=(len(part), rows.x.shape[1])))
     return torch.cat(outputs), scipy.sparse.vstack(blocks, format="csr")
 
 

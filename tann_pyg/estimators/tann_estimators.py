@@ -13,19 +13,21 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tann_pyg.data import Trie
 from tann_pyg.data.arrays import Array, offsets
-from tann_pyg.data.matrices import Matrix, as_matrix, refuse_times
+from tann_pyg.data.matrices import Matrix, as_matrix, refuse_times, used_columns
 from tann_pyg.estimators.estimator import NetworkEstimator
 from tann_pyg.estimators.explanations import Explanation, explain, trie_text
 from tann_pyg.estimators.growth import grow, most_weights
 from tann_pyg.estimators.objective import Objective
+from tann_pyg.estimators.scarcity import scarcity
 from tann_pyg.estimators.stopping import hold_out
 from tann_pyg.estimators.tann_network import Design, Rows, TANNNetwork
 from tann_pyg.estimators.tasks import Classification, Regression
 from tann_pyg.estimators.training import Trainer
-from tann_pyg.estimators.weighting import imbalance, relevance
+from tann_pyg.estimators.weighting import relevance
 from tann_pyg.transforms.hyperplanes import Split
 
 _DENSE_EPOCHS, _SPARSE_EPOCHS = 20, 12
+_PENALTY = 10.0
 _CHECKS = {"accept_sparse": "csr", "dtype": "numeric"}
 
 
@@ -183,7 +185,7 @@ class TANNEstimator(NetworkEstimator):
         return list(found)
 
     def _design(self, x: Matrix, objective: Objective, depth: int | None) -> Design:
-        is_sparse = scipy.sparse.issparse(x)
+        is_sparse, scarce = scipy.sparse.issparse(x), scarcity(x, objective.strata)
         dropout, input_dropout = self.dropout, self.input_dropout
         # Dropout pays only where there is redundancy, which a few features or units lack.
         if dropout is None:
@@ -192,14 +194,16 @@ class TANNEstimator(NetworkEstimator):
         if input_dropout is None:
             features = x.size / x.shape[0]  # a sparse matrix's size counts its entries
             share = np.clip(np.log2(max(features, 1) / 16) / 2, 0, 1)
-            input_dropout = share * (0.45 if is_sparse else 0.2 * is_classifier(self))
-            if not is_sparse:  # it would blur a rare class's few samples
-                input_dropout *= 1 - imbalance(objective.strata)
+            input_dropout = share * (
+                0.45 if is_sparse else 0.2 * is_classifier(self) * (1 - scarce)
+            )
         for name, rate in (("dropout", dropout), ("input_dropout", input_dropout)):
             if not (isinstance(rate, Real) and 0 <= float(rate) < 1):
                 raise ValueError(f"{name} must be at least 0 and below 1, not {rate!r}.")
         has_trunk = self.trunk or self.combine == "chain"
-        is_too_wide = 2 * x.shape[1] * int(self.hidden_channels) > most_weights(depth)
+        used = len(used_columns(x)[0])
+        num_used = used if 0 < used < x.shape[1] / 2 else None
+        is_too_wide = 2 * (num_used or x.shape[1]) * int(self.hidden_channels) > most_weights(depth)
         return Design(
             in_channels=x.shape[1],
             hidden_channels=int(self.hidden_channels),
@@ -211,6 +215,8 @@ class TANNEstimator(NetworkEstimator):
             input_dropout=float(input_dropout),
             dropout=float(dropout),
             linear=is_too_wide and not has_trunk,
+            penalty=_PENALTY * scarce,
+            num_used=num_used,
         )
 
     def _matrix(self, X: Any) -> Matrix:

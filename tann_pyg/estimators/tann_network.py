@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from tann_pyg.data.arrays import Array
-from tann_pyg.data.matrices import Matrix, measure_columns, rescale, to_dense
+from tann_pyg.data.matrices import Matrix, measure_columns, rescale, to_dense, used_columns
 from tann_pyg.estimators.descent import SteadyDescent
 from tann_pyg.estimators.model import Model
 from tann_pyg.estimators.objective import Objective
-from tann_pyg.estimators.weighting import imbalance, reweight
+from tann_pyg.estimators.weighting import reweight
 from tann_pyg.nn import TANN, MLPBank, RowAdam
 from tann_pyg.nn.experts import SparseRows
 from tann_pyg.nn.experts.dropout import dropout
@@ -22,7 +22,6 @@ from tann_pyg.transforms.hyperplanes import Hyperplanes, Split
 
 _BLUR = 0.2  # of a border in training, in standard deviations of the margin
 _WEIGHT_DECAY = 0.1
-_PENALTY = 10.0  # on the squared weights where a class is rare, in units of one sample's loss
 _SPARSE_START = 0.05  # the largest first weight for rows of unit length
 _SPARSE_RATE = 1000  # from Adam's step for one weight to the length of a whole table's step
 _VALUES_AT_ONCE = 2**21
@@ -43,6 +42,10 @@ class Design(NamedTuple):
     dropout: float
     linear: bool = False
     """Whether the trunk is the only hidden layer, because no expert could have its own."""
+    penalty: float = 0.0
+    """On half the squared weights, in units of one sample's loss."""
+    num_used: int | None = None
+    """If most sparse features never occur in training, as hashed ones, how many do."""
 
 
 class Rows:
@@ -73,6 +76,8 @@ class TANNNetwork(Model):
 
     center: Tensor
     relevance: Tensor
+    columns: Tensor | None
+    """The features that have weights, unless all do."""
 
     def __init__(self, design: Design, rules: Hyperplanes) -> None:
         super().__init__(1, design.out_channels)
@@ -81,6 +86,8 @@ class TANNNetwork(Model):
         is_chain = design.combine == "chain"
         self.register_buffer("center", torch.zeros(width, dtype=torch.double))
         self.register_buffer("relevance", torch.ones(width * design.weighted))
+        self.register_buffer("columns", torch.arange(design.num_used) if design.num_used else None)
+        width = design.num_used or width
         self.trunk = self.head = None
         if design.trunk or is_chain:
             self.trunk, width = MLPBank([width, hidden], sparse_input=design.sparse), hidden
@@ -98,6 +105,8 @@ class TANNNetwork(Model):
         center, scales = measure_columns(x)
         network = cls(design, Hyperplanes.root(x, scales, split))
         network.center.copy_(torch.from_numpy(center))
+        if network.columns is not None:
+            network.columns.copy_(torch.from_numpy(used_columns(x)[0]))
         if design.sparse:
             # Scaled to the rows' length, which says more than their width.
             length = np.linalg.norm(rescale(x, center, scales).data) / x.shape[0] ** 0.5
@@ -125,6 +134,8 @@ class TANNNetwork(Model):
                 part = rescale(part, center, self.rules.scales, dtype)
                 if self.design.weighted:
                     part = reweight(part, self.relevance.numpy(), center != 0)
+                if self.columns is not None:
+                    part = part[:, self.columns.numpy()]
                 return SparseRows.from_matrix(part)
             # A network that was fitted on dense samples centres them.
             return torch.from_numpy(rescale(to_dense(part), center, self.rules.scales, dtype))
@@ -172,14 +183,12 @@ class TANNNetwork(Model):
         self, samples: Rows, objective: Objective, rate: float, batch_size: int
     ) -> list[torch.optim.Optimizer]:
         first, *rest = self.parameters()
+        l2 = self.design.penalty / samples.size / len(self.rules.trie.leaves)
         if not self.design.sparse:
-            # A rare class's few samples would be learned by heart. Adam keeps every unit busy
-            # despite the decay, where a penalty in the loss removes those that are hardly needed.
-            l2 = _PENALTY * imbalance(objective.strata) / samples.size / len(self.rules.trie.leaves)
             return [RowAdam([first, *rest], rate, weight_decay=_WEIGHT_DECAY, l2=l2)]
         return [
-            SteadyDescent([first], rate * _SPARSE_RATE),
-            RowAdam(rest, rate, weight_decay=_WEIGHT_DECAY),
+            SteadyDescent([first], rate * _SPARSE_RATE, l2),
+            RowAdam(rest, rate, weight_decay=_WEIGHT_DECAY, l2=l2),
         ]
 
     def describe(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What the classes say of the features, such as words, and of each other."""
+"""The weighting of sparse features, such as words, for classification."""
 
 import numpy as np
 import scipy.sparse
@@ -9,12 +9,6 @@ from tann_pyg.data.matrices import Matrix, entry_rows
 
 _POWER = 0.8
 _FLOOR = 0.1  # so that a feature that matters only together with others is not lost
-
-
-def imbalance(codes: Array) -> float:
-    """0 for classes of one size, and near 1 where one class holds nearly all samples."""
-    shares = np.bincount(codes) / len(codes)
-    return round(1 - float(entr(shares).sum() / np.log(len(shares))), 2) if len(shares) > 1 else 0.0
 
 
 def relevance(x: Matrix, codes: Array, num_classes: int) -> Array:

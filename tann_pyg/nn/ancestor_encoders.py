@@ -43,7 +43,7 @@ def named_features(features: Any) -> tuple[list[Any], Features]:
     return names, x.detach().cpu() if isinstance(x, Tensor) else x
 
 
-def to_dense(x: Features) -> Tensor:
+def as_tensor(x: Features) -> Tensor:
     """Checked features as a dense tensor."""
     return x if isinstance(x, Tensor) else torch.from_numpy(x.toarray())
 
@@ -76,7 +76,7 @@ class DenseEncoder(nn.Module):
 
     def forward(self, x: Features, dropout: float = 0.0) -> Tensor:
         weight = next(self.layers.parameters())
-        hidden = self.layers[:-1](self.standardize(to_dense(x).to(weight.device)).to(weight.dtype))
+        hidden = self.layers[:-1](self.standardize(as_tensor(x).to(weight.device)).to(weight.dtype))
         return self.layers[-1](F.dropout(hidden, dropout))
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from tann_pyg.data.archive import FilePath, read_archive, write_archive
 from tann_pyg.data.arrays import to_array
-from tann_pyg.nn.ancestor_encoders import as_features, named_features, to_dense
+from tann_pyg.nn.ancestor_encoders import as_features, as_tensor, named_features
 from tann_pyg.nn.ancestor_features import FeatureStep
 from tann_pyg.nn.ancestor_items import Edges, describe_unknown, number_items, plain
 from tann_pyg.nn.ancestor_paths import ParentPaths, best_paths
@@ -194,7 +194,7 @@ class AncestorNet(nn.Module):
                 f"its {self.num_items} items. Pass features= to from_edges to use features."
             )
         else:
-            start = to_dense(x).to(self.is_root.device)
+            start = as_tensor(x).to(self.is_root.device)
             if ((start - 0.5).abs() > 0.501).any():  # with room for rounding
                 raise ValueError("x must hold chances within [0, 1]. Apply a softmax to logits.")
             # A chance of zero still has a gradient.

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import scipy.sparse
+from sklearn.base import clone
 from sklearn.datasets import load_diabetes, load_wine
 from sklearn.exceptions import NotFittedError
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import cross_val_score
@@ -151,6 +152,36 @@ def test_after_tfidf_the_words_behind_a_prediction_are_named(depth, rng):
     assert spam.features[0][1] > 0 < ham.features[0][1]
     assert len(spam.route) == len(spam.steps) + 1 == depth + 1
     assert "predicts spam: prize +" in str(spam)
+
+
+def test_only_the_hashed_features_that_occur_get_weights(tmp_path):
+    hashed = HashingVectorizer(n_features=2**16).transform
+    model = TANNClassifier(1, 16, epochs=20, random_state=0)
+    model.fit(hashed(["a prize now", "some lunch now"] * 20), ["spam", "ham"] * 20)
+    model.save(tmp_path / "model")
+    assert model.network_.bank.channels[0] == 4
+    [spam, ham] = load(tmp_path / "model").explain(hashed(["unheard prize", "some lunch"]))
+    assert (spam.prediction, ham.prediction) == ("spam", "ham")
+    assert [name for name, _ in spam.features] == [f"feature_{hashed(['prize']).indices[0]}"]
+
+
+@pytest.mark.parametrize("y", [[7, 3, 7, 3], ["if", "for"], [5, 5, 5, 2]])
+def test_the_users_labels_come_back_and_a_clone_is_not_fitted(y):
+    x = np.eye(len(y))
+    model = TANNClassifier(epochs=40, learning_rate=0.02, random_state=0).fit(x, y)
+    assert model.classes_.tolist() == sorted(set(y))
+    assert (
+        model.predict(x).tolist() == y == model.classes_[model.predict_proba(x).argmax(1)].tolist()
+    )
+    with pytest.raises(NotFittedError):
+        clone(model).predict(x)
+
+
+def test_rows_that_are_sorted_by_label_score_as_shuffled_ones(rng):
+    x, y = load_wine(return_X_y=True)
+    for rows in (np.arange(0, len(y), 2), rng.permutation(np.arange(0, len(y), 2))):
+        model = TANNClassifier(epochs=15, random_state=0).fit(x[rows], y[rows])
+        assert model.score(x[1::2], y[1::2]) > 0.93
 
 
 def test_a_regressors_parts_are_signed_and_in_the_targets_units(rng):

@@ -2,12 +2,7 @@ import numpy as np
 import scipy.sparse
 import scipy.stats
 
-from tann_pyg.estimators.weighting import imbalance, relevance, reweight
-
-
-def test_imbalance_is_what_the_classes_entropy_lacks():
-    found = [imbalance(np.array(codes)) for codes in ([0, 0], [0, 1, 2], [0] * 99 + [1])]
-    assert found == [0, 0, 0.92]
+from tann_pyg.estimators.weighting import relevance, reweight
 
 
 def test_relevance_is_one_less_the_entropy_of_the_classes_that_have_a_feature():

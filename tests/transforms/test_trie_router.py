@@ -256,7 +256,7 @@ def test_a_data_frame_may_mix_types_but_must_keep_its_columns(tmp_path):
 def test_a_column_of_dates_is_named():
     day = datetime.date(2020, 1, 2)
     for samples, name in [
-        (Frame(size=[1, 2], born=[day, day]), "'born'"),
+        (Frame(size=[1, 2], born=[None, day]), "'born'"),
         ([[1.5, day - day]], "1"),
         (np.array([[day]], dtype="datetime64[ns]"), "0"),
     ]:

@@ -11,7 +11,6 @@ import numpy as np
 import scipy.sparse
 import torch
 import torch.nn.functional as F
-from case import Case
 from sklearn.cluster import BisectingKMeans
 from sklearn.datasets import make_classification
 from sklearn.exceptions import ConvergenceWarning
@@ -19,6 +18,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import normalize
 from torch import nn
 
+from examples.benchmarks.suite.case import Case
 from tann_pyg import TANNClassifier
 from tann_pyg.nn import TANN, AncestorNet, MLPBank, RowAdam
 from tann_pyg.transforms import TrieRouter

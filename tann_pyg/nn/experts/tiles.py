@@ -10,7 +10,7 @@ from torch import Tensor
 from tann_pyg.data.arrays import Array, offsets, ranges, stable_order
 
 # Multiplications that a block may waste on padding: about the cost of starting another block.
-_WASTE_ON_CPU, _WASTE_ELSEWHERE = 2**22, 2**26
+_WASTE_ON_CPU, _WASTE_ELSEWHERE = 2**21, 2**26
 
 
 class Tiles:
@@ -79,7 +79,9 @@ def linear(h: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Apply ``[tiles, out, in]`` weights and ``[tiles, out]`` biases to a block."""
     if h.size(0) == 1:
         return F.linear(h, weight.squeeze(0), None if bias is None else bias.squeeze(0))
-    # With the weights on the left, their gradient comes out in their own layout.
+    if bias is not None and not weight.requires_grad:
+        return bias.unsqueeze(1).baddbmm(h, weight.mT)
+    # With the weights on the left the product is slower, but their gradient has their own layout.
     return (weight.bmm(h.mT) if bias is None else bias.unsqueeze(2).baddbmm(weight, h.mT)).mT
 
 
