@@ -53,7 +53,7 @@ class Hyperplanes:
 
     def __post_init__(self) -> None:
         if scipy.sparse.issparse(self.weights):
-            object.__setattr__(self, "weights", self.weights.tocsr())
+            self.weights.sort_indices()  # weights_at searches them
 
     @cached_property
     def trie(self) -> Trie:

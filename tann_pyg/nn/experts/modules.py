@@ -92,11 +92,11 @@ def _shared_layers(experts: Sequence[Any]) -> list[Layer] | None:
     if kind is nn.Linear:
         own = list(map(attrgetter("_parameters"), experts))
         weights, biases = (list(map(itemgetter(name), own)) for name in ("weight", "bias"))
-        settings = set(map(attrgetter("shape", "dtype"), weights)), set(map(type, biases))
-        return [(weights, biases)] if max(map(len, settings)) == 1 else None
+        shapes, bias_types = set(map(attrgetter("shape", "dtype"), weights)), set(map(type, biases))
+        return [(weights, biases)] if len(shapes) == len(bias_types) == 1 else None
     if kind in _ELEMENTWISE:
-        settings = set(map(kind.extra_repr, experts)), set(map(attrgetter("training"), experts))
-        return [experts[0]] if max(map(len, settings)) == 1 else None
+        settings = {(expert.extra_repr(), expert.training) for expert in experts}
+        return [experts[0]] if len(settings) == 1 else None
     stacks = [expert._modules.values() for expert in experts]
     if kind is not nn.Sequential or len(set(map(len, stacks))) > 1:
         return None
