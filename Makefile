@@ -2,26 +2,29 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint docs benchmark
 
 demo: .venv/installed
 	$(BIN)/tann-pyg demo
 
 test: .venv/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The peers' own requirements could replace torch.
+docs: .venv/installed
+	$(BIN)/sphinx-build -W --keep-going docs build/docs
+
+# These peers' own requirements could replace torch.
 benchmark: .venv/installed
 	$(INSTALL) --no-deps dgl==1.1.3 packaging pytorch-tree-lstm==0.1.3 fastfeedforward==0.2.1
-	$(BIN)/python examples/benchmarks/peers.py
-	$(BIN)/python examples/benchmarks/experts_speed.py
+	$(INSTALL) biopython==1.89 newick==1.11.0 nltk==3.10.4
+	$(BIN)/python -m examples.benchmarks.suite
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable '.[code,plot,test,lint,docs]'
+	$(INSTALL) --editable '.[test,lint]'
 	touch $@

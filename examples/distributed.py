@@ -29,7 +29,7 @@ def train(path, epochs):
     if dist.get_rank() == 0:
         NeuroTreeDataset.build(path, range(200), transform=program)
     dist.barrier()
-    trees = NeuroTreeDataset.load(path)  # The ranks of a machine share its pages.
+    trees = NeuroTreeDataset.load(path, mmap=True)  # The ranks of a machine share its pages.
     known, unseen = trees[:160], trees[160:].batch()
 
     model = DistributedDataParallel(AAN.from_trees(known, 16, 2, pool="max"))

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
         load,
     )
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "NeuroNode",
@@ -54,7 +54,7 @@ _PACKAGES = ("data", "convert", "nn", "io", "transforms", "estimators")
 
 
 def __getattr__(name: str) -> Any:
-    if name in _PACKAGES:
+    if name in (*_PACKAGES, "viz"):
         return import_module(f"{__name__}.{name}")
     if name in __all__:
         for package in _PACKAGES:

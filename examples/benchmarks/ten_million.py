@@ -78,7 +78,7 @@ def one_size(nodes, jobs, folder):
     with measured(cells, with_workers=True):
         NeuroTreeDataset.build(path, range(nodes // NODES_PER_TREE), program, jobs)
     with measured(cells):
-        trees = NeuroTreeDataset.load(path)
+        trees = NeuroTreeDataset.load(path, mmap=True)
         model = AAN.from_trees(trees, 32, 2, pool="max")
     with measured(cells):
         optimizer, right = torch.optim.Adam(model.parameters(), 0.01), 0

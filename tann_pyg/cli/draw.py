@@ -9,6 +9,7 @@ from tann_pyg.cli.inputs import choose_sample, read_new_samples
 from tann_pyg.cli.models import takes_tables
 from tann_pyg.cli.writing import check_picture
 from tann_pyg.estimators import TANNClassifier, TANNRegressor, load
+from tann_pyg.estimators.inputs import keys_of
 from tann_pyg.io.files import existing, extension
 from tann_pyg.transforms import TrieRouter
 from tann_pyg.transforms.prefixes import Prefixes
@@ -16,7 +17,7 @@ from tann_pyg.transforms.prefixes import Prefixes
 
 def run(args: Namespace) -> None:
     viz = check_picture(args.output, args.file, *filter(None, [args.samples]))
-    file, lit = existing(args.file), None
+    file, lit, keys = existing(args.file), None, None
     if file.is_file() and (extension(file) == ".pt" or zipfile.is_zipfile(file)):
         subject = _load(args.file)
         lit = _lit_sample(args, subject)
@@ -25,8 +26,9 @@ def run(args: Namespace) -> None:
         if args.samples is not None:
             raise ValueError(f"A second file {reason}")
         refuse(args, ["values", "no_header"], reason)
-        subject = choose_sample(args, read_new_samples(args, [args.file], None)).input
-    viz.draw(subject, args.output, sample=lit, max_nodes=args.max_nodes)
+        chosen = choose_sample(args, read_new_samples(args, [args.file], None))
+        subject, keys = chosen.input, keys_of(chosen.graph)
+    viz.draw(subject, args.output, keys=keys, sample=lit, max_nodes=args.max_nodes)
 
 
 def _load(path: str) -> Any:

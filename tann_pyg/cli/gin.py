@@ -18,6 +18,7 @@ from tann_pyg.data import StringTable
 from tann_pyg.data.arrays import Array
 from tann_pyg.estimators.stopping import EarlyStopping, hold_out
 from tann_pyg.nn.encoders import NumericEncoder, TokenEncoder
+from tann_pyg.nn.survey import Survey
 
 _AT_ONCE = 256  # graphs in a batch that needs no gradient
 
@@ -182,11 +183,11 @@ class _Numbers(NumericEncoder):
 
 
 def _numbers(x: Tensor, hidden: int) -> nn.Module | None:
-    return _Numbers.from_payloads(x, hidden) if x.size(1) else None
+    return _Numbers.from_survey(Survey().add(x), hidden) if x.size(1) else None
 
 
 def _tokens(x: Tensor, graph: Tensor, hidden: int) -> nn.Module:
-    encoder = TokenEncoder.from_payloads(x, graph, StringTable(), hidden, dropout=0.0)
+    encoder = TokenEncoder.from_survey(Survey().add(x, StringTable(), graph), hidden, dropout=0.0)
     encoder.magnitude = None  # these are categories; amounts come in the float columns
     return encoder
 

@@ -12,9 +12,9 @@ from tann_pyg.convert.graph import Graph, Payloads
 from tann_pyg.convert.unfolding import check_unfolding, unfold_graph
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array, offsets, ranks, stable_order, to_array
+from tann_pyg.data.edge_lists import neutral_rows
 from tann_pyg.data.levels import describe_path
 from tann_pyg.data.targets import no_targets
-from tann_pyg.data.tree import neutral_rows
 
 DOWN, UP, FROM_ROOT = DIRECTIONS = ("parent_to_child", "child_to_parent", "from_root")
 Keys = Sequence[Any]
@@ -250,7 +250,14 @@ def _some(vertices: Array, keys: Keys) -> str:
 def _cycle_error(cycle: list[int], keys: Keys, advice: str) -> ValueError:
     path = describe_path([f"{keys[vertex]!r:.40}" for vertex in cycle])
     other_way = ", or remove the self-loops" if len(cycle) == 2 else ""
-    return ValueError(
-        f"A hierarchy cannot hold a cycle, but {path} is one. "
-        f"{advice} unfold='paths' to unroll the graph{other_way}."
+    return CyclicError(
+        f"A hierarchy cannot hold a cycle, but {path} is one.",
+        f"{advice} unfold='paths' to unroll the graph{other_way}.",
     )
+
+
+class CyclicError(ValueError):
+    """A cycle in a hierarchy. Its ``args`` are the finding and the way out."""
+
+    def __str__(self) -> str:
+        return " ".join(self.args)

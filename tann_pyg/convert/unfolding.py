@@ -12,10 +12,10 @@ from tann_pyg.convert.graph import Graph, Payloads
 from tann_pyg.convert.shells import Neighbours, Shell, first_shell, layer_shells, path_shells
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array, distinct, offsets, rows_by_owner, scramble, to_array
+from tann_pyg.data.edge_lists import neutral_rows
 from tann_pyg.data.schema import DEGREE, ROLES
 from tann_pyg.data.subtrees import hash_payloads, hash_rows
 from tann_pyg.data.targets import no_targets
-from tann_pyg.data.tree import neutral_rows
 
 UNFOLDINGS = ("paths", "layers", "siblings")
 _HEIGHTS = {"paths": 5, "layers": 3}

@@ -5,6 +5,8 @@ import pickle
 import secrets
 import warnings
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -28,21 +30,28 @@ def writable(path: FilePath) -> Path:
     return target
 
 
-def write_archive(path: FilePath, kind: str, version: int, content: dict[str, Any]) -> None:
-    """Save ``content``. Whatever goes wrong, an earlier file at ``path`` stays whole."""
-    check_plain(content, kind)
+@contextmanager
+def replacing(path: FilePath) -> Iterator[BinaryIO]:
+    """A file to write, which takes the place of an earlier one at ``path`` once it is whole."""
     target = writable(path)
     draft = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         # Created with the earlier file's permissions, so that a private file stays private.
         draft.touch(target.stat().st_mode if target.exists() else 0o666, exist_ok=False)
         with draft.open("wb") as file:
-            torch.save({"format": f"tann-pyg {kind}", "version": version, **content}, file)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_archive(path: FilePath, kind: str, version: int, content: dict[str, Any]) -> None:
+    """Save ``content``. Whatever goes wrong, an earlier file at ``path`` stays whole."""
+    check_plain(content, kind)
+    with replacing(path) as file:
+        torch.save({"format": f"tann-pyg {kind}", "version": version, **content}, file)
 
 
 def read_archive(

@@ -45,7 +45,7 @@ class NeuroTreeDataset(Dataset):
     def build(
         cls, path: FilePath, items: Iterable[Any], transform: Transform = None, jobs: int = 1
     ) -> Self:
-        """Convert the ``items`` into a file, a few hundred at a time, and map it as ``load`` does.
+        """Convert the ``items`` into a file, a few hundred at a time, and map it into memory.
 
         Args:
             path: It replaces an earlier file only once it is whole.
@@ -54,7 +54,7 @@ class NeuroTreeDataset(Dataset):
             jobs: How many processes run the ``transform``; -1 for one on each core.
         """
         build_file(path, _items(items), transform, jobs)
-        return cls.load(path, check=False)
+        return cls.load(path, mmap=True, check=False)
 
     @property
     def strings(self) -> StringTable:
@@ -134,16 +134,17 @@ class NeuroTreeDataset(Dataset):
             write_columns(path, (for_saving(self._columns.select(run)) for run in self._runs()))
 
     @classmethod
-    def load(cls, path: FilePath, check: bool = True) -> Self:
-        """Map a file that ``save`` or ``build`` wrote into memory. It cannot run code.
+    def load(cls, path: FilePath, *, mmap: bool = False, check: bool = True) -> Self:
+        """Read a file that ``save`` or ``build`` wrote. It cannot run code.
 
         Args:
-            path: The file. Do not write into it while it is in use.
+            path: The file.
+            mmap: Map it into memory instead. Nothing may then write into it while it is in use.
             check: Whether to read it once, to compare its checksums and to check every tree.
         """
         dataset = cls.__new__(cls)
         Dataset.__init__(dataset)
-        dataset._columns = read_columns(path, check)
+        dataset._columns = read_columns(path, mmap, check)
         return dataset
 
     def _runs(self) -> Iterator[Array]:

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 
 from tann_pyg.data.columns import describe_attribute, is_index
+from tann_pyg.data.edge_lists import neutral_rows
 from tann_pyg.data.payloads import as_numbers, concatenate, has_ids
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, ORIGINS, SIBLING, TARGET
 from tann_pyg.data.targets import alike, no_targets
-from tann_pyg.data.tree import neutral_rows
 
 Parts = Mapping[int, Mapping[str, Any]]
 

@@ -79,6 +79,8 @@ def concatenate(parts: Sequence[Tensor], name: str, may_be_ragged: bool = False)
     if len(shapes) > 1:
         first, second = sorted(map(list, shapes))[:2]
         advice = " If sounds or texts differ in length, mark each as Ragged(...)." * may_be_ragged
+        if len({part.is_floating_point() for part in parts}) > 1:
+            advice = " Some hold integers and others floats. Give all one type, as with x.float()."
         raise ValueError(
             f"The rows of {name} must have one shape, but have {first} and {second}.{advice}"
         )

@@ -32,11 +32,15 @@ _TEXTS_AT_ONCE = 2**14
 _SHARED_ITEMS, _SHARED_BYTES = 4096, 1024  # so many items of this size are stored only once
 
 
-class MappedColumns(Columns):
-    """Columns that lie in a file. Another process is sent the file's name, and maps it too."""
+class StoredColumns(Columns):
+    """Columns as a file holds them. A mapped file has a ``stamp``; other processes map it too."""
 
     def __init__(
-        self, path: Path, stamp: tuple[int, ...], content: dict[str, Any], dropped: Collection[Any]
+        self,
+        path: Path,
+        stamp: tuple[int, ...] | None,
+        content: dict[str, Any],
+        dropped: Collection[Any],
     ) -> None:
         self._path, self._stamp, self._content, self._dropped = path, stamp, content, dropped
         arrays = content["arrays"]
@@ -53,7 +57,7 @@ class MappedColumns(Columns):
 
     def without(self, keys: Collection[Any]) -> Columns:
         # The hints go stale, which the model notices.
-        return MappedColumns(self._path, self._stamp, self._content, {*self._dropped, *keys})
+        return StoredColumns(self._path, self._stamp, self._content, {*self._dropped, *keys})
 
     def __reduce__(self) -> tuple[Any, ...]:
         if _stamp(self._path) == self._stamp:
@@ -61,13 +65,14 @@ class MappedColumns(Columns):
         return self.select(np.arange(len(self))).__reduce__()  # type: ignore[return-value]
 
 
-def read_columns(path: FilePath, check: bool = True) -> Columns:
+def read_columns(path: FilePath, mmap: bool, check: bool) -> Columns:
     """The trees in a file. ``check`` reads all of it once."""
     file = Path(path).resolve()
-    stamp, content = _stamp(file), read_archive(path, *_FORMAT, mapped="arrays", check=check)
+    stamp = _stamp(file) if mmap else None
+    content = read_archive(path, *_FORMAT, mapped="arrays" if mmap else None, check=check)
     try:
-        is_mapped = content["version"] > 2
-        columns = MappedColumns(file, stamp, content, ()) if is_mapped else _unmapped(content)
+        is_packed = content["version"] > 2
+        columns = StoredColumns(file, stamp, content, ()) if is_packed else _from_lists(content)
         if check:
             columns.validate()
     except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
@@ -75,7 +80,7 @@ def read_columns(path: FilePath, check: bool = True) -> Columns:
     return columns
 
 
-def _unmapped(content: dict[str, Any]) -> Columns:
+def _from_lists(content: dict[str, Any]) -> Columns:
     """Versions 1 and 2 hold lists, and a ``ptr`` beside each column."""
     columns = {
         (key, name): (values.t().contiguous() if is_index(key, name) else values, np.diff(ptr))
@@ -98,7 +103,7 @@ def _reopen(path: Path, stamp: tuple[int, ...], dropped: Collection[Any]) -> Col
         raise FileNotFoundError(
             f"This data set lies in {path}, which was changed or removed since it was loaded."
         )
-    return read_columns(path, check=False).without(dropped)
+    return read_columns(path, mmap=True, check=False).without(dropped)
 
 
 def for_saving(columns: Columns) -> Columns:

@@ -14,7 +14,6 @@ from torch_geometric.data.storage import EdgeStorage, NodeStorage
 
 from tann_pyg.data import checks, subsets
 from tann_pyg.data.arrays import to_array
-from tann_pyg.data.edge_lists import neutral_rows as neutral_rows
 from tann_pyg.data.edge_lists import tree_parts
 from tann_pyg.data.levels import heights
 from tann_pyg.data.payloads import as_numbers
@@ -216,7 +215,7 @@ class NeuroTree(HeteroData):
         if (rows := self[NODE].get(TARGET + task)) is None:
             raise ValueError(f"Unknown task {task!r}. This tree has {self.task_names}.")
         nodes = has_target(rows).nonzero().view(-1)
-        return rows[nodes], nodes
+        return (rows[nodes] if rows.is_floating_point() else rows[nodes].long()), nodes
 
     def validate(self, raise_on_error: bool = True) -> bool:
         """Check sizes, indices, sibling edges and values, and that there is no cycle."""

@@ -30,6 +30,11 @@ class Expectations(NamedTuple):
             check_names(converter["options"], batch_names(batch, converter["options"]))
         strings = batch.string_table
         for domain in batch.domain_names + batch.link_domain_names:
+            if converter["name"] == "ToNeuroTree" and f"{domain}.0" in batch.node_types:
+                raise ValueError(
+                    f"{domain!r} holds integers, which are labels, in some graphs and floats in "
+                    "others. Give all one type, as with x.float()."
+                )
             x, tree = batch[domain]["x"], batch[domain]["batch"]
             if strings.has_text(x) and int(x.min()) not in strings:
                 raise ValueError(

@@ -1,6 +1,5 @@
 """One hierarchy, with the user's own keys for its vertices and labels for some of them."""
 
-import re
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from tann_pyg.convert import from_networkx
+from tann_pyg.convert.hierarchy import CyclicError
 from tann_pyg.convert.networkx import is_networkx
 from tann_pyg.data import NeuroTree, label_id
 from tann_pyg.data.arrays import Array, scramble, to_array
@@ -37,9 +37,9 @@ class Hierarchy(NamedTuple):
                 )
             if isinstance(graph, Data):
                 tree = ToNeuroTree(_unfolding(graph, options), **options)(graph)
-        except ValueError as error:
+        except CyclicError as error:
             advice = "Remove an edge, or pass the graph undirected and with no root."
-            raise ValueError(re.sub(r"(?<= is one\. ).*", advice, str(error))) from None
+            raise CyclicError(error.args[0], advice) from None
         if not isinstance(tree, NeuroTree) or hasattr(tree, "to_data_list"):
             raise TypeError(
                 "The classifier takes one hierarchy: a networkx graph, a PyG Data or a NeuroTree, "

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import commonest, to_array
+from tann_pyg.data.edge_lists import neutral_rows
 from tann_pyg.data.schema import LINK, NODE
-from tann_pyg.data.tree import neutral_rows
 
 _MOST_TOKENS = 128
 _MOST_COLUMNS = 512

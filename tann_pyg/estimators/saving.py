@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tann_pyg.data.archive import FilePath, write_archive
 
-MODEL_FORMAT = ("model", 2)
+MODEL_FORMAT = ("model", 3)
 
 
 class Savable(BaseEstimator):

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from tann_pyg.data import NeuroTree, StringTable
+from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.contents import payloads
 from tann_pyg.data.schema import NODE, ORIGINS, ROLES
 from tann_pyg.estimators.credit import originals
 
@@ -93,19 +92,6 @@ class TreeExplanation:
 
 
 def _texts(tree: NeuroTree, nodes: list[int]) -> list[str]:
-    parts: dict[int, list[str]] = {node: [] for node in nodes}
-    for domain in (domain for domain in tree.domain_names if domain not in ROLES):
-        x, pairs = tree.shared_payload(domain)
-        for row, node in pairs[:, torch.isin(pairs[1], torch.tensor(nodes))].t().tolist():
-            is_ragged = tree.is_ragged(domain)
-            parts[node].append(domain + ("" if is_ragged else _value(x[row], tree.string_table)))
-    return [", ".join(parts[node]) for node in nodes]
-
-
-def _value(payload: Tensor, strings: StringTable) -> str:
-    """A text or a number, the place of a one-hot vector's 1, or nothing for other arrays."""
-    if payload.numel() == 1:
-        [value] = strings.decode(payload.view(1))
-        return f"={value:.4g}" if isinstance(value, float) else f"={value!r:.40}"
-    is_one_hot = payload.dim() == 1 and payload.count_nonzero() == payload.sum() == 1
-    return f"[{int(payload.nonzero())}]" if is_one_hot else ""
+    domains = [domain for domain in tree.domain_names if domain not in ROLES]
+    entries = payloads(tree, domains, np.array(nodes))
+    return [", ".join(f"{entry.domain}={entry.text}" for entry in entries[node]) for node in nodes]

@@ -14,8 +14,8 @@ from torch_geometric.nn.inits import reset
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.checks import check_domain_name, check_stores
+from tann_pyg.data.edge_lists import neutral_rows
 from tann_pyg.data.schema import LINK, NODE, SIBLING
-from tann_pyg.data.tree import neutral_rows
 from tann_pyg.nn.cells import Cell
 from tann_pyg.nn.dfc_conv import DFCConv
 from tann_pyg.nn.dfd_conv import DFDConv

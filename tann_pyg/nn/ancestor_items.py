@@ -4,7 +4,6 @@ from collections.abc import Hashable, Iterable, Mapping, Set
 from difflib import get_close_matches
 from typing import Any
 
-import networkx as nx
 import numpy as np
 import torch
 from torch import Tensor
@@ -31,6 +30,8 @@ def number_items(edges: Edges) -> tuple[list[Hashable], Tensor, int]:
     try:
         height = heights(index[0], index[1], len(items))
     except ValueError:
+        import networkx as nx  # only now, as it would slow the start of every command
+
         cycle = [repr(child) for child, _ in nx.find_cycle(nx.DiGraph(links))]
         raise ValueError(
             f"No item can be its own ancestor, but {describe_path([*cycle, cycle[0]])} is a cycle. "

@@ -31,14 +31,17 @@ class Block(NamedTuple):
     inputs: Tensor
     """Each node's row of ``x``."""
 
+    @property
+    def sizes(self) -> list[int]:
+        return [step.size for step in self.steps]
+
     def split(self, rows: Projection) -> Iterator[Projection]:
         """From a row for each node of the block to those of each step."""
         if len(self.steps) == 1:
             return iter([rows])
-        sizes = [step.size for step in self.steps]
         if isinstance(rows, Tensor):
-            return iter(rows.split_with_sizes(sizes))
-        return zip(*(part.split_with_sizes(sizes) for part in rows), strict=True)
+            return iter(rows.split_with_sizes(self.sizes))
+        return zip(*(part.split_with_sizes(self.sizes) for part in rows), strict=True)
 
 
 def make_blocks(plan: Plan, edges: Edges, inputs: Tensor) -> Iterator[Block]:

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tann_pyg.data import StringTable
 from tann_pyg.data.arrays import commonest
 from tann_pyg.nn.survey import Survey
 
@@ -59,11 +58,6 @@ class NumericEncoder(nn.Module):
         self.linear = nn.Linear(width, hidden_channels)
 
     @classmethod
-    def from_payloads(cls, x: Tensor, hidden_channels: int) -> "NumericEncoder":
-        """An encoder for payloads that are distributed like the rows of ``x``."""
-        return cls.from_survey(Survey().add(x), hidden_channels)
-
-    @classmethod
     def from_survey(cls, survey: Survey, hidden_channels: int) -> "NumericEncoder":
         """An encoder for payloads like the surveyed ones."""
         encoder = cls(survey.like.shape[1:], hidden_channels)
@@ -107,13 +101,6 @@ class TokenEncoder(nn.Module):
         self.embedding = nn.Embedding(num_tokens + 1, hidden_channels)
         self.magnitude = NumericEncoder([], hidden_channels) if magnitude else None
         self.reset_parameters()
-
-    @classmethod
-    def from_payloads(
-        cls, x: Tensor, tree: Tensor, strings: StringTable, hidden_channels: int, dropout: float
-    ) -> "TokenEncoder":
-        """An encoder for the tokens ``x``, each of which stands in the given ``tree``."""
-        return cls.from_survey(Survey().add(x, strings, tree), hidden_channels, dropout)
 
     @classmethod
     def from_survey(cls, survey: Survey, hidden_channels: int, dropout: float) -> "TokenEncoder":

@@ -1,6 +1,6 @@
 """The one sweep, which serves every cell and both directions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -147,9 +147,10 @@ class Sweep(MessagePassing):
 
         def run(block: Block, tapes: list[Tape]) -> None:
             read = tuple(tape.read(block.inputs) for tape in tapes[1:])
+            projections: Iterator[Projection]
             if self.cell.by_depth:
-                cells = (self.cell.at_depth(step.depth) for step in block.steps)
-                projections = map(Cell.project, cells, block.split(read[0]))
+                parts = zip(block.steps, read[0].split_with_sizes(block.sizes), strict=True)
+                projections = (self.cell.at_depth(step.depth).project(x) for step, x in parts)
             elif is_table:
                 projections = block.split(read[0] if is_one else read)
             else:

@@ -11,9 +11,9 @@ import numpy as np
 
 from tann_pyg.data.archive import FilePath
 from tann_pyg.data.arrays import Array
-from tann_pyg.data.wording import count
+from tann_pyg.data.wording import count, legible
 from tann_pyg.viz.picture import Picture
-from tann_pyg.viz.style import ACCENT, BAND, COOL, GREY, INK, RULE, legible
+from tann_pyg.viz.style import ACCENT, BAND, COOL, GREY, INK, RULE
 
 History = Sequence[Mapping[str, float]]
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from tann_pyg.data import NeuroNode, NeuroTree
 from tann_pyg.data.archive import FilePath
+from tann_pyg.data.wording import legible
 from tann_pyg.viz.picture import Picture
-from tann_pyg.viz.style import legible
 from tann_pyg.viz.trees import draw_tree
 
 _TREE_BOXES, _TRIE_BOXES = 60, 31
@@ -19,6 +19,7 @@ def draw(
     path: FilePath | None = None,
     *,
     scores: Any = None,
+    keys: Sequence[Any] | None = None,
     sample: Any = None,
     data: Any = None,
     y: Any = None,
@@ -33,6 +34,7 @@ def draw(
             a fitted ``TrieRouter`` or a fitted trie estimator.
         path: Where to save the picture, as ``.svg`` or ``.png``.
         scores: ``[N]``, to shade a tree's nodes. The highest are never folded.
+        keys: The name of each vertex of an unfolded graph, in place of its number.
         sample: The row, key or graph whose path through a trie is lit. For a ``Trie``, its node.
         data: Samples to count in a trie's leaves. An estimator knows its training samples.
         y: The labels or values of ``data``.
@@ -44,11 +46,10 @@ def draw(
         isinstance(max_nodes, Integral) and 1 <= max_nodes <= _MOST_BOXES
     ):
         raise ValueError(f"max_nodes must be from 1 to {_MOST_BOXES}, not {max_nodes!r}.")
-    keys = None
     if isinstance(subject, NeuroNode):
         subject = subject.to_tree()
     elif isinstance(getattr(subject, "tree", None), NeuroTree) and hasattr(subject, "scores"):
-        title, keys = title or str(subject).partition("\n")[0], subject.keys
+        title, keys = title or str(subject).partition("\n")[0], keys or subject.keys
         subject, scores = subject.tree, subject.scores if scores is None else scores
     title = title and legible(title, 100)
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Self
 
-from tann_pyg.data.archive import FilePath, writable
+from tann_pyg.data.archive import FilePath, replacing
 
 
 class Picture:
@@ -24,15 +23,11 @@ class Picture:
 
     def save(self, path: FilePath) -> Self:
         """Write SVG or PNG, as the suffix says. If that fails, an earlier file stays whole."""
-        suffix, target = Path(path).suffix.lower(), writable(path)
+        suffix = Path(path).suffix.lower()
         if suffix not in (".svg", ".png"):
             raise ValueError(f"Cannot write {path}: a picture's name must end in .svg or .png.")
-        content = self._render(suffix[1:])
-        with TemporaryDirectory(dir=target.parent, prefix=".") as folder:
-            draft = Path(folder, target.name)
-            draft.touch(target.stat().st_mode if target.exists() else 0o666)
-            draft.write_bytes(content)
-            draft.replace(target)
+        with replacing(path) as file:
+            file.write(self._render(suffix[1:]))
         return self
 
     def _repr_svg_(self) -> str:

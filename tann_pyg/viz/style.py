@@ -1,7 +1,5 @@
 """The colours and the wording that all pictures share."""
 
-from typing import Any
-
 from matplotlib.colors import to_hex, to_rgb
 
 INK, GREY, RULE, BAND = "#1f2937", "#6b7280", "#a3abb8", "#f5f7fa"
@@ -17,13 +15,3 @@ def colour_of(number: int) -> str:
 def tint(colour: str, strength: float) -> str:
     """From white at 0 to ``colour`` at 1."""
     return to_hex([1 - strength * (1 - channel) for channel in to_rgb(colour)])
-
-
-def legible(value: Any, width: int = 28) -> str:
-    """A user's value on one short line, with escapes for what neither XML nor a font can hold."""
-    text = str(value)
-    if len(text) > width:
-        text = f"{text[: width - width // 3 - 1]}…{text[-(width // 3) :]}"
-    # Persian and emoji need the two joiners.
-    text = "".join(c if c.isprintable() or c in "\u200c\u200d" else ascii(c)[1:-1] for c in text)
-    return text if text.strip() else f"'{text}'"

@@ -10,13 +10,13 @@ from tann_pyg.convert.records import find_record
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array, distinct, to_array
 from tann_pyg.data.checks import check_stores
+from tann_pyg.data.contents import Entry, describe, minor_domains, payloads, targets
 from tann_pyg.data.schema import LINK, NODE, ORIGINS, SIBLING
-from tann_pyg.data.wording import brief, count
-from tann_pyg.viz.contents import Entry, describe, minor_domains, payloads, targets
+from tann_pyg.data.wording import brief, count, legible
 from tann_pyg.viz.diagram import Diagram, line
 from tann_pyg.viz.folding import fold
 from tann_pyg.viz.picture import Picture
-from tann_pyg.viz.style import ACCENT, COOL, GREY, INK, PALETTE, colour_of, legible, tint
+from tann_pyg.viz.style import ACCENT, COOL, GREY, INK, PALETTE, colour_of, tint
 
 _EDGES_PER_BOX = 3  # beyond which a picture is a tangle, and slow to lay out
 _LABELLED_ARCS = 16

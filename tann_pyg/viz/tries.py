@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tann_pyg.data.arrays import commonest
-from tann_pyg.data.wording import count
+from tann_pyg.data.wording import count, legible
 from tann_pyg.estimators.explanations import _conditions
 from tann_pyg.transforms.hyperplanes import Hyperplanes
 from tann_pyg.transforms.prefixes import Prefixes
@@ -13,7 +13,7 @@ from tann_pyg.viz.diagram import Diagram, bar, line
 from tann_pyg.viz.folding import fold
 from tann_pyg.viz.picture import Picture
 from tann_pyg.viz.routes import Routes
-from tann_pyg.viz.style import ACCENT, GREY, INK, PALETTE, RULE, legible, tint
+from tann_pyg.viz.style import ACCENT, GREY, INK, PALETTE, RULE, tint
 
 _LISTED = 3  # classes in a leaf
 _BAR = 0.65  # the strength of a class's colour in a strip

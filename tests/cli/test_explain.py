@@ -57,7 +57,7 @@ def test_a_graphs_vertices_have_their_keys(run, tmp_path):
     options = ["--epochs", 3, "--hidden-channels", 8, "-q"]
     assert run("fit", tmp_path / "d", "-o", tmp_path / "m.pt", *options)[0] == 0
     found = {row[3]: row[5] for row in rows_of(run("explain", tmp_path / "m.pt", file))}
-    assert "'O'" in found["vertex odd one"] and "'C'" in found["vertex d"]
+    assert "atom=O" in found["vertex odd one"] and "atom=C" in found["vertex d"]
 
 
 def test_a_regressor_lists_what_lowers_its_value_too(run, jsonl, tmp_path, quick):

@@ -77,7 +77,7 @@ def check_chunks(trees, tmp_path_factory):
         NeuroTreeDataset.build(path, iter(trees))
     assert list(path.parent.iterdir()) == [path]
     chosen = [*reversed(range(len(trees))), 0]
-    for dataset in (chunked, NeuroTreeDataset.load(path)):
+    for dataset in (chunked, *(NeuroTreeDataset.load(path, mmap=mmap) for mmap in (False, True))):
         batch = dataset.batch(chosen)
         assert_close(tuple(batch._subtrees), tuple(label_subtrees(batch)))
         assert dataset.domain_names == whole.domain_names
@@ -162,7 +162,9 @@ def test_a_file_that_was_compressed_is_read_whole(stored, tmp_path):
     ):
         for name in old.namelist():
             new.writestr(name, old.read(name))
-    assert_same_tree(NeuroTreeDataset.load(tmp_path / "small.pt").batch(), stored.batch())
+    assert_same_tree(
+        NeuroTreeDataset.load(tmp_path / "small.pt", mmap=True).batch(), stored.batch()
+    )
 
 
 def test_an_item_holds_tensors_but_runs_no_code(tmp_path):
@@ -210,7 +212,7 @@ def test_an_opened_file_holds_nothing_for_each_tree_or_text(tmp_path):
         trees = (with_attributes(word(f"w{n}").to_tree(), name=f"tree {n}") for n in range(count))
         NeuroTreeDataset.build(tmp_path / str(count), trees)
         tracemalloc.start()
-        dataset = NeuroTreeDataset.load(tmp_path / str(count), check=False)
+        dataset = NeuroTreeDataset.load(tmp_path / str(count), mmap=True, check=False)
         assert dataset.batch([count - 1]).name == [f"tree {count - 1}"]
         size = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
@@ -256,3 +258,12 @@ def test_an_estimator_fits_a_mapped_set_as_it_fits_a_list(stored):
         for trees in (stored, list(map(from_python, programs(12))))
     )
     assert_close(found, expected)
+
+
+def test_a_loaded_data_set_outlives_its_file(tmp_path):
+    trees = NeuroTreeDataset([from_python("a = b"), from_python("f(1)")])
+    trees.save(path := tmp_path / "trees.pt")
+    loaded = NeuroTreeDataset.load(path)
+    path.write_bytes(bytes(path.stat().st_size))
+    for each in (loaded, pickle.loads(pickle.dumps(loaded))):
+        assert_same_tree(each.batch(), trees.batch())

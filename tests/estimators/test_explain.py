@@ -199,7 +199,7 @@ def test_other_sweeps_find_a_word_in_a_text(quick, options):
 
     model = quick(**options).fit([tree("good"), tree("bad")] * 8, [1, 0] * 8)
     [found] = model.explain(tree("good"))
-    assert (found.prediction, found.top(1)[0].text) == (1, "text")
+    assert (found.prediction, found.top(1)[0].text) == (1, "text=so good")
 
 
 def test_it_reads_well_and_leaves_the_model_alone(reviewer):
@@ -209,7 +209,7 @@ def test_it_reads_well_and_leaves_the_model_alone(reviewer):
         [found] = reviewer.explain(tree)
     assert found.tree is tree
     assert str(found).startswith("predicts 'risky'\n")
-    assert "line 2  type='Name', field='func', name='eval'" in str(found)
+    assert "line 2  type=Name, field=func, name=eval" in str(found)
     assert str(reviewer.explain(tree, "safe")[0]).startswith("predicts 'risky'; scores for 'safe'")
     assert found.top(0) == []
     assert np.array_equal(reviewer.predict_proba(tree), before)

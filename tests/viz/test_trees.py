@@ -10,8 +10,9 @@ from torch_geometric.data import Batch
 
 import tann_pyg
 from tann_pyg import NeuroNode, NeuroTree, NeuroTreeDataset, Ragged, from_networkx, from_python
+from tann_pyg.data.wording import legible
 from tann_pyg.viz import draw
-from tann_pyg.viz.style import INK, legible
+from tann_pyg.viz.style import INK
 from tests.strategies import dags
 from tests.viz.svg import TEXTS, Drawn, texts_in
 

@@ -5,12 +5,14 @@ and graphs beside PyG's GIN for as many epochs.
 """
 
 import ast
+import atexit
 import random
+import shutil
 import subprocess
 import sys
 from functools import cache, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
 import networkx as nx
 import torch
@@ -101,9 +103,7 @@ def label_nodes(size):
 
 def python(*arguments, folder=None):
     command = [sys.executable, *arguments]
-    return lambda: subprocess.run(
-        command, cwd=folder and folder.name, check=True, capture_output=True
-    )
+    return partial(subprocess.run, command, cwd=folder, check=True, capture_output=True)
 
 
 def show_help(_):
@@ -111,11 +111,12 @@ def show_help(_):
 
 
 def predict_files(size):
-    folder = TemporaryDirectory()
-    fitted(on_programs, programs)["NeuroTreeClassifier"].save(Path(folder.name, "model.pt"))
+    folder = mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    fitted(on_programs, programs)["NeuroTreeClassifier"].save(Path(folder, "model.pt"))
     files = {f"{number}.py": source for number, source in enumerate(programs(size)[0])}
     for name, source in files.items():
-        Path(folder.name, name).write_text(source, encoding="utf-8")
+        Path(folder, name).write_text(source, encoding="utf-8")
     return {
         "tann-pyg": python("-m", "tann_pyg", "predict", "model.pt", *files, folder=folder),
         "(importing PyG and scikit-learn)": python("-c", "import torch_geometric, sklearn.base"),

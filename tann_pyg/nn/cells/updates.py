@@ -166,7 +166,7 @@ class TreeLSTMUpdate(Update):
         return _parts(summary, 2)
 
 
-def _parts(rows: Tensor, count: int) -> list[Tensor]:
+def _parts(rows: Tensor, count: int) -> tuple[Tensor, ...]:
     """``rows.chunk(count, dim=1)``, in half the time."""
     return rows.split_with_sizes((rows.size(1) // count,) * count, 1)
 

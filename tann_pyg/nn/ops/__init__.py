@@ -1,11 +1,10 @@
 """The few operations in which a sweep spends its time, in the forms that are quickest on a CPU.
 
 Each gives what its plain counterpart in torch gives, up to rounding, and has second derivatives.
+They are not public.
 """
 
-from tann_pyg.nn.ops.activations import tanh
-from tann_pyg.nn.ops.peaks import peaks
-from tann_pyg.nn.ops.products import Linear
-from tann_pyg.nn.ops.runs import Runs
-
-__all__ = ["Linear", "Runs", "peaks", "tanh"]
+from tann_pyg.nn.ops.activations import tanh as tanh
+from tann_pyg.nn.ops.peaks import peaks as peaks
+from tann_pyg.nn.ops.products import Linear as Linear
+from tann_pyg.nn.ops.runs import Runs as Runs

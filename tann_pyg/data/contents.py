@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from tann_pyg.data import NeuroTree, StringTable
 from tann_pyg.data.arrays import Array, to_array
 from tann_pyg.data.ragged import are_tokens
 from tann_pyg.data.schema import DEGREE, NODE, ROLES, TARGET
+from tann_pyg.data.strings import StringTable
 from tann_pyg.data.targets import has_target
-from tann_pyg.data.wording import count
-from tann_pyg.viz.style import legible
+from tann_pyg.data.tree import NeuroTree
+from tann_pyg.data.wording import count, legible
 
 
 class Entry(NamedTuple):
