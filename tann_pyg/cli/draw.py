@@ -2,12 +2,14 @@
 
 import zipfile
 from argparse import Namespace
+from contextlib import suppress
 from typing import Any
 
 from tann_pyg.cli.arguments import CHOICE, FOR_CONVERTERS, FOR_FILES, refuse
 from tann_pyg.cli.inputs import choose_sample, read_new_samples
 from tann_pyg.cli.models import takes_tables
 from tann_pyg.cli.writing import check_picture
+from tann_pyg.data.archive import OtherKindError
 from tann_pyg.estimators import TANNClassifier, TANNRegressor, load
 from tann_pyg.estimators.inputs import keys_of
 from tann_pyg.io.files import existing, extension
@@ -34,10 +36,10 @@ def run(args: Namespace) -> None:
 def _load(path: str) -> Any:
     try:
         model = load(path)
-    except ValueError as error:
-        if "its format is 'tann-pyg router'" not in str(error):
-            raise
-        return TrieRouter.load(path)
+    except OtherKindError:
+        with suppress(OtherKindError):
+            return TrieRouter.load(path)
+        raise
     if not (takes_tables(model) or isinstance(model, TANNClassifier | TANNRegressor)):
         raise ValueError(
             f"{path} is a {type(model).__name__}, which has no trie to draw. To see what it makes "

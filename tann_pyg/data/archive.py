@@ -18,6 +18,10 @@ from torch._subclasses import FakeTensorMode
 FilePath = str | os.PathLike[str]
 
 
+class OtherKindError(ValueError):
+    """A file that can be read, but does not hold the kind of thing that was asked for."""
+
+
 def writable(path: FilePath) -> Path:
     """The file that saving to ``path`` would write, once it is known to be a fit place."""
     target = Path(path).resolve()
@@ -78,7 +82,7 @@ def read_archive(
             raise ValueError(f"{problem}: {str(error).partition(chr(10))[0]}") from error
     found = content.get("format") if isinstance(content, dict) else None
     if found != f"tann-pyg {kind}" or not isinstance(content.get("version"), int):
-        raise ValueError(f"{problem}: its format is {found!r}.")
+        raise OtherKindError(f"{problem}: its format is {found!r}.")
     if content["version"] > version:
         raise ValueError(
             f"{path} has format version {content['version']}, but this tann-pyg reads versions "

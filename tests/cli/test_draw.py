@@ -4,7 +4,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from tann_pyg import TANNClassifier, from_python, load, viz
+from tann_pyg import NeuroTreeDataset, TANNClassifier, from_python, load, viz
 from tann_pyg.convert import from_newick
 from tann_pyg.transforms import TrieRouter
 
@@ -69,7 +69,9 @@ def test_routers_and_a_model_of_a_matrix(drawn, data, tmp_path):
 def test_mistakes(fails, trees, model, table_model, table, tmp_path):
     TrieRouter(1).fit(np.eye(3)).save(router := tmp_path / "r.pt")
     (tmp_path / "cut.pt").write_bytes(router.read_bytes()[:99])
+    NeuroTreeDataset([from_python("a")]).save(tmp_path / "set.pt")
     cases = [
+        ([tmp_path / "set.pt"], "not a tann-pyg model file: its format is 'tann-pyg data set'"),
         ([trees], "several: "),
         ([trees, "--nth", 4], "no sample number 4 among the 3"),
         ([trees, "--line", 2], "no sample that starts on line 2"),
