@@ -43,7 +43,9 @@ def holds_records(path: Path, encoding: str, expects_documents: bool) -> bool:
     try:
         text = read_text(path, encoding)
         _, record = next(jsonl_records(path, text, _FORM))
-    except (ValueError, StopIteration):
+    except StopIteration:
+        return False
+    except ValueError:
         return not is_json
     fields = _fields(record)
     is_doubtful = expects_documents and is_json and len(text.strip().splitlines()) == 1

@@ -60,8 +60,12 @@ def list_records(path: Path, search: Search, omissions: Omissions) -> Listing:
     language, known = search.language, search.formats
     if language is None and known is not None and "python" not in known:
         language = next(iter(known)) if len(known) == 1 else ""
-    records = jsonl_entries(path, search.encoding, search.labelled, language, omissions)
-    return _usable(list(records), [], search, omissions)
+    records = list(jsonl_entries(path, search.encoding, search.labelled, language, omissions))
+    if not records:
+        if search.labelled:
+            raise ValueError(f"{path} is empty.")
+        omissions.leave_out(f"{path}: it is empty")  # other paths may hold samples
+    return _usable(records, [], search, omissions)
 
 
 def _is_document(path: Path, search: Search) -> bool:

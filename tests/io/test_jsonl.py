@@ -1,6 +1,6 @@
 import pytest
 
-from tann_pyg.io import read_jsonl
+from tann_pyg.io import read_folder, read_jsonl, read_programs
 
 CLEAN = '{"source": "a", "label": "x"}\n{"source": "b", "label": "y"}\n'
 
@@ -49,3 +49,13 @@ def test_a_syntax_error_has_the_line_of_the_record_and_that_of_its_source(write,
 def test_a_malformed_record_is_an_error_with_its_line(write, read, line, message):
     with pytest.raises(ValueError, match=rf"d\.jsonl:3: {message}"):
         read(write({"d.jsonl": CLEAN + line}))
+
+
+def test_an_empty_file_is_named_and_hides_no_other_samples(write):
+    folder = write({"log.jsonl": " \n", "x/a.nwk": "(a,b);", "y/b.nwk": "(c,d);"})
+    with pytest.raises(ValueError, match=r"log\.jsonl is empty\.$"):
+        read_folder(folder / "log.jsonl")
+    lines = []
+    assert len([*read_programs(folder / "log.jsonl", folder / "x", report=lines.append)]) == 1
+    assert lines[0] == f"{folder / 'log.jsonl'}: it is empty"
+    assert read_folder(folder, report=lines.append)[1] == ["x", "y"]
