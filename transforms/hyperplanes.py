@@ -1,6 +1,6 @@
 """A binary trie over vectors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -65,6 +65,14 @@ class Hyperplanes:
         split_of = np.full(len(self.trie), -1)
         split_of[self.nodes] = np.arange(len(self.nodes))
         return split_of
+
+    def name_features(self, names: Sequence[str] | None) -> list[str]:
+        """These names, once they are known to fit, or else ``feature_0``, ``feature_1``, ..."""
+        if names is None:
+            return [f"feature_{number}" for number in range(len(self.scales))]
+        if len(names) != len(self.scales):
+            raise ValueError(f"There are {len(self.scales)} features, but {len(names)} names.")
+        return list(map(str, names))
 
     def plane(self, split: int) -> tuple[Array, Array]:
         """The features that a split reads, ascending, and their weights."""

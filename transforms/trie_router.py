@@ -81,6 +81,11 @@ class TrieRouter(BaseTransform):
         """The trie's shape, for ``TANN``."""
         return self.rules.trie
 
+    @property
+    def column_names(self) -> list[str] | None:
+        """Those of the data frame that it was fitted on, if it was."""
+        return self._columns
+
     def fit(self, samples: Any) -> Self:
         """Build the trie on training samples: a data set, a graph, a matrix, or keys."""
         if self._rules is not None:

@@ -117,15 +117,19 @@ def trie_text(
         elif depth > max_depth:
             lines.append(f"{'|   ' * depth}|--- truncated branch")
         else:
-            left, right = _conditions(rules, split, names, decimals)
+            left, right = conditions(rules, split, names, decimals)
             pending += [(2 * split + 2, depth + 1, right), (2 * split + 1, depth + 1, left)]
     return "".join(f"{line}\n" for line in lines)
 
 
-def _conditions(rules: Hyperplanes, split: int, names: Sequence[str], decimals: int) -> list[str]:
+def conditions(rules: Hyperplanes, split: int, names: Sequence[str], decimals: int) -> list[str]:
+    """In words, when a sample goes left and when it goes right."""
     if callable(rules.split):
         return ["split is False", "split is True"]
     used, weights = rules.plane(split)
+    if len(used) == 1 and weights[0] == -1:
+        bound = -rules.thresholds[split]
+        return [f"{names[used[0]]} {sign} {bound:z.{decimals}f}" for sign in ("> ", "<=")]
     order = (-np.abs(weights * rules.scales[used])).argsort(kind="stable")
     terms = [f"{weights[at]:+.{decimals}g} {names[used[at]]}" for at in order[:_TERMS]]
     if len(used) > _TERMS:

@@ -108,6 +108,11 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
         ]
         return np.array([*self._numbers, *gaps, *terms], dtype=object)
 
+    def standardisation(self) -> tuple[Array, Array]:
+        """What each feature was lessened and then divided by: 0 and 1 unless it is a number."""
+        others = (0, len(self.get_feature_names_out()) - len(self._numbers))
+        return np.pad(self._mean, others), np.pad(self._scale, others, constant_values=1)
+
     def unknown_categories(self, X: Rows) -> dict[str, list[str]]:
         """For each column that has any, the categories that training did not see."""
         check_is_fitted(self)

@@ -165,7 +165,7 @@ class TANNEstimator(NetworkEstimator):
             f"samples: {self.leaf_samples_[leaf]}"
             for leaf in self.trie_.leaves.tolist()
         }
-        names = self._names(feature_names)
+        names = self.name_features(feature_names)
         return trie_text(self.network_.rules, leaves, names, max_depth, decimals)
 
     def explain(
@@ -179,10 +179,16 @@ class TANNEstimator(NetworkEstimator):
             network=self.network_,
             predict=lambda outputs: self._predictions(self._finite(outputs)),
             slopes=lambda outputs: self._slopes(outputs, None)[0],
-            names=self._names(feature_names),
+            names=self.name_features(feature_names),
             top=top,
         )
         return list(found)
+
+    def name_features(self, names: Sequence[str] | None = None) -> list[str]:
+        """What explanations call the features: ``names``, a data frame's columns, or numbers."""
+        check_is_fitted(self)
+        known = getattr(self, "feature_names_in_", None)
+        return self.network_.rules.name_features(known if names is None else names)
 
     def _design(self, x: Matrix, objective: Objective, depth: int | None) -> Design:
         is_sparse, scarce = scipy.sparse.issparse(x), scarcity(x, objective.strata)
@@ -229,14 +235,6 @@ class TANNEstimator(NetworkEstimator):
     def _read(self, X: Any) -> Rows:
         x = self._matrix(X)
         return self.network_.rows(x)
-
-    def _names(self, given: Sequence[str] | None) -> list[str]:
-        names = getattr(self, "feature_names_in_", None) if given is None else given
-        if names is None:
-            return [f"feature_{number}" for number in range(self.n_features_in_)]
-        if len(names) != self.n_features_in_:
-            raise ValueError(f"There are {self.n_features_in_} features, but {len(names)} names.")
-        return list(map(str, names))
 
     def _adopt_features(self, count: int, names: Sequence[str] | None) -> None:
         self.n_features_in_ = count

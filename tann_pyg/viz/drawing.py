@@ -63,7 +63,7 @@ def draw(
         from tann_pyg.viz.tries import draw_trie
 
         routes = routes_of(subject, sample, data, y, feature_names)
-        if scores is not None:
-            raise TypeError("scores are for a neurotree. To light a trie's path, pass sample=.")
+        if scores is not None or keys is not None:
+            raise TypeError("scores and keys are for a neurotree. To light a path, pass sample=.")
         picture = draw_trie(routes, max_nodes or _TRIE_BOXES, title)
     return picture if path is None else picture.save(path)

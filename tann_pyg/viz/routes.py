@@ -49,7 +49,7 @@ def routes_of(subject: Any, sample: Any, data: Any, y: Any, names: Names) -> Rou
     elif isinstance(subject, TANNEstimator):
         routes, route = _of_estimator(subject, names), subject.apply
     elif isinstance(subject, TableEstimator):
-        routes = _of_table(subject)
+        routes = _of_table(subject, names)
         route = lambda rows: subject.estimator_.apply(subject.vectorizer_.transform(rows))  # noqa: E731
     else:
         raise TypeError(
@@ -72,16 +72,13 @@ def _of_router(router: TrieRouter, names: Names) -> Routes:
     rules = router.rules
     if isinstance(rules, Prefixes):
         return Routes(rules.trie, rules)
-    size = len(rules.scales)
-    if names is None:
-        names = router._columns or [f"feature_{number}" for number in range(size)]
-    if len(names) != size:
-        raise ValueError(f"There are {size} features, but {len(names)} names.")
-    return Routes(rules.trie, rules, list(names))
+    names = rules.name_features(router.column_names if names is None else names)
+    return Routes(rules.trie, rules, names)
 
 
 def _of_estimator(model: TANNEstimator, names: Names) -> Routes:
-    routes = Routes(model.trie_, model.network_.rules, model._names(names), model.leaf_samples_)
+    names = model.name_features(names)
+    routes = Routes(model.trie_, model.network_.rules, names, model.leaf_samples_)
     outputs = model.leaf_outputs_
     if is_classifier(model):
         counts = scipy.sparse.csr_array(np.rint(outputs * model.leaf_samples_[:, None]))
@@ -91,16 +88,13 @@ def _of_estimator(model: TANNEstimator, names: Names) -> Routes:
     return replace(routes, values=values)
 
 
-def _of_table(model: TableEstimator) -> Routes:
+def _of_table(model: TableEstimator, names: Names) -> Routes:
     """With the splits in the columns' own units, where the estimator saw standardised ones."""
     check_is_fitted(model)
     vectorizer, rules = model.vectorizer_, model.estimator_.network_.rules
-    routes = _of_estimator(model.estimator_, vectorizer.get_feature_names_out().tolist())
-    others = (0, len(routes.names) - len(vectorizer._mean))
-    mean, scale = (
-        np.pad(vectorizer._mean, others),
-        np.pad(vectorizer._scale, others, constant_values=1),
-    )
+    names = vectorizer.get_feature_names_out().tolist() if names is None else names
+    routes = _of_estimator(model.estimator_, names)
+    mean, scale = vectorizer.standardisation()
     weights = scipy.sparse.csr_array(rules.weights) @ scipy.sparse.diags_array(1 / scale)
     # A split on one column is then that column against a value.
     largest = abs(weights).max(axis=1).toarray().ravel()

@@ -6,7 +6,7 @@ import numpy as np
 
 from tann_pyg.data.arrays import commonest
 from tann_pyg.data.wording import count, legible
-from tann_pyg.estimators.explanations import _conditions
+from tann_pyg.estimators.explanations import conditions
 from tann_pyg.transforms.hyperplanes import Hyperplanes
 from tann_pyg.transforms.prefixes import Prefixes
 from tann_pyg.viz.diagram import Diagram, bar, line
@@ -76,7 +76,7 @@ def _split(routes: Routes, node: int, names: list[str]) -> list[str]:
         return []
     # A small threshold keeps two digits.
     decimals = int(np.clip(1 - np.floor(np.log10(abs(rules.thresholds[split]) or 1)), 2, 9))
-    text = _conditions(rules, split, names, decimals)[1]
+    text = conditions(rules, split, names, decimals)[1]
     return [line(each.strip(), INK, 10) for each in text.splitlines()]
 
 

@@ -46,9 +46,22 @@ def test_a_tables_split_is_in_the_columns_units():
     # The learned direction may point either way.
     assert (drawn.nodes[0].texts[1:], lit(drawn)) in [
         (["grams", ">= 202.00"], [0, 2]),
-        (["-1 grams", ">= -202.00"], [0, 1]),
+        (["grams", "<= 202.00"], [0, 1]),
     ]
     assert list(Drawn(draw(TableClassifier(**QUICK | {"depth": 0}).fit(rows, Y))).nodes) == [0]
+
+
+def test_a_falling_split_names_its_upper_bound():
+    router = TrieRouter(1, "balanced").fit(X)
+    router.rules.weights[:] *= -1
+    router.rules.thresholds[:] *= -1
+    drawn = Drawn(draw(TrieRouter.rebuild(router.describe()), sample=[202], feature_names=["g"]))
+    assert (drawn.nodes[0].texts[1:], lit(drawn)) == (["g", "<= 202.00"], [0, 2])
+
+
+def test_a_tables_features_can_be_renamed():
+    model = TableClassifier(**QUICK).fit([{"grams": value} for value in X[:, 0].tolist()], Y)
+    assert Drawn(draw(model, feature_names=["mass"])).nodes[0].texts[1] == "mass"
 
 
 def test_a_small_threshold_keeps_its_digits():
@@ -102,6 +115,7 @@ def test_bad_arguments_are_named():
         (ValueError, "2 names", router, {"feature_names": ["a", "b"]}),
         (ValueError, "number of its node", router.trie, {"sample": 3}),
         (TypeError, "sample=", router, {"scores": [1, 2, 3]}),
+        (TypeError, "keys are for a neurotree", router, {"keys": "abc"}),
     ]:
         with pytest.raises(error, match=message):
             draw(subject, **options)
