@@ -40,11 +40,16 @@ class PackedItems:
         self._spans, self._data = spans, data
 
     def take(self, numbers: Array | list[int]) -> list[Any]:
-        """These trees' items. Equal ones are decoded once."""
+        """These trees' items. Equal texts are decoded once; what can be edited is not shared."""
         starts, stops = self._spans.take(numbers, axis=0).T.tolist()
-        spans = dict(zip(starts, stops, strict=True))
-        items = {start: unpack(self._data[start:stop].tobytes()) for start, stop in spans.items()}
-        return [items[start] for start in starts]
+        items: list[Any] = []
+        known: dict[int, str | None] = {}
+        for start, stop in zip(starts, stops, strict=True):
+            item = known[start] if start in known else unpack(self._data[start:stop].tobytes())
+            if item is None or type(item) is str:
+                known[start] = item
+            items.append(item)
+        return items
 
     def __getitem__(self, number: int) -> Any:
         return self.take([number])[0]

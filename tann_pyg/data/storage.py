@@ -142,6 +142,8 @@ def write_columns(path: FilePath, parts: Iterable[Columns]) -> None:
         for part in parts:
             for number, (place, (values, _)) in enumerate(part.columns.items()):
                 places[place] = isinstance(values, Tensor)
+                # Again, since a chunk's arrays become items where another chunk holds text.
+                check_plain(values, describe_attribute(*place))
                 spools[number].add(values if isinstance(values, Tensor) else items.spans(values))
                 spools[number, "ptr"].add_ptr(part.counts(place))
             for name, hint in part.subtrees._asdict().items():

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 from torch_geometric.nn import MessagePassing
 
 from tann_pyg.data.arrays import Array, to_array
@@ -28,6 +29,9 @@ class _Receivers(NamedTuple):
     links: Links
     projected: Projection
     cell: Cell
+
+
+_Step = _Receivers  # Pickled layers hold the annotation under either name.
 
 
 class Sweep(MessagePassing):
@@ -159,7 +163,8 @@ class Sweep(MessagePassing):
                 self._step(step, projected, tapes[0], receive)
 
         # Lazy weights draw random numbers in their first pass alone.
-        recompute = self.recompute and torch.is_grad_enabled() and self.in_channels != -1
+        recompute = self.recompute and torch.is_grad_enabled()
+        recompute = recompute and not any(map(is_lazy, self.parameters()))
         for block in make_blocks(plan, edges, torch.as_tensor(inputs, device=x.device)):
             if recompute:
                 tapes = recomputed(partial(run, block), tapes)

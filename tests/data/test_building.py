@@ -267,3 +267,18 @@ def test_a_loaded_data_set_outlives_its_file(tmp_path):
     path.write_bytes(bytes(path.stat().st_size))
     for each in (loaded, pickle.loads(pickle.dumps(loaded))):
         assert_same_tree(each.batch(), trees.batch())
+
+
+def test_what_could_not_be_loaded_does_not_replace_a_file_though_each_chunk_is_fit(tmp_path):
+    trees = [with_attributes(word("a").to_tree(), y=y) for y in ("text", np.float32(1))]
+    NeuroTreeDataset(trees[:1]).save(path := tmp_path / "trees")
+    with chunks_of(1), pytest.raises(TypeError, match=r"Cannot save tree\.y"):
+        NeuroTreeDataset.build(path, trees)
+    assert NeuroTreeDataset.load(path).attribute("y") == ["text"]
+
+
+def test_editing_one_trees_stored_list_leaves_the_equal_ones_of_others(tmp_path):
+    trees = [with_attributes(word("a").to_tree(), tags=["old"]) for _ in range(2)]
+    tags = NeuroTreeDataset.build(tmp_path / "trees", trees).attribute("tags")
+    tags[0].append("new")
+    assert tags == [["old", "new"], ["old"]]

@@ -1,5 +1,7 @@
 """The quick operations against torch's plain ones: values, gradients and second derivatives."""
 
+import pickle
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -106,3 +108,37 @@ def test_every_cell_matches_the_oracle_on_the_quick_operations(layer, cell):
     expected = Oracle.of_cell(conv, cell, layer is not DFCConv)(*graph)
     with quick_ops():
         assert_same_function(conv(*graph), expected, [x, *conv.parameters()], **LOOSE)
+
+
+def test_a_bias_may_be_a_strided_view():
+    x, weight, bias = torch.randn(5, 3), torch.randn(4, 3), torch.randn(8)[::2]
+    with quick_ops():
+        assert_close(products.linear(x, weight, bias), F.linear(x, weight, bias))
+
+
+def test_a_jacobian_may_be_vectorized():
+    conv, x = DFCConv(3, 4, "treelstm"), torch.randn(9, 3)
+    found, expected = (
+        torch.autograd.functional.jacobian(lambda x: conv(x, TANGLE.edge_index), x, vectorize=each)
+        for each in (True, False)
+    )
+    assert_close(found, expected)
+
+
+@pytest.mark.parametrize("cell", ["ran", "treelstm"])
+def test_a_cell_may_hold_torchs_own_linear_layers(cell):
+    conv, x = DFCConv(3, 4, cell), torch.randn(9, 3, requires_grad=True)
+    expected = conv(x, TANGLE.edge_index)
+    for owner in list(conv.modules()):
+        for name, layer in owner.named_children():
+            if isinstance(layer, Linear):
+                setattr(owner, name, plain := torch.nn.Linear(1, 1))
+                plain.weight, plain.bias = layer.weight, layer.bias
+    assert_same_function(conv(x, TANGLE.edge_index), expected, [x])
+
+
+def test_a_pickle_may_give_the_annotation_its_other_name():
+    data = pickle.dumps(conv := DFCConv(3, 4), protocol=2)
+    assert b"\n_Receivers\n" in data
+    again, x = pickle.loads(data.replace(b"\n_Receivers\n", b"\n_Step\n")), torch.randn(9, 3)
+    assert_close(again(x, TANGLE.edge_index), conv(x, TANGLE.edge_index))

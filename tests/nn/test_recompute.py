@@ -73,3 +73,20 @@ def test_inference_holds_the_states_alone_and_recomputing_their_gradients_too():
     assert 1 <= peak_in_states(recompute=False, train=False) < 1.6
     assert 2 <= peak_in_states(recompute=True, train=True) < 3
     assert peak_in_states(recompute=False, train=True) > 6
+
+
+class Lazy(Noisy):
+    def __init__(self):
+        super().__init__()
+        self.from_input = nn.LazyLinear(4)
+
+    def project(self, x):
+        return self.from_input(x)
+
+
+def test_a_cells_own_lazy_weights_leave_the_first_gradients_right():
+    x, results = torch.randn(9, 4, requires_grad=True), []
+    for recompute in (True, False):
+        torch.manual_seed(0)
+        results.append(DFCConv(4, 4, Lazy(), recompute=recompute)(x, TANGLE.edge_index))
+    assert_same_function(*results, [x])

@@ -61,7 +61,7 @@ class RecurrentUpdate(Update):
         return self.from_input(x)
 
     def forward(self, projected: Tensor, summary: Tensor | None) -> Tensor:
-        total = projected if summary is None else self.from_children(summary, projected)
+        total = projected if summary is None else _plus(projected, summary, self.from_children)
         h = F.leaky_relu(self.norm(total), SLOPE)
         return F.pad(h, (0, self.padding)) if self.padding else h
 
@@ -148,14 +148,14 @@ class TreeLSTMUpdate(Update):
 
     def message(self, state: Tensor, projected: tuple[Tensor, Tensor], links: Links) -> Tensor:
         h, c = _parts(state, 2)
-        forget = self.forget_from_child(h, links.lift(projected[1]))
+        forget = _plus(links.lift(projected[1]), h, self.forget_from_child)
         return torch.cat([h, forget.sigmoid_() * c], dim=1)
 
     def forward(self, projected: tuple[Tensor, Tensor], summary: Tensor | None) -> Tensor:
         gates, kept = projected[0], None
         if summary is not None:
             h, kept = self.recall(projected, summary)
-            gates = self.from_children(h, gates)
+            gates = _plus(gates, h, self.from_children)
         i, o, u = _parts(gates, 3)
         i, u = i.sigmoid(), tanh(u)
         c = i * u if kept is None else torch.addcmul(kept, i, u)
@@ -164,6 +164,11 @@ class TreeLSTMUpdate(Update):
     def recall(self, projected: tuple[Tensor, Tensor], summary: Tensor) -> tuple[Tensor, ...]:
         """The children's ``h``, and what the forget gates keep of their ``c``."""
         return _parts(summary, 2)
+
+
+def _plus(total: Tensor, x: Tensor, layer: nn.Module) -> Tensor:
+    """``total + layer(x)``. A pickled or adapted cell may hold a layer that cannot add."""
+    return layer(x, total) if isinstance(layer, Linear) else total + layer(x)
 
 
 def _parts(rows: Tensor, count: int) -> tuple[Tensor, ...]:

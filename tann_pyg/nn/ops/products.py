@@ -80,6 +80,8 @@ class _Product(torch.autograd.Function):
 def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if not (weight.is_contiguous() or weight.t().is_contiguous()):
         weight = weight.contiguous()  # oneDNN has only a slow kernel for other strides
+    if bias is not None:
+        bias = bias.contiguous()  # oneDNN ignores its strides
     return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
 
 

@@ -51,7 +51,9 @@ class Runs(NamedTuple):
 
 
 def _sum(values: Tensor, runs: Runs) -> Tensor:
-    return torch.embedding_bag(values.detach().contiguous(), runs.rows, runs.starts)[0]
+    if values.requires_grad:  # a batch of gradients, as in a Jacobian, cannot be detached
+        values = values.detach()
+    return torch.embedding_bag(values.contiguous(), runs.rows, runs.starts)[0]
 
 
 class _Sum(torch.autograd.Function):
