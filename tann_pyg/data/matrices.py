@@ -77,7 +77,7 @@ def refuse_times(table: Any) -> None:
     may_hold = isinstance(table, np.ndarray) and table.ndim == 2 and table.dtype.kind in "mMO"
     for row in table[:_HEAD] if may_hold or isinstance(table, list | tuple) else ():
         for at, value in enumerate(row if may_hold or isinstance(row, list | tuple) else ()):
-            if isinstance(value, _TIMES):
+            if isinstance(value, _TIMES) or hasattr(value, "to_timestamp"):  # pandas' Period
                 name = at if names is None else names[at]
                 raise ValueError(
                     f"Column {name!r} holds dates or durations, such as {value}. Turn them into "

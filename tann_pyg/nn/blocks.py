@@ -11,7 +11,7 @@ from tann_pyg.nn.links import Edges, Links
 from tann_pyg.nn.schedule import STEP_ROWS, Plan
 
 
-class Step(NamedTuple):
+class PlannedStep(NamedTuple):
     """Some nodes of one level, and their places on the tape."""
 
     start: int
@@ -27,7 +27,7 @@ class Step(NamedTuple):
 class Block(NamedTuple):
     """Steps that together have at most ``STEP_ROWS`` nodes, or one step."""
 
-    steps: list[Step]
+    steps: list[PlannedStep]
     inputs: Tensor
     """Each node's row of ``x``."""
 
@@ -50,7 +50,7 @@ def make_blocks(plan: Plan, edges: Edges, inputs: Tensor) -> Iterator[Block]:
     if plan.outgoing is not None:
         leaving = edges.split(plan.outgoing)
         edges = edges._replace(siblings=None, sibling_attr=None)
-    steps: list[Step] = []
+    steps: list[PlannedStep] = []
     first, start, sent_start = 0, 0, len(plan.order)
     for size, depth, reads, links, sent in zip(
         plan.sizes, plan.depths, plan.reads, edges.split(plan.incoming), leaving, strict=False
@@ -58,7 +58,7 @@ def make_blocks(plan: Plan, edges: Edges, inputs: Tensor) -> Iterator[Block]:
         if steps and start + size > first + STEP_ROWS:
             yield Block(steps, inputs[first:start])
             steps, first = [], start
-        steps.append(Step(start, size, depth, reads, links, sent, sent_start))
+        steps.append(PlannedStep(start, size, depth, reads, links, sent, sent_start))
         start += size
         sent_start += 0 if sent is None else sent.target.size(0)
     yield Block(steps, inputs[first:])

@@ -11,7 +11,7 @@ from torch_geometric.nn import MessagePassing
 
 from tann_pyg.data.arrays import Array, to_array
 from tann_pyg.data.checks import check_rows, checked_siblings
-from tann_pyg.nn.blocks import Block, Step, make_blocks
+from tann_pyg.nn.blocks import Block, PlannedStep, make_blocks
 from tann_pyg.nn.cells import Cell, Dimensions, Projection, make_cell
 from tann_pyg.nn.idle import involve_idle
 from tann_pyg.nn.links import Edges, Links
@@ -22,16 +22,13 @@ _STAGES = ("propagate", "message", "aggregate", "update")
 _HOOKS = [f"_{stage}_forward{when}_hooks" for stage in _STAGES[:3] for when in ("", "_pre")]
 
 
-class _Receivers(NamedTuple):
+class _Step(NamedTuple):
     """What follows ``message`` takes this one argument, since PyG insists that a subclass's
     ``message`` annotates a shared argument exactly as the other methods do."""
 
     links: Links
     projected: Projection
     cell: Cell
-
-
-_Step = _Receivers  # Pickled layers hold the annotation under either name.
 
 
 class Sweep(MessagePassing):
@@ -173,7 +170,7 @@ class Sweep(MessagePassing):
         return tapes[0]
 
     def _step(
-        self, step: Step, projected: Projection, tape: Tape, receive: Callable[..., Tensor]
+        self, step: PlannedStep, projected: Projection, tape: Tape, receive: Callable[..., Tensor]
     ) -> None:
         cell = self.cell
         width, cell = cell.state_width, cell.at_depth(step.depth)
@@ -181,7 +178,7 @@ class Sweep(MessagePassing):
             state = tape.read(step.reads)
             if step.sent is None:
                 state = self.send(state, step.links)
-            state = receive(state, _Receivers(step.links, projected, cell))
+            state = receive(state, _Step(step.links, projected, cell))
         else:
             state = cell.leaf(projected)
         if state.shape != (step.size, width):
@@ -194,7 +191,7 @@ class Sweep(MessagePassing):
             sent = self.send(state.index_select(0, step.sent.target), step.sent)
             tape.write(sent, step.sent_start)
 
-    def _propagate(self, state: Tensor, step: _Receivers) -> Tensor:
+    def _propagate(self, state: Tensor, step: _Step) -> Tensor:
         flip = -1 if self.flow == "target_to_source" else 1
         return self.propagate(
             torch.stack([step.links.runs.rows, step.links.target][::flip]),
@@ -206,7 +203,7 @@ class Sweep(MessagePassing):
             step=step,
         )
 
-    def _receive(self, state: Tensor, step: _Receivers) -> Tensor:
+    def _receive(self, state: Tensor, step: _Step) -> Tensor:
         """What ``propagate`` comes to in a plain layer, without its search for arguments."""
         message = self.message(state, step.projected, step.links)
         return self.update(self.aggregate(message, step), step)
@@ -233,14 +230,14 @@ class Sweep(MessagePassing):
         """
         return self.cell.message(state, projected, links)
 
-    def explain_message(self, inputs: Tensor, step: _Receivers) -> Tensor:
+    def explain_message(self, inputs: Tensor, step: _Step) -> Tensor:
         assert step.links.mask is not None
         return inputs * step.links.mask[:, None]
 
-    def aggregate(self, inputs: Tensor, step: _Receivers) -> Tensor:
+    def aggregate(self, inputs: Tensor, step: _Step) -> Tensor:
         return self.cell.aggregate(inputs, step.links)
 
-    def update(self, inputs: Tensor, step: _Receivers) -> Tensor:
+    def update(self, inputs: Tensor, step: _Step) -> Tensor:
         return step.cell.update(step.projected, inputs)
 
     def _set_jittable_templates(self, raise_on_error: bool = False) -> None:

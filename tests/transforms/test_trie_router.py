@@ -258,6 +258,7 @@ def test_a_column_of_dates_is_named():
     for samples, name in [
         (Frame(size=[1, 2], born=[None, day]), "'born'"),
         ([[1.5, day - day]], "1"),
+        ([[1.5, 2, type("Period", (), {"to_timestamp": None})()]], "2"),
         (np.array([[day]], dtype="datetime64[ns]"), "0"),
     ]:
         with pytest.raises(ValueError, match=f"Column {name} holds dates or durations"):

@@ -149,7 +149,7 @@ class TreeLSTMUpdate(Update):
     def message(self, state: Tensor, projected: tuple[Tensor, Tensor], links: Links) -> Tensor:
         h, c = _parts(state, 2)
         forget = _plus(links.lift(projected[1]), h, self.forget_from_child)
-        return torch.cat([h, forget.sigmoid_() * c], dim=1)
+        return torch.cat([h, forget.sigmoid() * c], dim=1)
 
     def forward(self, projected: tuple[Tensor, Tensor], summary: Tensor | None) -> Tensor:
         gates, kept = projected[0], None
