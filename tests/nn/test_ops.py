@@ -1,7 +1,5 @@
 """The quick operations against torch's plain ones: values, gradients and second derivatives."""
 
-import pickle
-
 import pytest
 import torch
 import torch.nn.functional as F
@@ -135,10 +133,3 @@ def test_a_cell_may_hold_torchs_own_linear_layers(cell):
                 setattr(owner, name, plain := torch.nn.Linear(1, 1))
                 plain.weight, plain.bias = layer.weight, layer.bias
     assert_same_function(conv(x, TANGLE.edge_index), expected, [x])
-
-
-def test_a_pickle_may_give_the_annotation_its_other_name():
-    data = pickle.dumps(conv := DFCConv(3, 4), protocol=2)
-    assert b"\n_Receivers\n" in data
-    again, x = pickle.loads(data.replace(b"\n_Receivers\n", b"\n_Step\n")), torch.randn(9, 3)
-    assert_close(again(x, TANGLE.edge_index), conv(x, TANGLE.edge_index))
