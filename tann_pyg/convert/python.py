@@ -10,8 +10,10 @@ from tann_pyg.convert.building import Tokens, described, token_payloads
 from tann_pyg.convert.flow.assembly import flow_shape, plain_shape
 from tann_pyg.convert.flow.syntax import list_syntax
 from tann_pyg.data import NeuroTree
+from tann_pyg.data.garbage import no_full_collections
 
 
+@no_full_collections()
 def from_python(
     source: str | bytes | ast.AST,
     *,

@@ -1,9 +1,7 @@
 """Trees become columns a few hundred at a time, so that no list of all trees exists."""
 
-import gc
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +10,7 @@ from torch import Tensor
 
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.columns import Columns, Place, Values, is_index, items_at
+from tann_pyg.data.garbage import no_full_collections
 from tann_pyg.data.joining import EVERY_TREE_HAS, gather, is_numeric, join, row_name
 from tann_pyg.data.schema import NODE, TARGET
 from tann_pyg.data.strings import StringTable
@@ -38,7 +37,7 @@ def make_chunks(items: Iterable[Any], transform: Transform, start: int = 0) -> I
     numbered = enumerate(items, start)
     while True:
         trees, nodes = {}, 0
-        with _no_full_collections():
+        with no_full_collections():
             for number, item in numbered:
                 trees[number] = tree = _converted(number, item, transform)
                 nodes += tree[NODE]._mapping.get("num_nodes", 0)
@@ -223,18 +222,3 @@ def _blame(trees: dict[int, NeuroTree]) -> None:
             tree.validate()
         except ValueError as error:
             raise ValueError(f"Tree {number}: {error}") from None
-
-
-@contextmanager
-def _no_full_collections() -> Iterator[None]:
-    """Trees that pile up set off searches of all memory for garbage, a quarter of a conversion.
-
-    Young garbage is still collected.
-    """
-    thresholds = gc.get_threshold()
-    gc.set_threshold(*thresholds[:2], 2**30)
-    try:
-        yield
-    finally:
-        if thresholds[2] != 2**30:  # else an outer call, perhaps in another thread, restores them
-            gc.set_threshold(*thresholds)

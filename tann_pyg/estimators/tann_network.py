@@ -123,10 +123,10 @@ class TANNNetwork(Model):
     def rows(self, x: Matrix, training: bool = False) -> Rows:
         """Samples, ready for ``forward``.
 
-        New ones are rescaled a part at a time and in double precision, so that rounding does not
-        make a result depend on its batch.
+        New ones are rescaled a part at a time. As in scikit-learn they keep their precision, so
+        that in double precision rounding does not make a result depend on its batch.
         """
-        dtype = self.prior.numpy().dtype if training else np.float64
+        dtype = self.prior.numpy().dtype if training else x.dtype
         center = self.center.numpy()
 
         def scale(part: Matrix) -> Tensor | SparseRows:

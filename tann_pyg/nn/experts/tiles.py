@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from tann_pyg.data.arrays import Array, offsets, ranges, stable_order
+from tann_pyg.nn.ops import products
 
 # Multiplications that a block may waste on padding: about the cost of starting another block.
 _WASTE_ON_CPU, _WASTE_ELSEWHERE = 2**21, 2**26
@@ -78,7 +78,8 @@ class Tiles:
 def linear(h: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Apply ``[tiles, out, in]`` weights and ``[tiles, out]`` biases to a block."""
     if h.size(0) == 1:
-        return F.linear(h, weight.squeeze(0), None if bias is None else bias.squeeze(0))
+        bias = None if bias is None else bias.squeeze(0)
+        return products.linear(h.squeeze(0), weight.squeeze(0), bias)[None]
     if bias is not None and not weight.requires_grad:
         return bias.unsqueeze(1).baddbmm(h, weight.mT)
     # With the weights on the left the product is slower, but their gradient has their own layout.
