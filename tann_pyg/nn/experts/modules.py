@@ -36,7 +36,7 @@ Layer = Any  # a module without weights, or all experts' weights and biases for 
 class ExpertList(nn.ModuleList):
     """Calls each module once, if it has samples. An idle module gets no gradient.
 
-    Equal ``nn.Sequential``s of linear layers, activations and dropout run as one grouped product.
+    Equal ``nn.Sequential`` stacks of linear layers, activations and dropout run as one product.
     """
 
     def forward(self, x: Any, expert: Array, rows: Array | None = None) -> Tensor:
