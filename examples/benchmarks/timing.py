@@ -16,6 +16,7 @@ def race(contenders, seconds):
     times = {name: [] for name in contenders}
     for turn in range(TURNS):
         for name, run in contenders.items():
+            wait_until_idle()
             deadline = time.perf_counter() + seconds / TURNS
             while True:
                 start = time.perf_counter()
@@ -26,6 +27,15 @@ def race(contenders, seconds):
         if turn and max(map(sum, times.values())) > 5 * seconds:
             break
     return {name: 1000 * statistics.median(taken) for name, taken in times.items()}
+
+
+def wait_until_idle():
+    """A contender's threads spin on after it, OpenBLAS's for 0.1 s, and would slow the next."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - before < 0.001:
+            return
 
 
 def print_row(*cells):

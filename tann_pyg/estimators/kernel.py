@@ -157,12 +157,13 @@ class Kernel:
         holders, shape = self.holders[used], (len(used), rows.shape[0])
         by_mark = scipy.sparse.csc_array((rows.data, column, rows.indptr), shape).tocsr()
         is_common = (counts - 1) * np.diff(holders.indptr) * _COMMON**2 > distances.numel()
-        shared = (by_mark[~is_common].T @ holders[~is_common]).toarray()
+        shared = torch.from_numpy((by_mark[~is_common].T @ holders[~is_common]).toarray())
         common = is_common.nonzero()[0]
         for start in range(0, len(common), _DENSE_COLUMNS):
             block = common[start : start + _DENSE_COLUMNS]
-            shared += by_mark[block].toarray().T @ holders[block].toarray()
-        return (distances / -self.reach).exp_().mul_(torch.from_numpy(shared).add_(1)).div_(2)
+            own, theirs = (torch.from_numpy(each[block].toarray()) for each in (by_mark, holders))
+            shared.addmm_(own.t(), theirs)  # NumPy's threads would spin on, in torch's way
+        return (distances / -self.reach).exp_().mul_(shared.add_(1)).div_(2)
 
     def describe(self) -> dict[str, Any]:
         """The tensors and plain values from which ``rebuild`` makes this kernel again."""

@@ -1,12 +1,14 @@
 """What a network is trained to achieve, and how its paths are blended."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import scipy.optimize
 import torch
 import torch.nn.functional as F
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from tann_pyg.data.arrays import Array
@@ -64,5 +66,12 @@ class Objective(NamedTuple):
             return total.item(), torch.autograd.grad(total, blend)[0].double().numpy()
 
         bounds = [(0.01, None)] * len(paths)
-        best = scipy.optimize.minimize(cost, even, jac=True, bounds=bounds, tol=1e-4)
+        # Once woken, OpenBLAS's threads spin for 0.1 s on the cores that torch needs.
+        with _openblas().limit(limits=1):
+            best = scipy.optimize.minimize(cost, even, jac=True, bounds=bounds, tol=1e-4)
         return torch.tensor(best.x, dtype=paths.dtype)
+
+
+@cache
+def _openblas() -> ThreadpoolController:
+    return ThreadpoolController().select(internal_api="openblas")
