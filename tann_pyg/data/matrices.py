@@ -178,7 +178,7 @@ def rescale(x: Matrix, center: Array | None, scales: Array, dtype: Any = np.floa
 
 def _soften(values: Array) -> Array:
     if values.size and max(values.max(), -values.min()) > _FAR:
-        is_far = np.abs(values) > _FAR
-        far = values[is_far]
-        values[is_far] = np.sign(far) * _FAR * (1 + np.log(np.abs(far) / _FAR))
+        places = np.flatnonzero(np.abs(values) > _FAR)
+        far = values.flat[places]
+        values.flat[places] = np.sign(far) * _FAR * (1 + np.log(np.abs(far) / _FAR))
     return values

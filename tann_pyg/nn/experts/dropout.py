@@ -11,5 +11,5 @@ def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
         return x
     words = x.new_empty(-(-x.numel() // 8), dtype=torch.long).random_(-(2**63), None)
     # In the layout of x, since a product across two layouts is several times slower.
-    kept = words.view(torch.uint8).as_strided(x.shape, torch.empty_like(x).stride()) >= level
-    return x * kept.view(torch.uint8).to(x.dtype).mul_(256 / (256 - level))
+    draws = words.view(torch.uint8).as_strided(x.shape, torch.empty_like(x).stride())
+    return x * draws.to(x.dtype).ge_(level).mul_(256 / (256 - level))

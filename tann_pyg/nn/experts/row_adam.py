@@ -83,9 +83,10 @@ def _rows(parameter: Tensor) -> tuple[Tensor | None, Tensor]:
     if not grad.is_sparse:
         return None, grad
     rows = to_array(grad._indices()[0])
-    if len(rows) == len(parameter) and np.array_equal(rows, np.arange(len(rows))):
+    is_ascending = len(rows) < 2 or (rows[1:] > rows[:-1]).all()
+    if is_ascending and len(rows) == parameter.size(0):
         return None, grad._values()
     # Coalescing copies the values, which is needless where no row repeats.
-    if not np.diff(np.sort(rows)).all():
+    if not (is_ascending or np.diff(np.sort(rows)).all()):
         grad = grad.coalesce()
     return grad._indices()[0], grad._values()
