@@ -159,5 +159,10 @@ def _weights(h: Tensor, index: Tensor, attr: Tensor | None) -> Tensor:
 
 def _combine(h: Tensor, index: Tensor, own: Tensor, weight: Tensor) -> Tensor:
     """For each channel of the weights, a weighted sum of oneself and one's siblings."""
-    arriving = (weight[:, :, None] * h.index_select(0, index[0])[:, None]).flatten(1)
-    return (own[:, :, None] * h[:, None]).flatten(1).index_add(0, index[1], arriving)
+    arriving = _weighted(weight, h.index_select(0, index[0]))
+    return _weighted(own, h).index_add_(0, index[1], arriving)
+
+
+def _weighted(weight: Tensor, rows: Tensor) -> Tensor:
+    """The rows times each channel of their weights, side by side."""
+    return weight * rows if weight.size(1) == 1 else (weight[:, :, None] * rows[:, None]).flatten(1)
