@@ -43,20 +43,25 @@ class TANN(nn.Module):
         make_expert: Makes one module, from tensors or from a PyG ``Batch`` to a row per sample. If
             it takes an argument, that is the node: an integer with ``depth`` and ``is_leaf``.
             An ``MLPBank`` may stand in its place.
-        combine: See above. ``"leaf"`` makes no experts where no route can end.
+        combine: See above. ``"leaf"`` makes no experts where no route can end. It is the default,
+            but a prefix trie sums: a new key may stop there at a node where no training key did.
         trunk: A module that all samples pass first. It may turn graphs into vectors.
     """
+
+    _is_chosen = True
 
     def __init__(
         self,
         trie: Trie,
         make_expert: Callable[..., nn.Module] | MLPBank,
-        combine: str = "leaf",
+        combine: str | None = None,
         trunk: nn.Module | None = None,
     ) -> None:
         super().__init__()
         if not isinstance(trie, Trie):
             raise TypeError(f"TANN takes a Trie, such as router.trie, not a {type(trie).__name__}.")
+        if combine is None:
+            combine, self._is_chosen = "sum" if trie.stops_anywhere else "leaf", False
         self.trie, self.combine, self.trunk = trie, combine, trunk
         nodes = expert_nodes(trie, combine)
         self.expert_of = np.full(len(trie), -1)
@@ -176,6 +181,19 @@ class TANN(nn.Module):
                 "node numbers, as the router gives them."
             )
         return stops
+
+    # A prefix trie has the same experts under "leaf" and "sum", so its weights say which it is.
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if self.trie.stops_anywhere and self.combine == "sum":
+            destination[prefix + "sums"] = torch.ones(())
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
+        if self.trie.stops_anywhere:
+            sums = state.pop(prefix + "sums", None) is not None
+            if not self._is_chosen and any(key.startswith(prefix + "experts.") for key in state):
+                self.combine = "sum" if sums else "leaf"
+        super()._load_from_state_dict(state, prefix, *others)
 
     def __repr__(self) -> str:
         return f"TANN({self.trie}, combine={self.combine})"
