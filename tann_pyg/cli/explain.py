@@ -1,7 +1,6 @@
 """``tann-pyg explain``."""
 
 from argparse import Namespace
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -67,11 +66,5 @@ def _strongest(
             for line, score in explanation.by_line().items()
         ]
     else:
-        parts = list(_nodes(explanation, len(explanation.scores) if either_way else args.top))
+        parts = explanation.places(len(explanation.scores) if either_way else args.top)
     return sorted(parts, key=lambda part: -abs(part[1]) if either_way else -part[1])[: args.top]
-
-
-def _nodes(explanation: TreeExplanation, most: int) -> Iterator[Evidence]:
-    for each in explanation.top(most):
-        place = f"node {each.node}" if each.vertex is None else f"vertex {each.vertex}"
-        yield place if each.line is None else f"line {each.line}", each.score, each.text

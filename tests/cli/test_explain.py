@@ -76,3 +76,21 @@ def test_a_tables_features_and_its_lit_trie(run, table_model, table, tmp_path):
     }
     assert [each[5] for each in rows] == [name for name, _ in expected.features]
     assert (tmp_path / "out.svg").read_text() == viz.draw(model, sample=row).svg()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "form", "texts"),
+    [
+        ("nwk", "((a,(b,{})),d);", {"type=clade, over a ... x", "type=clade, over b ... x"}),
+        ("mrg", "(S (NP (D the) (N {})) (VP (V sat)))", {"label=NP, over the ... x"}),
+        ("mrg", "(S (NP {}) (VP (V sat)))", {"label=VP, over sat"}),
+    ],
+)
+def test_the_nodes_of_one_line_are_told_apart(run, tmp_path, suffix, form, texts):
+    for name in "xy":
+        (tmp_path / "d" / name).mkdir(parents=True)
+        (tmp_path / "d" / name / f"t.{suffix}").write_text(form.format(name))
+    assert run("fit", tmp_path / "d", "-o", tmp_path / "m.pt", "--epochs", 1, "-q")[0] == 0
+    rows = rows_of(run("explain", tmp_path / "m.pt", tmp_path / f"d/x/t.{suffix}", "--top", 99))
+    assert {row[3] for row in rows} == {f"node {number}" for number in range(len(rows))}
+    assert texts <= {row[5] for row in rows}
