@@ -1,7 +1,8 @@
 """What a trie, a router or a trie estimator knows of its splits and its samples."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from numbers import Real
 from typing import Any
 
@@ -9,14 +10,17 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted, column_or_1d
+from torch_geometric.data import Dataset
+from torch_geometric.data.data import BaseData
 
-from tann_pyg.data import Trie
+from tann_pyg.data import NeuroTree, NeuroTreeDataset, Trie
 from tann_pyg.data.arrays import Array
 from tann_pyg.estimators.table_estimators import TableEstimator
 from tann_pyg.estimators.tann_estimators import TANNEstimator
 from tann_pyg.transforms import TrieRouter
 from tann_pyg.transforms.hyperplanes import Hyperplanes
 from tann_pyg.transforms.prefixes import Prefixes
+from tann_pyg.transforms.summaries import name_graph_summary, name_tree_summary
 
 Names = Sequence[str] | None
 
@@ -45,16 +49,21 @@ def routes_of(subject: Any, sample: Any, data: Any, y: Any, names: Names) -> Rou
     if isinstance(subject, Trie):
         routes, route = Routes(subject), np.asarray
     elif isinstance(subject, TrieRouter):
-        routes, route = _of_router(subject, names), subject.route
+        routes, route = _of_router(subject, names, (data, sample)), subject.route
     elif isinstance(subject, TANNEstimator):
         routes, route = _of_estimator(subject, names), subject.apply
     elif isinstance(subject, TableEstimator):
         routes = _of_table(subject, names)
         route = lambda rows: subject.estimator_.apply(subject.vectorizer_.transform(rows))  # noqa: E731
     else:
+        hint = "Of many trees, draw one: trees[0]."
+        if hasattr(subject, "explain"):
+            hint = "Draw one of its explanations: model.explain(tree)[0]."
+        elif hasattr(subject, "number_of_nodes") or isinstance(subject, BaseData):
+            hint = "Convert a graph first, with from_networkx or ToNeuroTree."
         raise TypeError(
             "draw takes a neurotree, a batch, an explanation, a Trie, a TrieRouter or a trie "
-            f"estimator, not a {type(subject).__name__}. Of many trees, draw one: trees[0]."
+            f"estimator, not a {type(subject).__name__}. {hint}"
         )
     if sample is not None:
         ends = _ends(route(_as_many(sample, routes)), routes.trie)
@@ -68,12 +77,34 @@ def routes_of(subject: Any, sample: Any, data: Any, y: Any, names: Names) -> Rou
     return routes
 
 
-def _of_router(router: TrieRouter, names: Names) -> Routes:
+def _of_router(router: TrieRouter, names: Names, examples: tuple[Any, Any]) -> Routes:
     rules = router.rules
     if isinstance(rules, Prefixes):
         return Routes(rules.trie, rules)
+    if names is None and router.features is None and router.level == "graph":
+        names = _summary_names(examples, len(rules.scales))
     names = rules.name_features(router.column_names if names is None else names)
     return Routes(rules.trie, rules, names)
+
+
+def _summary_names(examples: tuple[Any, Any], width: int) -> Names:
+    """Where the examples are trees or graphs, the names of what the router reads of them."""
+    first = next(_graphs(examples), None)
+    if not isinstance(first, NeuroTree):
+        return None if first is None else name_graph_summary(width)
+    names = name_tree_summary(each for each in _graphs(examples) if isinstance(each, NeuroTree))
+    return names if len(names) == width else None  # routing says what is wrong
+
+
+def _graphs(examples: tuple[Any, Any]) -> Iterator[BaseData]:
+    """A few at a time, since a data set may be larger than memory."""
+    for each in examples:
+        if isinstance(each, NeuroTreeDataset):
+            yield from each.scan()
+        elif isinstance(each, list | tuple | Dataset):
+            yield from takewhile(lambda item: isinstance(item, BaseData), each)
+        elif isinstance(each, BaseData):
+            yield each
 
 
 def _of_estimator(model: TANNEstimator, names: Names) -> Routes:
@@ -84,8 +115,11 @@ def _of_estimator(model: TANNEstimator, names: Names) -> Routes:
         counts = scipy.sparse.csr_array(np.rint(outputs * model.leaf_samples_[:, None]))
         return replace(routes, classes=model.classes_.tolist(), counts=counts)
     means = outputs * model.target_scale_.ravel() + model.target_mean_.ravel()
-    values = {int(at): ", ".join(f"{mean:.4g}" for mean in means[at]) for at in routes.trie.leaves}
-    return replace(routes, values=values)
+    return replace(routes, values=_mean_texts(means, routes.trie.leaves))
+
+
+def _mean_texts(means: Array, nodes: Array) -> dict[int, str]:
+    return {int(at): ", ".join(f"{mean:.4g}" for mean in means[at]) for at in nodes}
 
 
 def _of_table(model: TableEstimator, names: Names) -> Routes:
@@ -135,11 +169,13 @@ def _counted(routes: Routes, ends: Array, y: Any) -> Routes:
     counted = Routes(routes.trie, routes.rules, routes.names, sizes, lit=routes.lit)
     if y is None:
         return counted
-    if len(y := column_or_1d(y)) != len(ends):
+    y = np.asarray(y, dtype=float) if routes.values else column_or_1d(y)
+    if len(y) != len(ends):
         raise ValueError(f"data has {len(ends)} samples, but y has {len(y)} labels.")
     if routes.values or (y.dtype.kind == "f" and (y != y.round()).any()):
-        means = np.bincount(ends, y, len(sizes)) / np.maximum(sizes, 1)
-        return replace(counted, values={int(at): f"{means[at]:.4g}" for at in sizes.nonzero()[0]})
+        sums = np.array([np.bincount(ends, each, len(sizes)) for each in np.atleast_2d(y.T)])
+        means = (sums / np.maximum(sizes, 1)).T
+        return replace(counted, values=_mean_texts(means, sizes.nonzero()[0]))
     classes, codes = np.unique(y, return_inverse=True)
     counts = scipy.sparse.csr_array((np.ones(len(y)), (ends, codes)), (len(sizes), len(classes)))
     return replace(counted, classes=classes.tolist(), counts=counts)

@@ -1,9 +1,19 @@
+import networkx as nx
 import numpy as np
 import pytest
 import scipy.sparse
+import torch
 from sklearn.exceptions import NotFittedError
+from torch_geometric.data import Data
 
-from tann_pyg import TANNClassifier, TANNRegressor, from_python
+from tann_pyg import (
+    NeuroNode,
+    NeuroTreeClassifier,
+    NeuroTreeDataset,
+    TANNClassifier,
+    TANNRegressor,
+    from_python,
+)
 from tann_pyg.data import Trie
 from tann_pyg.estimators.table_estimators import TableClassifier
 from tann_pyg.transforms import TrieRouter
@@ -119,3 +129,42 @@ def test_bad_arguments_are_named():
     ]:
         with pytest.raises(error, match=message):
             draw(subject, **options)
+
+
+def test_a_router_of_trees_names_its_features_after_the_samples():
+    trees = [NeuroNode(word, domain="pet").to_tree() for word in ("cat", "dog") * 2]
+    router = TrieRouter(1).fit(trees)
+    for data in (trees, NeuroTreeDataset(trees), NeuroTreeDataset(trees).batch()):
+        terms = Drawn(draw(router, data=data)).nodes[0].texts[1:3]
+        assert {term.split(" ", 1)[1] for term in terms} == {"share of pet=cat", "share of pet=dog"}
+    split = " ".join(Drawn(draw(router, sample=trees[0])).nodes[0].texts)
+    assert "share of pet=cat" in split and "share of other tokens" in split
+    assert "cat" not in repr(router.describe())
+
+    trees = [NeuroNode(torch.tensor([0.5, at]), domain="spot").to_tree() for at in (1.0, 2.0)]
+    router = TrieRouter(1, "balanced").fit(trees)
+    assert Drawn(draw(router, data=trees)).nodes[0].texts[1] == "mean spot[1]"
+    with pytest.raises(ValueError, match="fitted on 1 features, but got 513"):
+        draw(TrieRouter(1).fit(X), sample=trees[0])
+
+
+def test_a_router_of_graphs_names_its_features():
+    graphs = [Data(x=torch.ones(size, 2), edge_index=torch.tensor([[0], [1]])) for size in (2, 9)]
+    router = TrieRouter(1, "balanced").fit(graphs)
+    assert Drawn(draw(router, sample=graphs[0])).nodes[0].texts[1] == "log(1 + nodes)"
+
+
+def test_a_regressor_of_vectors_counts_other_samples():
+    model = TANNRegressor(split="balanced", **QUICK).fit(X, np.hstack([X, -X]))
+    drawn = Drawn(draw(model, data=X[:2], y=[[1, 10], [2, 20]]))
+    assert drawn.nodes[1].texts[2] == "mean 1.5, 15"
+
+
+def test_a_graph_or_a_model_of_trees_is_shown_the_way():
+    for subject, way in [
+        (nx.path_graph(2), "from_networkx"),
+        (Data(num_nodes=1), "ToNeuroTree"),
+        (NeuroTreeClassifier(), "model.explain"),
+    ]:
+        with pytest.raises(TypeError, match=way):
+            draw(subject)
