@@ -4,6 +4,7 @@ import io
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import matplotlib
@@ -73,6 +74,8 @@ def confusion_matrix(
         raise ValueError(f"max_labels must be from 2 to 100, not {max_labels!r}.")
     labels, true, predicted = _encoded(y_true, y_pred)
     shown = _most_confused(true, predicted, max_labels)
+    with suppress(ValueError):  # the command's labels are text, in which "10" comes before "2"
+        shown = sorted(shown, key=lambda code: float(labels[code]))
     size, has_rest = len(shown), len(shown) < len(labels)
     place = np.full(len(labels), size)
     place[shown] = np.arange(size)

@@ -49,7 +49,8 @@ def draw(
     if isinstance(subject, NeuroNode):
         subject = subject.to_tree()
     elif isinstance(getattr(subject, "tree", None), NeuroTree) and hasattr(subject, "scores"):
-        title, keys = title or str(subject).partition("\n")[0], keys or subject.keys
+        title = title or str(subject).partition("\n")[0]
+        keys = subject.keys if keys is None else keys
         subject, scores = subject.tree, subject.scores if scores is None else scores
     title = title and legible(title, 100)
 

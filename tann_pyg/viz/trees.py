@@ -191,10 +191,12 @@ class _Drawing:
     def _origins(self, keys: Sequence[Any] | None) -> dict[int, str]:
         """Each node's vertex or its key, or its line where no shown parent has the same."""
         store, links = self.tree[NODE], self.view.links
-        if not hasattr(self.tree, "to_data_list") and (record := find_record(self.tree)):
-            keys = record.keys
+        if keys is None and not hasattr(self.tree, "to_data_list"):
+            keys = record.keys if (record := find_record(self.tree)) else None
         texts = {}
         if "vertex" in store:
+            if keys is not None and len(keys) <= (last := int(store.vertex.max())):
+                raise ValueError(f"keys needs a name for each of {last + 1:,} vertices.")
             for node, vertex in zip(
                 self.nodes.tolist(), store.vertex[self.nodes].tolist(), strict=True
             ):
@@ -217,7 +219,7 @@ def _title(tree: NeuroTree) -> str:
 
 
 def _checked(scores: Any, size: int) -> Array:
-    scores = to_array(torch.as_tensor(scores, dtype=torch.double))
+    scores = np.asarray(to_array(scores.double()) if torch.is_tensor(scores) else scores, float)
     if scores.shape != (size,):
         raise ValueError(
             f"scores needs one number for each of the {size} nodes, but has shape "

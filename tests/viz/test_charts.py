@@ -78,3 +78,9 @@ def test_users_text_stays_text_and_settings_stay(tmp_path):
 def test_bad_labels_are_named(message, true, predicted):
     with pytest.raises(ValueError, match=message):
         confusion_matrix(true, predicted)
+
+
+def test_numbers_that_are_text_stand_in_their_order():
+    labels = ["-2", "-1", "3", "10"]
+    texts = texts_in(confusion_matrix(labels, labels))
+    assert [text for text in texts if text in labels] == labels * 2

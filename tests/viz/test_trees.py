@@ -11,6 +11,7 @@ from torch_geometric.data import Batch
 import tann_pyg
 from tann_pyg import NeuroNode, NeuroTree, NeuroTreeDataset, Ragged, from_networkx, from_python
 from tann_pyg.data.wording import legible
+from tann_pyg.estimators.tree_explanation import TreeExplanation
 from tann_pyg.viz import draw
 from tann_pyg.viz.style import INK
 from tests.strategies import dags
@@ -183,11 +184,29 @@ def test_any_text_gives_well_formed_svg(text):
 
 
 def test_an_explanation_brings_its_scores_and_its_keys():
-    from tann_pyg.estimators.tree_explanation import TreeExplanation
-
     tree = from_networkx(nx.cycle_graph(3), unfold="siblings")
     drawn = Drawn(draw(TreeExplanation("ring", "ring", np.array([0, 2.0, 0, 0]), tree, "abc")))
     assert "predicts 'ring'" in drawn.texts and {"b", "+2"} <= set(drawn.nodes[1].texts)
+
+
+def test_a_regressors_heading_has_six_digits():
+    tree = NeuroNode("a").to_tree()
+    for value, shown in [(1 / 3, "0.333333"), ([2 / 3], "[0.666667]"), (1234567.0, "1234567.0")]:
+        drawn = Drawn(draw(TreeExplanation(value, None, np.ones(1), tree)))
+        assert f"predicts {shown}" in drawn.texts
+
+
+def test_given_keys_replace_the_known_ones():
+    tree = from_networkx(nx.DiGraph([("boss", "clerk")]))
+    for subject in (tree, TreeExplanation(0, 0, np.zeros(2), tree, ["boss", "clerk"])):
+        assert Drawn(draw(subject, keys=np.array(["Ann", "Bo"]))).nodes[1].texts[0] == "Bo"
+    with pytest.raises(ValueError, match="each of 2 vertices"):
+        draw(tree, keys=["Ann"])
+
+
+def test_scores_may_be_a_reversed_array():
+    tree = NeuroNode("a", children=[NeuroNode("b")]).to_tree()
+    assert Drawn(draw(tree, scores=np.array([1.0, 2.0])[::-1])).nodes[0].texts == ["b", "+2"]
 
 
 @pytest.mark.parametrize(
