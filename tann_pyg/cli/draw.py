@@ -42,8 +42,8 @@ def _load(path: str) -> Any:
         raise
     if not (takes_tables(model) or isinstance(model, TANNClassifier | TANNRegressor)):
         raise ValueError(
-            f"{path} is a {type(model).__name__}, which has no trie to draw. To see what it makes "
-            "of a file, run: tann-pyg explain MODEL FILE -o OUT"
+            f"{path} is a {type(model).__name__}, and only a model of rows can be drawn. To see "
+            "what it makes of a file, run: tann-pyg explain MODEL FILE -o OUT"
         )
     return model
 

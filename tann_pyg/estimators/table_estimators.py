@@ -7,7 +7,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from tann_pyg.data.arrays import Array
-from tann_pyg.estimators.explanations import Explanation
+from tann_pyg.estimators.explanations import Evidence, Explanation
 from tann_pyg.estimators.saving import Savable
 from tann_pyg.estimators.table_vectorizer import Rows, TableVectorizer
 from tann_pyg.estimators.tann_estimators import TANNClassifier, TANNRegressor
@@ -64,8 +64,23 @@ class TableEstimator(Savable):
 
     def explain(self, X: Rows, top: int = 5) -> list[Explanation]:
         """Each row's route, and the columns, categories and words behind its prediction."""
-        x = self._matrix(X)
-        return self.estimator_.explain(x, self.vectorizer_.get_feature_names_out().tolist(), top)
+        x, names = self._matrix(X), self.vectorizer_.get_feature_names_out().tolist()
+        # A category or a gap also counts where a row lacks it.
+        flags = {name: at for at, name in enumerate(names) if name not in self.columns_}
+
+        def worded(row: int, features: Evidence) -> Evidence:
+            return [
+                (f"not ({name})" if name in flags and not x[row, flags[name]] else name, part)
+                for name, part in features
+            ]
+
+        return [
+            each._replace(
+                steps=[step._replace(features=worded(row, step.features)) for step in each.steps],
+                features=worded(row, each.features),
+            )
+            for row, each in enumerate(self.estimator_.explain(x, names, top))
+        ]
 
     def _matrix(self, X: Rows) -> Any:
         check_is_fitted(self)

@@ -38,3 +38,15 @@ def test_an_explanation_names_the_column_and_the_term(model):
     [explanation] = model.explain([{"size": None, "note": "sweet"}], top=100)
     assert explanation.prediction == 7
     assert dict(explanation.features)["note: word 'sweet'"] > 0
+
+
+def test_an_explanation_says_what_a_row_lacks():
+    rows = [{"size": at % 5 or None, "colour": ("red", "blue")[at % 2]} for at in range(40)]
+    model = TableClassifier(1, 8, epochs=2, random_state=0).fit(rows, LABELS)
+    [explanation] = model.explain([{"size": 1, "colour": "red"}])
+    assert set(dict(explanation.features)) == {
+        "size",
+        "not (size is missing)",
+        "colour: category 'red'",
+        "not (colour: category 'blue')",
+    }
