@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from tann_pyg.data.arrays import Array
-from tann_pyg.data.columns import Columns, Place, Values, is_index, items_at
+from tann_pyg.data.columns import Columns, Place, Values, is_index, items_at, row_name
 from tann_pyg.data.garbage import no_full_collections
-from tann_pyg.data.joining import EVERY_TREE_HAS, gather, is_numeric, join, row_name
+from tann_pyg.data.joining import EVERY_TREE_HAS, gather, is_numeric, join
 from tann_pyg.data.schema import NODE, TARGET
 from tann_pyg.data.strings import StringTable
 from tann_pyg.data.targets import has_target

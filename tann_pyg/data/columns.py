@@ -22,6 +22,7 @@ TreeBatch = type(Batch(_base_cls=NeuroTree))
 
 RUN_BYTES = 2**22  # what a pass over all trees reads at once
 _RUN_TREES = 4096
+_ROW_NAMES = {NODE: "n_id", LINK: "position"}
 
 Place = tuple[Any, str]
 """A store's key, which is ``None`` for the tree's own, and the name of an attribute in it."""
@@ -52,7 +53,7 @@ class Columns:
         for (key, name), column in columns.items():
             self._stores.setdefault(key, {})[name] = column
         self._row_cuts = {
-            key: store[{NODE: "n_id", LINK: "position"}.get(key, "x")].cut
+            key: store[row_name(key)].cut
             for key, store in self._stores.items()
             if key in (NODE, LINK) or (isinstance(key, str) and "x" in store)
         }
@@ -234,6 +235,11 @@ def shared_cuts(ptrs: Iterable[Array]) -> tuple[list[Array], list[int]]:
     known: dict[bytes, tuple[int, Array]] = {}
     cuts = [known.setdefault(blake2b(ptr.data).digest(), (len(known), ptr))[0] for ptr in ptrs]
     return [ptr for _, ptr in known.values()], cuts
+
+
+def row_name(key: Any) -> str:
+    """The attribute that has a row for each node, link, payload or edge of a store."""
+    return _ROW_NAMES.get(key, "x" if isinstance(key, str) else "edge_index")
 
 
 def is_index(key: Any, name: str) -> bool:

@@ -73,18 +73,21 @@ class NeuroTreeDataset(Dataset):
         return counts if self._indices is None else counts[list(self._indices)]
 
     def attribute(self, name: str) -> list[Any]:
-        """Each tree's value of an attribute that is no tensor, or ``None`` where it has none."""
+        """Each tree's value of an attribute, or ``None`` where it has none."""
         if self.transform is not None:
             return [tree._global_store.get(name) for tree in self]
         values = self._columns.store(None).get(name)
         if values is None:
             return [None] * len(self)
         numbers = np.array(self.indices(), dtype=np.int64)
-        return list(values[numbers]) if isinstance(values, Tensor) else items_at(values, numbers)
+        if not isinstance(values, Tensor):
+            return items_at(values, numbers)
+        ptr = self._columns.ptrs[self._columns.columns[None, name].cut]
+        return [values[ptr[number] : ptr[number + 1]].clone() for number in numbers]
 
     def only(self, domains: Iterable[str]) -> Self:
         """The same trees with no domains but these."""
-        others = set(self.domain_names) - set(domains)
+        others = set(self.domain_names) - set([domains] if isinstance(domains, str) else domains)
         dropped = {key for name in others for key in (name, feeds(name), feeds(name, LINK))}
         if not dropped:
             return self

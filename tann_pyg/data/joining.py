@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data.columns import describe_attribute, is_index
+from tann_pyg.data.columns import describe_attribute, is_index, row_name
 from tann_pyg.data.edge_lists import neutral_rows
 from tann_pyg.data.payloads import as_numbers, concatenate, has_ids
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, ORIGINS, SIBLING, TARGET
@@ -21,13 +21,7 @@ from tann_pyg.data.targets import alike, no_targets
 Parts = Mapping[int, Mapping[str, Any]]
 
 EVERY_TREE_HAS = (None, NODE, LINK, CHILD_OF, SIBLING)
-_ROW_NAMES = {NODE: "n_id", LINK: "position"}
 _DERIVED = {None: ("schema", "strings"), NODE: ("num_nodes",), LINK: ("num_nodes",)}
-
-
-def row_name(key: Any) -> str:
-    """The attribute that has a row for each node, link, payload or edge of a store."""
-    return _ROW_NAMES.get(key, "x" if isinstance(key, str) else "edge_index")
 
 
 def gather(key: Any, parts: Parts) -> dict[str, dict[int, Any]]:
@@ -92,6 +86,8 @@ def join(key: Any, name: str, given: dict[int, Any], parts: Parts) -> tuple[Tens
                     f"{place} holds text in some trees and floats in others; tree {number} has "
                     "text. Give each a domain of its own."
                 )
+    if joined.dim() == 1:
+        joined = as_numbers(joined, place)  # torch cannot select from a vector of uint16 or wider
     return joined.detach().cpu(), counts
 
 
@@ -104,4 +100,7 @@ def is_numeric(value: Any) -> bool:
 
 def _as_tensor(value: Any) -> Tensor:
     """An array keeps its type, and a Python float its digits."""
+    if isinstance(value, np.ndarray):
+        # A copy, since torch takes none that is reversed, read-only or in another byte order.
+        value = np.array(value, value.dtype.newbyteorder("="))
     return as_numbers(value, "") if type(value) is float else torch.as_tensor(value)

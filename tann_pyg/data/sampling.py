@@ -63,6 +63,11 @@ class NodeBatchSampler:
 
     def __iter__(self) -> Iterator[list[int]]:
         batches = self.batch_size.fill(self._order())
+        if self._length and not batches:
+            raise ValueError(
+                "The sampler has no trees left. With max_nodes it is read once to count the "
+                "batches, and again on each pass. For an iterator, pass list(sampler)."
+            )
         # Only a sampler that draws other trees on each pass can need more.
         length = max(self._length, -(-len(batches) // self._ranks))
         batches = _split(batches, length * self._ranks)

@@ -103,6 +103,7 @@ def with_attribute(key, value):
         ([word("a")], TypeError, "NeuroNode.to_tree"),
         ([word("a").to_tree(y=1), word("a").to_tree()], ValueError, "tree 1 does not"),
         ([word([1.0]).to_tree(), word([1.0, 2.0]).to_tree()], ValueError, r"\[1\] and \[2\]"),
+        ([word(1).to_tree(), word([0.5]).to_tree()], ValueError, "integers and others floats"),
         ([word("a").to_tree(), word(0.5).to_tree()], ValueError, "text in some trees and floats"),
         ([word("a").to_tree(), with_attribute("node", torch.ones(2))], ValueError, "0 does not"),
         ([word("a").to_tree(), with_attribute("word", torch.ones(2))], ValueError, "0 does not"),
@@ -178,3 +179,44 @@ def test_a_file_whose_parts_disagree_is_refused(key, name, values, ptr, tmp_path
 def test_a_batch_can_be_chosen_with_a_mask():
     dataset = NeuroTreeDataset([NeuroNode(value).to_tree() for value in (5, 6, 7)])
     assert dataset.batch([False, True, True])["x"].x.tolist() == [6, 7]
+
+
+def test_an_attribute_has_each_trees_own_rows():
+    labels = [[1, 2], [], [3, 4, 5]]
+    dataset = NeuroTreeDataset(word("a").to_tree(y=torch.tensor(y).long()) for y in labels)
+    assert [y.tolist() for y in dataset[[2, 1, 0]].attribute("y")] == labels[::-1]
+
+
+def test_one_domain_can_be_kept_by_its_name():
+    assert NeuroTreeDataset(["a + 1"], from_python).only("name").domain_names == ["name"]
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        np.array([2, 1])[::-1],
+        np.broadcast_to([1, 2], 2),
+        np.array([1, 2], ">i4"),
+        np.array([1, 2], np.uint16),
+        torch.tensor([1, 2], dtype=torch.uint32),
+    ],
+    ids=["reversed", "read-only", "big-endian", "uint16", "uint32"],
+)
+def test_an_array_of_any_layout_or_integer_type_is_an_attribute(y):
+    tree = word("a").to_tree()
+    tree.y = y
+    assert NeuroTreeDataset([tree, tree]).batch().y.tolist() == [1, 2, 1, 2]
+
+
+@pytest.mark.parametrize("chunk", [1, 2], ids=["two chunks", "one chunk"])
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("whole", "dtype"), [(3, torch.float32), (2**24 + 1, torch.float64)])
+def test_integers_beside_floats_keep_their_values(
+    whole, dtype, order, chunk, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("tann_pyg.data.chunks.CHUNK_TREES", chunk)
+    values = [whole, 0.5][::order]
+    trees = [NeuroNode(value).to_tree() for value in values]
+    for dataset in (NeuroTreeDataset(trees), NeuroTreeDataset.build(tmp_path / "trees", trees)):
+        x = dataset.batch()["x"].x
+        assert (x.tolist(), x.dtype) == (values, dtype)

@@ -85,3 +85,8 @@ def test_any_sampler_chooses_the_trees():
 def test_options_that_clash_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         NeuroTreeLoader(CHAINS, **{"max_nodes": 5, **options})
+
+
+def test_a_sampler_that_can_be_read_only_once_is_named():
+    with pytest.raises(ValueError, match=r"no trees left.*list\(sampler\)"):
+        sizes_in(NeuroTreeLoader(CHAINS, max_nodes=9, sampler=iter([3, 4])))
