@@ -17,6 +17,13 @@ from torch._subclasses import FakeTensorMode
 
 FilePath = str | os.PathLike[str]
 
+_OPENERS = {
+    "tann-pyg model": "tann_pyg.load",
+    "tann-pyg data set": "NeuroTreeDataset.load",
+    "tann-pyg router": "TrieRouter.load",
+    "tann-pyg AncestorNet": "AncestorNet.load",
+}
+
 
 class OtherKindError(ValueError):
     """A file that can be read, but does not hold the kind of thing that was asked for."""
@@ -81,6 +88,10 @@ def read_archive(
         except Exception as error:  # zipfile and torch raise a dozen types for broken bytes
             raise ValueError(f"{problem}: {str(error).partition(chr(10))[0]}") from error
     found = content.get("format") if isinstance(content, dict) else None
+    if found != f"tann-pyg {kind}" and (opener := _OPENERS.get(str(found))):
+        raise OtherKindError(
+            f"{path} is not a tann-pyg {kind} file: its format is {found!r}. Open it with {opener}."
+        )
     if found != f"tann-pyg {kind}" or not isinstance(content.get("version"), int):
         raise OtherKindError(f"{problem}: its format is {found!r}.")
     if content["version"] > version:

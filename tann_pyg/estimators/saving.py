@@ -21,10 +21,10 @@ class Savable(BaseEstimator):
 
     def to_saved(self) -> dict[str, Any]:
         """What ``save`` writes."""
-        parameters = plain(self.get_params(deep=False))
+        # A user's subclass is saved as the estimator that it extends, with that one's parameters.
+        kind: Any = next(k for k in type(self).__mro__ if k.__module__.startswith("tann_pyg."))
+        parameters = plain({name: getattr(self, name) for name in kind._get_param_names()})
         check_is_fitted(self)
-        # A user's subclass is saved as the estimator that it extends.
-        kind = next(k for k in type(self).__mro__ if k.__module__.startswith("tann_pyg."))
         return {"estimator": kind.__name__, "parameters": parameters, **plain(self._describe())}
 
     def _describe(self) -> dict[str, Any]:

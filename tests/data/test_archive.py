@@ -1,14 +1,24 @@
 import os
 import pickle
 import stat
+from itertools import permutations
 from pathlib import Path
 
 import pytest
 import torch
 
+from tann_pyg import NeuroTreeDataset, load
 from tann_pyg.data.archive import read_archive, write_archive
+from tann_pyg.nn import AncestorNet
+from tann_pyg.transforms import TrieRouter
 
 VALUES = torch.arange(1000)
+KINDS = {
+    "model": ("tann-1.pt", load),
+    "data set": ("dataset-2.pt", NeuroTreeDataset.load),
+    "router": ("router-1.pt", TrieRouter.load),
+    "AncestorNet": ("ancestors-1.pt", AncestorNet.load),
+}
 
 
 @pytest.fixture
@@ -44,9 +54,14 @@ def test_another_programs_file_is_named(path, content):
         read_archive(path, "model", 2)
 
 
-def test_another_kind_and_a_later_version_are_named(path):
-    with pytest.raises(ValueError, match=r"not a tann-pyg data set file.*'tann-pyg model'"):
-        read_archive(path, "data set", 2)
+@pytest.mark.parametrize(("saved", "wanted"), list(permutations(KINDS, 2)))
+def test_another_kind_is_named_with_what_opens_it(saved, wanted):
+    message = rf"\.pt is not a tann-pyg {wanted} file.*'tann-pyg {saved}'. Open it with "
+    with pytest.raises(ValueError, match=rf"{message}\S*{KINDS[saved][1].__qualname__}\.$"):
+        KINDS[wanted][1](Path(__file__).parents[1] / "released" / KINDS[saved][0])
+
+
+def test_a_later_version_is_named(path):
     with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
         read_archive(path, "model", 1)
 

@@ -4,7 +4,7 @@ import torch
 from sklearn.exceptions import NotFittedError
 from torch_geometric.nn import GCNConv
 
-from tann_pyg import NeuroNode, NeuroTreeDataset, NeuroTreeRegressor, load
+from tann_pyg import NeuroNode, NeuroTreeRegressor, load
 from tann_pyg.nn import Cell
 
 
@@ -68,7 +68,7 @@ def test_an_interrupted_save_leaves_the_earlier_file(fitted, tmp_path, monkeypat
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"earlier"]
 
 
-def test_damaged_and_foreign_files_are_named(fitted, programs, tmp_path):
+def test_damaged_and_foreign_files_are_named(fitted, tmp_path):
     path = tmp_path / "model"
     fitted.save(path)
     whole, content = path.read_bytes(), torch.load(path)
@@ -80,7 +80,6 @@ def test_damaged_and_foreign_files_are_named(fitted, programs, tmp_path):
         lambda: path.write_bytes(flipped),
         lambda: torch.save(content, path),
         lambda: torch.save(fitted, path),
-        lambda: NeuroTreeDataset(programs(2)[0]).save(path),
     ):
         spoil()
         with pytest.raises(ValueError, match="model is damaged"):
@@ -92,3 +91,16 @@ def test_labels_of_every_kind_of_string_come_back(quick, programs, tmp_path, dty
     trees, labels = programs(4)
     quick(epochs=1).fit(trees, np.array(labels, dtype=dtype)).save(tmp_path / "model")
     assert load(tmp_path / "model").classes_.tolist() == ["for", "if"]
+
+
+def test_a_subclass_with_a_parameter_of_its_own_comes_back_as_its_base(programs, tmp_path):
+    class Noted(NeuroTreeRegressor):
+        def get_params(self, deep=True):
+            return super().get_params(deep) | {"note": "mine"}
+
+    trees = programs(4)[0]
+    model = Noted(4, epochs=1, verbose=False).fit(trees, np.arange(len(trees)))
+    model.save(tmp_path / "model")
+    again = load(tmp_path / "model")
+    assert (type(again), again.hidden_channels) == (NeuroTreeRegressor, 4)
+    assert np.array_equal(again.predict(trees), model.predict(trees))
