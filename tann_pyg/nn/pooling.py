@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from tann_pyg.data import NeuroTree, find_roots
 from tann_pyg.data.arrays import Array, distinct, stable_order, to_array
 from tann_pyg.data.schema import CHILD_OF, NODE
+from tann_pyg.nn.experts.modules import any_hooked
 from tann_pyg.nn.ops import Runs, peaks
 
 POOLS = ("root", "max", "mean", "sum")
@@ -72,7 +73,10 @@ class Pooling:
             else members.reduce(everywhere, pool, times)
             for pool in self.pools
         ]
-        if detectors is not None:
+        if detectors is not None and any_hooked([detectors]):
+            # Pruning, for one, sets the weight anew in a hook before each call.
+            pooled.append(members.reduce(detectors(everywhere), "max", times))
+        elif detectors is not None:
             rows = members.rows if rows is None else rows
             pooled.append(peaks(h, detectors.weight, rows, members.starts))
         joined = pooled[0] if len(pooled) == 1 else torch.cat(pooled, dim=1)

@@ -138,6 +138,23 @@ def test_equal_modules_are_not_called_one_by_one_unless_they_have_hooks(monkeypa
     assert len(calls) == 2 * 16
 
 
+def with_own_forward(layer):
+    layer.forward = torch.zeros_like
+
+
+def with_fixed_weight(layer):
+    del layer.weight
+    layer.register_buffer("weight", torch.eye(3))
+
+
+@pytest.mark.parametrize("alter", [with_own_forward, with_fixed_weight])
+def test_one_altered_expert_among_many_equal_ones_gives_its_own_answer(alter):
+    model = TANN(Trie.complete(4), lambda: nn.Linear(3, 3))
+    alter(model.expert(20))
+    x, leaf = torch.randn(16, 3), torch.arange(16) + 15
+    assert_close(model(x, leaf), oracle(model.trie, "leaf", model.expert, x[:, None], leaf))
+
+
 @pytest.mark.parametrize("name", EXPERTS)
 def test_the_papers_experts_work(name):
     trie, leaf, x = Trie.complete(2), torch.tensor([3, 6, 3, 4]), torch.randn(4, 5)
@@ -332,12 +349,22 @@ def pairs(**options):
         ("edge_index", lambda edges: edges.repeat(1, 2)),
         ("edge_index", lambda edges: edges.flip(1)),
         ("edge_weight", lambda edges: torch.rand(edges.size(1))),
+        ("names", lambda edges: list("abcd")),
+        ("x", lambda edges: edges.sum()),
     ],
 )
 def test_a_batch_that_would_be_cut_wrongly_is_refused(key, edit):
     batch = pairs()
     batch[key] = edit(batch.edge_index)
     with pytest.raises(ValueError, match=f"'{key}' was added or rearranged after batching"):
+        TANN(Trie.complete(1), GNN)(batch)
+
+
+def test_a_sparse_adjacency_matrix_is_named():
+    with torch.sparse.check_sparse_tensor_invariants():
+        graphs = [Data(x=torch.ones(2, 2), adj_t=torch.eye(2).to_sparse(), leaf=n) for n in (1, 2)]
+        batch = Batch.from_data_list(graphs)
+    with pytest.raises(ValueError, match=r"'adj_t' is a sparse.*edge_index"):
         TANN(Trie.complete(1), GNN)(batch)
 
 

@@ -39,12 +39,18 @@ def _edited(batch: Any, store: Any, followed: list[str]) -> str | None:
     cuts = _cuts(batch, store)
     derived = {f"{key}_{end}" for key in followed for end in ("batch", "ptr")}
     for key, value in store.items():
-        if not isinstance(value, Tensor) or key in derived or key in ("batch", "ptr", "leaf"):
+        if key in derived or key in ("batch", "ptr", "leaf", "num_nodes"):
             continue
-        if (
-            key not in cuts
-            or value.size(batch.__cat_dim__(key, value, store) or 0) != cuts[key][-1]
-        ):
+        if key not in cuts:
+            return key
+        if not isinstance(value, Tensor):
+            continue
+        if isinstance(dim := batch.__cat_dim__(key, value, store) or 0, tuple):
+            raise ValueError(
+                f"{key!r} is a sparse adjacency matrix, which PyG cannot cut into graphs for the "
+                "experts. Give the graphs an edge_index, and convert it inside the expert."
+            )
+        if not value.dim() or value.size(dim) != cuts[key][-1]:
             return key
     if (edge_index := store.get("edge_index")) is not None:
         owner = torch.repeat_interleave(cuts["edge_index"].diff()).to(edge_index.device)

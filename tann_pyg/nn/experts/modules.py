@@ -1,8 +1,8 @@
 """Any modules as experts."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
-from operator import attrgetter, itemgetter
+from itertools import islice, repeat
+from operator import attrgetter, contains, itemgetter
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ _ELEMENTWISE = (
     nn.Tanh,
 )
 _FEWEST_FUSED = 8  # active experts; fewer are as quickly called in turn
-_HOOKS = attrgetter(
+_HOOKS = itemgetter(
     "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
 )
 
@@ -66,6 +66,12 @@ class ExpertList(nn.ModuleList):
         return together.index_select(0, torch.as_tensor(inverse(order), device=together.device))
 
 
+def any_hooked(modules: Sequence[nn.Module]) -> bool:
+    """Whether calling one of them does more than its class says, so that it must be called."""
+    own = list(map(vars, modules))
+    return any(map(any, map(_HOOKS, own))) or any(map(contains, own, repeat("forward")))
+
+
 def _is_dense_matrix(x: Any) -> bool:
     return isinstance(x, Tensor) and x.dim() == 2 and x.layout == torch.strided
 
@@ -87,11 +93,14 @@ def _shared_layers(experts: Sequence[Any]) -> list[Layer] | None:
     It runs on every call and for hundreds of experts, and so leaves the loops to ``map``.
     """
     kind, *others = set(map(type, experts))
-    if others or any(map(any, map(_HOOKS, experts))):
+    if others or any_hooked(experts):
         return None
     if kind is nn.Linear:
         own = list(map(attrgetter("_parameters"), experts))
-        weights, biases = (list(map(itemgetter(name), own)) for name in ("weight", "bias"))
+        try:
+            weights, biases = (list(map(itemgetter(name), own)) for name in ("weight", "bias"))
+        except KeyError:  # a buffer or a plain tensor stands in the parameter's place
+            return None
         shapes, bias_types = set(map(attrgetter("shape", "dtype"), weights)), set(map(type, biases))
         return [(weights, biases)] if len(shapes) == len(bias_types) == 1 else None
     if kind in _ELEMENTWISE:
