@@ -1,4 +1,4 @@
-"""Files that earlier versions wrote, beside what those versions computed from them."""
+"""Files of every format version, beside what the code that wrote them computed from them."""
 
 import json
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 import pytest
+import scipy.sparse
 import torch
 from torch_geometric.data import Data
 from torch_geometric.utils import to_undirected
@@ -18,6 +19,10 @@ from tests.helpers import subtrees, texts
 FILES = Path(__file__).parent / "released"
 EXPECTED = json.loads((FILES / "expected-1.json").read_text())
 SECOND = json.loads((FILES / "expected-2.json").read_text())
+THIRD = json.loads((FILES / "expected-3.json").read_text())
+
+# Both versions' models answer for the inputs in SECOND.
+both_versions = pytest.mark.parametrize(("version", "expected"), [(2, SECOND), (3, THIRD)])
 
 
 def test_a_version_1_classifier_predicts_as_it_did(tmp_path):
@@ -43,41 +48,67 @@ def test_a_version_2_data_set_holds_what_the_converter_makes():
     assert texts(stored[1], "name") == ["total_1", "b", "c"]
 
 
-def test_a_version_2_classifier_predicts_as_it_did(tmp_path):
-    model = load(FILES / "classifier-2.pt")
+@pytest.mark.parametrize("mmap", [False, True])
+def test_a_version_3_data_set_holds_its_trees_attributes_and_hints(mmap):
+    stored = NeuroTreeDataset.load(FILES / "dataset-3.pt", mmap=mmap)
+    batch, fresh = stored.batch(), NeuroTreeDataset(SECOND["sources"], from_python).batch()
+    assert subtrees(batch) == subtrees(fresh)
+    assert texts(stored[1], "name") == ["total_1", "b", "c"]
+    assert batch.y.tolist() == list(range(12))
+    assert (stored[5].note["file"], stored[5].note["span"].tolist()) == ("é5.py", [5, 6])
+    assert np.array_equal(batch._subtrees, fresh._subtrees)
+
+
+@both_versions
+def test_a_classifier_predicts_as_it_did(version, expected, tmp_path):
+    model = load(FILES / f"classifier-{version}.pt")
     model.save(tmp_path / "again")
     fresh = [from_python(source) for source in SECOND["sources"]]
     for each in (model, load(tmp_path / "again")):
-        for trees in (NeuroTreeDataset.load(FILES / "dataset-2.pt"), fresh):
-            assert each.predict_proba(trees)[:, 0] == pytest.approx(SECOND["trees"], abs=1e-5)
+        for trees in (NeuroTreeDataset.load(FILES / f"dataset-{version}.pt"), fresh):
+            assert each.predict_proba(trees)[:, 0] == pytest.approx(expected["trees"], abs=1e-5)
 
 
-def test_a_version_2_graph_classifier_and_its_kernel_predict_as_they_did():
+@both_versions
+def test_a_graph_classifier_and_its_kernel_predict_as_they_did(version, expected):
     graphs = [
         Data(x=torch.tensor(labels)[:, None], edge_index=to_undirected(torch.tensor(pairs).t()))
         for pairs, labels in SECOND["graphs"]
     ]
-    found = load(FILES / "graph-classifier-2.pt").predict_proba(graphs)[:, 0]
-    assert found == pytest.approx(SECOND["graph_probabilities"], abs=1e-5)
+    found = load(FILES / f"graph-classifier-{version}.pt").predict_proba(graphs)[:, 0]
+    assert found == pytest.approx(expected["graph_probabilities"], abs=1e-5)
 
 
-def test_a_version_2_node_classifier_predicts_as_it_did():
-    model = load(FILES / "node-classifier-2.pt")
+@both_versions
+def test_a_node_classifier_predicts_as_it_did(version, expected):
+    model = load(FILES / f"node-classifier-{version}.pt")
     new = model.predict_proba(nx.DiGraph(SECOND["chart"]), known=SECOND["known"])
     for found, name in ((model.predict_proba(), "fitted_nodes"), (new, "new_nodes")):
         assert {node: row[0] for node, row in found.items()} == pytest.approx(
-            SECOND[name], abs=1e-5
+            expected[name], abs=1e-5
         )
 
 
-def test_a_version_2_table_model_predicts_as_it_did():
-    found = load(FILES / "table-2.pt").predict_proba(SECOND["rows"])[:, 0]
-    assert found == pytest.approx(SECOND["fruit"], abs=1e-5)
+@both_versions
+def test_a_table_model_predicts_as_it_did(version, expected):
+    found = load(FILES / f"table-{version}.pt").predict_proba(SECOND["rows"])[:, 0]
+    assert found == pytest.approx(expected["fruit"], abs=1e-5)
 
 
 def test_a_version_1_router_routes_as_it_did():
     router = TrieRouter.load(FILES / "router-1.pt")
     assert [int(router(from_python(each)).leaf) for each in SECOND["sources"]] == SECOND["leaves"]
+
+
+def test_version_2_routers_with_sparse_weights_or_nested_keys_route_as_they_did():
+    rows = scipy.sparse.csr_array(THIRD["rows"])
+    assert TrieRouter.load(FILES / "router-2.pt")(rows).tolist() == THIRD["leaves"]
+    assert TrieRouter.load(FILES / "prefix-router-2.pt")(THIRD["keys"]).tolist() == THIRD["stops"]
+
+
+def test_a_version_3_trie_model_with_sparse_splits_predicts_as_it_did():
+    found = load(FILES / "tann-3.pt").predict(scipy.sparse.csr_array(THIRD["rows"]))
+    assert found == pytest.approx(THIRD["predictions"], abs=1e-5)
 
 
 def test_a_version_1_ancestor_net_answers_as_it_did():
