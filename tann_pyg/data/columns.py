@@ -82,6 +82,24 @@ class Columns:
             strings,
         )
 
+    @staticmethod
+    def from_ptrs(
+        columns: Iterable[tuple[Any, str, Any, Array]], strings: StringTable
+    ) -> "Columns":
+        """From the layout of format versions 1 and 2: each store, name, values and ``ptr``."""
+        counted = {
+            (key, name): (values.t().contiguous() if is_index(key, name) else values, np.diff(ptr))
+            for key, name, values, ptr in columns
+        }
+        return Columns.from_counts(counted, strings)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "ptrs" not in state:  # pickled in that layout
+            stores = state["stores"].items()
+            columns = ((key, name, *each) for key, store in stores for name, each in store.items())
+            state = vars(self.from_ptrs(columns, state["strings"]))
+        vars(self).update(state)
+
     def __len__(self) -> int:
         return self.ptrs.shape[1] - 1
 

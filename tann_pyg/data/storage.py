@@ -82,12 +82,8 @@ def read_columns(path: FilePath, mmap: bool, check: bool) -> Columns:
 
 def _from_lists(content: dict[str, Any]) -> Columns:
     """Versions 1 and 2 hold lists, and a ``ptr`` beside each column."""
-    columns = {
-        (key, name): (values.t().contiguous() if is_index(key, name) else values, np.diff(ptr))
-        for key, name, values, tensor in content["columns"]
-        for ptr in [tensor.numpy()]
-    }
-    return Columns.from_counts(columns, StringTable(content["strings"]))
+    columns = ((key, name, values, ptr.numpy()) for key, name, values, ptr in content["columns"])
+    return Columns.from_ptrs(columns, StringTable(content["strings"]))
 
 
 def _stamp(path: Path) -> tuple[int, ...]:
