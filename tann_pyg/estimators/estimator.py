@@ -52,7 +52,7 @@ class NetworkEstimator(Savable):
         return self
 
     def _check_parameters(self) -> None:
-        defaults = type(self)().get_params()
+        defaults = self._extended()().get_params()
         for name, least in self._counts.items():
             value = getattr(self, name)
             if value != defaults[name] and not (

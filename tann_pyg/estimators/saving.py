@@ -22,10 +22,15 @@ class Savable(BaseEstimator):
     def to_saved(self) -> dict[str, Any]:
         """What ``save`` writes."""
         # A user's subclass is saved as the estimator that it extends, with that one's parameters.
-        kind: Any = next(k for k in type(self).__mro__ if k.__module__.startswith("tann_pyg."))
+        kind = self._extended()
         parameters = plain({name: getattr(self, name) for name in kind._get_param_names()})
         check_is_fitted(self)
         return {"estimator": kind.__name__, "parameters": parameters, **plain(self._describe())}
+
+    @classmethod
+    def _extended(cls) -> Any:
+        """This class, or the estimator of ours that a user's subclass extends."""
+        return next(kind for kind in cls.__mro__ if kind.__module__.startswith("tann_pyg."))
 
     def _describe(self) -> dict[str, Any]:
         """The fitted state."""

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from tann_pyg.data.arrays import commonest
+from tann_pyg.nn.hooks import any_hooked
 from tann_pyg.nn.survey import Survey
 
 # A vocabulary up to this size is taken as closed, like a grammar's node types, and kept whole.
@@ -146,5 +147,6 @@ class TokenEncoder(nn.Module):
             if self.training and self.token_dropout:
                 known &= torch.rand(size, device=x.device)[place] >= self.token_dropout
             rows = (place + 1) * known
-        h = self.embedding.weight.index_select(0, rows)
+        table = self.embedding  # whose own backward pass is slower than that of index_select
+        h = table(rows) if any_hooked([table]) else table.weight.index_select(0, rows)
         return h if self.magnitude is None else h + self.magnitude(x)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from tann_pyg.data import NeuroTree, find_roots
 from tann_pyg.data.arrays import Array, distinct, stable_order, to_array
 from tann_pyg.data.schema import CHILD_OF, NODE
-from tann_pyg.nn.experts.modules import any_hooked
+from tann_pyg.nn.hooks import any_hooked
 from tann_pyg.nn.ops import Runs, peaks
 
 POOLS = ("root", "max", "mean", "sum")

@@ -150,7 +150,13 @@ class TANN(nn.Module):
         if isinstance(x, Tensor) and x.layout == torch.strided:
             return x
         if isinstance(x, np.ndarray):
-            return torch.tensor(x, dtype=torch.get_default_dtype() if x.dtype.kind == "f" else None)
+            dtype = self._dtype() if x.dtype.kind == "f" else None
+            return torch.as_tensor(x.copy(), dtype=dtype)  # torch takes no negative strides
+        if isinstance(x, list):
+            raise TypeError(
+                "TANN takes a tensor, an array or a Batch, not a list. Use "
+                "torch.tensor(x), or Batch.from_data_list(x) for graphs."
+            )
         if isinstance(x, Batch) and isinstance(self.experts, MLPBank):
             raise TypeError("An MLPBank takes vectors, not graphs. Pass a trunk that pools them.")
         if not (scipy.sparse.issparse(x) or isinstance(x, Tensor)):
@@ -160,9 +166,13 @@ class TANN(nn.Module):
             return rows._replace(values=rows.values.to(next(self.experts.parameters())))
         if isinstance(x, Tensor):
             return x
-        x, dtype = x.tocoo(), torch.get_default_dtype()
+        x, dtype = x.tocoo(), self._dtype()
         index = torch.from_numpy(np.array([x.row, x.col]))
         return torch.sparse_coo_tensor(index, x.data, x.shape, dtype=dtype, check_invariants=False)
+
+    def _dtype(self) -> torch.dtype:
+        floats = (each.dtype for each in self.experts.parameters() if each.is_floating_point())
+        return next(floats, torch.get_default_dtype())
 
     def _checked(self, leaf: Tensor | Array, size: int) -> Array:
         stops = to_array(leaf) if isinstance(leaf, Tensor) else np.asarray(leaf)

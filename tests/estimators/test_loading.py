@@ -4,7 +4,7 @@ import torch
 from sklearn.exceptions import NotFittedError
 from torch_geometric.nn import GCNConv
 
-from tann_pyg import NeuroNode, NeuroTreeRegressor, load
+from tann_pyg import NeuroNode, NeuroTreeRegressor, TANNClassifier, load
 from tann_pyg.nn import Cell
 
 
@@ -104,3 +104,15 @@ def test_a_subclass_with_a_parameter_of_its_own_comes_back_as_its_base(programs,
     again = load(tmp_path / "model")
     assert (type(again), again.hidden_channels) == (NeuroTreeRegressor, 4)
     assert np.array_equal(again.predict(trees), model.predict(trees))
+
+
+def test_a_subclass_may_hide_parameters(tmp_path):
+    class Small(TANNClassifier):
+        def __init__(self, width):
+            super().__init__(hidden_channels=width, epochs=1)
+            self.width = width
+
+    x = np.eye(4)
+    model = Small(3).fit(x, [0, 1, 0, 1])
+    model.save(tmp_path / "model")
+    assert np.array_equal(load(tmp_path / "model").predict_proba(x), model.predict_proba(x))

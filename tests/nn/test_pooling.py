@@ -25,3 +25,15 @@ def test_pruned_detectors_train_as_if_those_weights_were_held_at_zero(merge, ove
             model.zero_grad()
             out.square().mean().backward()
             torch.optim.SGD(model.parameters(), lr=0.1).step()
+
+
+def test_a_pruned_embedding_follows_its_weights():
+    trees = NeuroTreeDataset(["f(a + b, a + b)", "a + b"], from_python)
+    model = AAN.from_trees(trees, 4, 2).eval()
+    embedding = model.encoders["type"].embedding
+    prune.l1_unstructured(embedding, "weight", 0.5)
+    with torch.no_grad():
+        embedding.weight_orig *= 2
+    found = model(trees.batch())
+    prune.remove(embedding, "weight")
+    assert_close(found, model(trees.batch()))

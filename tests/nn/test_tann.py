@@ -437,3 +437,14 @@ def test_a_misused_bank_is_named():
     ]:
         with pytest.raises(error, match=message):
             attempt()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_arrays_of_any_layout_take_the_type_of_the_experts(dtype):
+    model = TANN(Trie.complete(1), lambda: nn.Linear(3, 2)).to(dtype)
+    x, leaf = np.arange(12.0).reshape(4, 3), np.array([1, 2, 2, 1])
+    expected = model(torch.tensor(x, dtype=dtype).flip(0), leaf)
+    assert_close(model(x[::-1], leaf), expected)
+    assert_close(model(scipy.sparse.csr_array(x[::-1]), leaf), expected)
+    with pytest.raises(TypeError, match="not a list"):
+        model(x.tolist(), leaf)

@@ -1,8 +1,8 @@
 """Any modules as experts."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice, repeat
-from operator import attrgetter, contains, itemgetter
+from itertools import islice
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from tann_pyg.data.arrays import Array, inverse, stable_order
 from tann_pyg.nn.experts.graphs import split_batch
 from tann_pyg.nn.experts.tiles import Tiles, linear
+from tann_pyg.nn.hooks import any_hooked
 
 # Layers without weights that treat each number by itself, and so may run on tiles.
 _ELEMENTWISE = (
@@ -26,9 +27,6 @@ _ELEMENTWISE = (
     nn.Tanh,
 )
 _FEWEST_FUSED = 8  # active experts; fewer are as quickly called in turn
-_HOOKS = itemgetter(
-    "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
-)
 
 Layer = Any  # a module without weights, or all experts' weights and biases for a linear layer
 
@@ -64,12 +62,6 @@ class ExpertList(nn.ModuleList):
             return outputs[0].clone()  # which the caller may change in place, as it may the others
         together = torch.cat(outputs)
         return together.index_select(0, torch.as_tensor(inverse(order), device=together.device))
-
-
-def any_hooked(modules: Sequence[nn.Module]) -> bool:
-    """Whether calling one of them does more than its class says, so that it must be called."""
-    own = list(map(vars, modules))
-    return any(map(any, map(_HOOKS, own))) or any(map(contains, own, repeat("forward")))
 
 
 def _is_dense_matrix(x: Any) -> bool:
