@@ -5,7 +5,10 @@ from unittest import mock
 
 import pytest
 import torch
+from torch import nn
 from torch.testing import assert_close
+from torch_geometric.data import Batch, Data
+from torch_geometric.nn import GCNConv, global_mean_pool
 
 from tann_pyg import NeuroNode
 from tann_pyg.nn import Cell, DFCConv, DFDConv
@@ -138,3 +141,18 @@ def subtrees(tree):
         return tuple(own[node]), tuple(children), tuple(sorted(adjacency))
 
     return [below(node) for node in range(len(own))]
+
+
+class GNN(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = GCNConv(2, 3)
+
+    def forward(self, batch):
+        return global_mean_pool(self.conv(batch.x, batch.edge_index), batch.batch)
+
+
+def pairs(**options):
+    edges = torch.tensor([[0, 1], [1, 0]])
+    graphs = [Data(x=torch.randn(2, 2), edge_index=edges, leaf=1 + n % 2) for n in range(4)]
+    return Batch.from_data_list(graphs, **options)

@@ -49,6 +49,7 @@ class TANN(nn.Module):
     """
 
     _is_chosen = True
+    """Whether ``combine`` was given. If not, a prefix trie follows the weights that it loads."""
 
     def __init__(
         self,

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
-from torch_geometric.data import Batch, Data, HeteroData
-from torch_geometric.nn import GCNConv, global_mean_pool
+from torch_geometric.data import Batch, Data
 
 from examples.papers.experts import EXPERTS
 from tann_pyg import NeuroTreeDataset, from_python
 from tann_pyg.data import Trie
 from tann_pyg.nn import AAN, TANN, MLPBank, RowAdam
 from tann_pyg.nn.experts import tiles
+from tests.helpers import GNN
 
 every_combine = pytest.mark.parametrize("combine", ["leaf", "chain", "sum"])
 
@@ -114,18 +114,6 @@ def test_several_blocks_of_tiles_give_what_one_gives(kind, needs_grad, monkeypat
     assert_same(model(samples, leaf), expected, [*model.parameters(), *[x] * needs_grad])
 
 
-@given(st.lists(st.integers(0, 300), min_size=1, max_size=40).filter(any))
-def test_tiles_hold_their_own_experts_samples_and_little_padding(counts):
-    expert = np.random.default_rng(0).permutation(np.arange(len(counts)).repeat(counts))
-    x = torch.tensor(np.c_[expert, np.arange(len(expert))])
-    arranged = tiles.Tiles(expert, tiles._WASTE_ON_CPU // 10, x.device)
-    blocks = list(arranged.gather(x, None))
-    for block, owners in zip(blocks, arranged.split(torch.tensor(arranged.active)), strict=True):
-        assert (block[..., 0] == owners[:, None]).all()
-        assert block[..., 1].numel() - len(block[..., 1].unique()) <= 10
-    assert torch.equal(arranged.scatter(blocks), x)
-
-
 def test_equal_modules_are_not_called_one_by_one_unless_they_have_hooks(monkeypatch):
     model, calls = TANN(Trie.complete(4), mlp), []
     forward = nn.Linear.forward
@@ -160,15 +148,6 @@ def test_the_papers_experts_work(name):
     trie, leaf, x = Trie.complete(2), torch.tensor([3, 6, 3, 4]), torch.randn(4, 5)
     model = TANN(trie, lambda: EXPERTS[name](5, 8, 2)).eval()
     assert_close(model(x, leaf), oracle(trie, "leaf", model.expert, x[:, None], leaf))
-
-
-class GNN(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.conv = GCNConv(2, 3)
-
-    def forward(self, batch):
-        return global_mean_pool(self.conv(batch.x, batch.edge_index), batch.batch)
 
 
 @every_combine
@@ -221,41 +200,6 @@ def test_an_idle_expert_does_not_move(depth, banked):
         model(x[first:], leaves[first:]).square().sum().backward()
         optimizer.step()
     assert (model(x, leaves) != before).any(dim=1).tolist() == [False] + [True] * (len(x) - 1)
-
-
-def test_row_adam_is_adamw_on_the_rows_that_have_gradients():
-    sparse = nn.Embedding(4, 3, sparse=True)
-    dense = nn.Embedding.from_pretrained(sparse.weight.detach().clone(), freeze=False)
-    idle = sparse.weight[1].clone()
-    for table, kind in ((sparse, RowAdam), (dense, torch.optim.AdamW)):
-        optimizer = kind(table.parameters(), lr=0.1, weight_decay=0.1)
-        for rows in ([0, 2, 3], [3, 0, 2, 2], [2, 3, 0]):
-            optimizer.zero_grad()
-            table(torch.tensor(rows)).square().sum().backward()
-            optimizer.step()
-    assert_close(sparse.weight[[0, 2, 3]], dense.weight[[0, 2, 3]])
-    assert torch.equal(sparse.weight[1], idle)
-
-
-def test_row_adams_l2_is_adams_weight_decay():
-    ours, theirs = (nn.Parameter(torch.tensor([1.0, -3.0])) for _ in "ab")
-    for weight, optimizer in (
-        (ours, RowAdam([ours], 0.1, l2=0.5)),
-        (theirs, torch.optim.Adam([theirs], 0.1, weight_decay=0.5)),
-    ):
-        for _ in range(3):
-            weight.grad = torch.ones(2)
-            optimizer.step()
-    assert_close(ours, theirs)
-
-
-def test_a_banks_dropout_keeps_the_mean():
-    bank, x, expert = MLPBank([1, 999, 1], dropout=0.25), torch.ones(200, 1), np.zeros(200, int)
-    for parameter in bank.parameters():
-        nn.init.ones_(parameter)
-    dropped = bank(x, expert)
-    assert dropped.std() > 10
-    assert_close(dropped.mean(), bank.eval()(x, expert).mean(), rtol=0.01, atol=0)
 
 
 @every_combine
@@ -334,109 +278,6 @@ def test_an_expert_may_change_its_input_in_place(combine, depth):
 
     expected = oracle(trie, combine, expert, x[:, None], leaf)
     assert_same(model(x, leaf), expected, [x, *model.parameters()])
-
-
-def pairs(**options):
-    edges = torch.tensor([[0, 1], [1, 0]])
-    graphs = [Data(x=torch.randn(2, 2), edge_index=edges, leaf=1 + n % 2) for n in range(4)]
-    return Batch.from_data_list(graphs, **options)
-
-
-@pytest.mark.parametrize(
-    ("key", "edit"),
-    [
-        ("edge_index", lambda edges: edges[:, 1:]),
-        ("edge_index", lambda edges: edges.repeat(1, 2)),
-        ("edge_index", lambda edges: edges.flip(1)),
-        ("edge_weight", lambda edges: torch.rand(edges.size(1))),
-        ("names", lambda edges: list("abcd")),
-        ("x", lambda edges: edges.sum()),
-    ],
-)
-def test_a_batch_that_would_be_cut_wrongly_is_refused(key, edit):
-    batch = pairs()
-    batch[key] = edit(batch.edge_index)
-    with pytest.raises(ValueError, match=f"'{key}' was added or rearranged after batching"):
-        TANN(Trie.complete(1), GNN)(batch)
-
-
-def test_a_sparse_adjacency_matrix_is_named():
-    with torch.sparse.check_sparse_tensor_invariants():
-        graphs = [Data(x=torch.ones(2, 2), adj_t=torch.eye(2).to_sparse(), leaf=n) for n in (1, 2)]
-        batch = Batch.from_data_list(graphs)
-    with pytest.raises(ValueError, match=r"'adj_t' is a sparse.*edge_index"):
-        TANN(Trie.complete(1), GNN)(batch)
-
-
-def shoppers():
-    graphs = [HeteroData(leaf=1 + n % 2) for n in range(4)]
-    for n, graph in enumerate(graphs):
-        graph["user"].x, graph["user"].age, graph["item"].num_nodes = (
-            torch.ones(2, 1),
-            torch.ones(2),
-            3,
-        )
-        graph["user", "buys", "item"].edge_index = torch.tensor([[0] * (n + 1), [2] * (n + 1)])
-    return Batch.from_data_list(graphs)
-
-
-class CountPurchases(nn.Module):
-    def forward(self, batch):
-        return batch["item"].batch[batch["buys"].edge_index[1]].bincount()
-
-
-@pytest.mark.parametrize(
-    ("store", "key", "edit"),
-    [
-        ("buys", "edge_index", lambda edges: edges[:, 1:]),
-        ("buys", "edge_index", lambda edges: torch.stack([edges[0], edges[1].flip(0)])),
-        (("item", "sold_to", "user"), "edge_index", lambda edges: edges.flip(0)),
-        ("user", "weight", lambda edges: torch.ones(8)),
-    ],
-)
-def test_a_heterogeneous_batch_that_would_be_cut_wrongly_is_refused(store, key, edit):
-    batch = shoppers()
-    batch[store][key] = edit(batch["buys"].edge_index)
-    with pytest.raises(ValueError, match=f"'{key}' of .* was added or rearranged after batching"):
-        TANN(Trie.complete(1), CountPurchases)(batch)
-
-
-def test_a_heterogeneous_batch_may_lose_an_attribute_and_have_a_type_without_any():
-    batch = shoppers()
-    del batch["user"].age
-    assert TANN(Trie.complete(1), CountPurchases)(batch).tolist() == [1, 2, 3, 4]
-
-
-def test_experts_see_new_values_and_followed_attributes_and_leave_the_batch_alone():
-    class Pool(nn.Module):
-        def forward(self, batch):
-            batch.x = batch.x + 1
-            return global_mean_pool(batch.x, batch.x_batch)
-
-    batch, model = pairs(follow_batch=["x"]), TANN(Trie.complete(1), Pool)
-    batch.x = x = torch.randn(8, 5)
-    for leaf in (torch.ones(4, dtype=torch.long), batch.leaf):
-        assert_close(model(batch, leaf), x.view(4, 2, 5).mean(dim=1) + 1)
-
-
-def test_a_bank_takes_integers_and_arrays_and_keeps_its_type():
-    trie, leaf, x = Trie.complete(1), torch.tensor([1, 2]), torch.tensor([[1, 2, 3], [4, 0, 6]])
-    model = TANN(trie, MLPBank([3, 4, 2]))
-    for given_as in (x, x.numpy(), x.double().numpy()):
-        assert_close(model(given_as, leaf), model(x.float(), leaf))
-    assert next(TANN(trie, MLPBank([3, 2]).double()).parameters()).dtype == torch.double
-
-
-def test_a_misused_bank_is_named():
-    model = TANN(Trie.complete(1), MLPBank([2, 2]))
-    for error, message, attempt in [
-        (ValueError, "would be lost", lambda: TANN(Trie.complete(2), model.experts)),
-        (ValueError, "as wide as its output", lambda: MLPBank([3, 4, 1], residual=True)),
-        (ValueError, "dropout", lambda: MLPBank([3, 4, 1], dropout=-0.5)),
-        (TypeError, "trunk that pools", lambda: model(pairs())),
-    ]:
-        with pytest.raises(error, match=message):
-            attempt()
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
