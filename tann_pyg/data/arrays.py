@@ -7,6 +7,8 @@ because a tree on a GPU then needs one transfer, not a synchronisation per level
 import numpy as np
 from torch import Tensor
 
+from tann_pyg.data.compiled import INT, INTS, compiled
+
 Array = np.ndarray
 
 
@@ -36,6 +38,21 @@ def stable_order(keys: Array) -> Array:
     if len(keys) and keys.max() < 2**16:
         keys = keys.astype(np.uint16)  # NumPy sorts these by radix, in linear time.
     return keys.argsort(kind="stable")
+
+
+@compiled(INTS, INT)
+def grouped(keys: Array, size: int) -> tuple[Array, Array]:
+    """The stable order of ``keys``, which lie in ``range(size)``, and each key's offset in it."""
+    ptr = np.zeros(size + 2, dtype=np.int64)
+    for key in keys:
+        ptr[key + 2] += 1
+    for key in range(size):
+        ptr[key + 2] += ptr[key + 1]
+    order = np.empty(len(keys), dtype=np.int64)
+    for place, key in enumerate(keys):
+        order[ptr[key + 1]] = place
+        ptr[key + 1] += 1
+    return order, ptr[:-1]
 
 
 def inverse(permutation: Array) -> Array:

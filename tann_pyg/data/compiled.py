@@ -1,0 +1,58 @@
+"""Loops that Numba compiles once for a machine, and keeps in its cache."""
+
+import sys
+import threading
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+
+INT = numba.int64
+# Arrays that a loop only reads. Any layout will do, so that a view costs no second compilation.
+INTS = numba.types.Array(numba.int64, 1, "A", readonly=True)
+
+
+def compiled(*argument_types: Any) -> Callable[[Function], Function]:
+    """Compile a function for these Numba types, and no others, when it is first called.
+
+    It checks no index, so its caller must. It can call only functions under Numba's
+    ``register_jitable``, and the cache does not notice a change to one in another file.
+    """
+
+    def decorate(function: Function) -> Function:
+        loop = cache(lambda: compile_now(function, argument_types))
+
+        @wraps(function)
+        def call(*arguments: Any) -> Any:
+            return loop()(*arguments)
+
+        return cast(Function, call)
+
+    return decorate
+
+
+def compile_now(function: Callable[..., Any], signature: Any, jit: Any = numba.njit) -> Any:
+    """``function`` as machine code, from the cache if it is there."""
+    with event.install_listener("numba:run_pass", _Notice()):
+        try:
+            return jit(signature, cache=True, **_OPTIONS)(function)
+        except (OSError, RuntimeError):  # no folder takes the cache
+            return jit(signature, **_OPTIONS)(function)
+
+
+class _Notice(event.Listener):
+    """Explains the wait, once in a process."""
+
+    _is_given = threading.Lock()
+
+    def on_start(self, event: event.Event) -> None:
+        if self._is_given.acquire(blocking=False):
+            print("tann-pyg is compiling its loops, once for this machine.", file=sys.stderr)
+
+    def on_end(self, event: event.Event) -> None:
+        pass
