@@ -36,13 +36,15 @@ def compiled(*argument_types: Any) -> Callable[[Function], Function]:
     return decorate
 
 
-def compile_now(function: Callable[..., Any], signature: Any, jit: Any = numba.njit) -> Any:
+def compile_now(
+    function: Callable[..., Any], signature: Any, jit: Any = numba.njit, **options: Any
+) -> Any:
     """``function`` as machine code, from the cache if it is there."""
     with event.install_listener("numba:run_pass", _Notice()):
         try:
-            return jit(signature, cache=True, **_OPTIONS)(function)
+            return jit(signature, cache=True, **_OPTIONS, **options)(function)
         except (OSError, RuntimeError):  # no folder takes the cache
-            return jit(signature, **_OPTIONS)(function)
+            return jit(signature, **_OPTIONS, **options)(function)
 
 
 class _Notice(event.Listener):

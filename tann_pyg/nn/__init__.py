@@ -12,7 +12,7 @@ from tann_pyg.nn.experts import MLPBank, RowAdam
 from tann_pyg.nn.frozen import Frozen
 from tann_pyg.nn.multitask import MultiTask
 from tann_pyg.nn.paper_encoders import M5, LeNet5, TextCNN
-from tann_pyg.nn.schedule import Schedule
+from tann_pyg.nn.sweep import Schedule
 from tann_pyg.nn.tann import TANN
 from tann_pyg.nn.tasks import Classify, Next, Own, Parent, Regress, Task
 

@@ -1,16 +1,11 @@
 """What a cell sees of the edges in one step."""
 
-from collections.abc import Iterator, Sequence
-from itertools import repeat
 from typing import NamedTuple
 
-import numpy as np
-import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array, inverse, offsets, stable_order
+from tann_pyg.data.arrays import Array
 from tann_pyg.nn.ops import Runs
-from tann_pyg.nn.schedule import Groups
 
 
 class Links(NamedTuple):
@@ -52,45 +47,3 @@ class Edges(NamedTuple):
     siblings: Array | None
     sibling_attr: Tensor | None
     mask: Tensor | None
-
-    def split(self, groups: Groups) -> Iterator[Links]:
-        """The ``Links`` of each step.
-
-        Each tensor is reordered once and split: a slice per step would cost a full-size gradient.
-        """
-        device = groups.runs[0].run.device
-        position = torch.as_tensor(self.position[groups.order], device=device)
-        return map(
-            Links,
-            groups.runs,
-            position.split_with_sizes(groups.counts),
-            _split(self.attr, groups.order, groups.counts),
-            *self._split_siblings(groups, device),
-            _split(self.mask, groups.order, groups.counts),
-        )
-
-    def _split_siblings(
-        self, groups: Groups, device: torch.device
-    ) -> tuple[Iterator[Tensor | None], Iterator[Tensor | None]]:
-        if self.siblings is None:
-            return repeat(None), repeat(None)
-        pairs = inverse(groups.order)[self.siblings]
-        off_diagonal = (pairs[0] != pairs[1]).nonzero()[0]
-        order = off_diagonal[stable_order(pairs[1, off_diagonal])]
-        pairs = pairs[:, order]
-        starts = offsets(np.array(groups.counts))
-        counts = np.diff(pairs[1].searchsorted(starts))
-        local = torch.as_tensor(pairs - starts[:-1].repeat(counts), device=device)
-        indices = local.split_with_sizes(counts.tolist(), dim=1)
-        return _unless_empty(indices), _split(self.sibling_attr, order, counts.tolist())
-
-
-def _split(value: Tensor | None, order: Array, counts: list[int]) -> Iterator[Tensor | None]:
-    if value is None:
-        return repeat(None)
-    rows = value.index_select(0, torch.as_tensor(order, device=value.device))
-    return _unless_empty(rows.split_with_sizes(counts))
-
-
-def _unless_empty(parts: Sequence[Tensor]) -> Iterator[Tensor | None]:
-    return (part if part.numel() else None for part in parts)

@@ -13,7 +13,7 @@ from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array, distinct, to_array
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING
 from tann_pyg.data.subtrees import label_subtrees, payload_labels
-from tann_pyg.nn.schedule import Schedule
+from tann_pyg.nn.sweep import Schedule
 
 _LIBRARIES = ("torch.nn.", "torch_geometric.nn.", "tann_pyg.")
 _DROPOUT_RATES = ("dropout", "dropout_p")

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.nn import Linear
 from torch_geometric.nn.inits import reset
 
 from tann_pyg.nn.cells.dimensions import Dimensions
@@ -11,7 +12,6 @@ from tann_pyg.nn.cells.mixes import make_mix
 from tann_pyg.nn.cells.readout import make_readout
 from tann_pyg.nn.cells.updates import Projection, Update, make_update
 from tann_pyg.nn.links import Edges, Links
-from tann_pyg.nn.ops import Linear
 
 
 class Cell(nn.Module):
@@ -40,6 +40,7 @@ class Cell(nn.Module):
     message_channels: int | None = None
     aggr: Any = None
     by_depth = False
+    depths = 1
 
     def __init__(self, mix: str | nn.Module = "gcn", update: str | nn.Module | None = None) -> None:
         super().__init__()

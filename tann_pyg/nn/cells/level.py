@@ -44,6 +44,7 @@ class LevelCell(Cell):
                 f"widths must be positive, and the largest must be out_channels={channels}, "
                 f"but they are {widths}."
             )
+        self.depths = len(widths)
         for width in widths[len(self.levels) :]:
             level = Cell(update=RecurrentUpdate(in_channels, channels, width))
             level.build(Dimensions(in_channels, channels), None, None)

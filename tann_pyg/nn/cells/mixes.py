@@ -5,10 +5,8 @@ import inspect
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch_geometric.nn import MessagePassing
+from torch_geometric.nn import Linear, MessagePassing
 from torch_geometric.nn.inits import glorot, reset
-
-from tann_pyg.nn.ops import Linear
 
 SLOPE = 0.02  # of every LeakyReLU in the authors' model
 
@@ -159,10 +157,10 @@ def _weights(h: Tensor, index: Tensor, attr: Tensor | None) -> Tensor:
 
 def _combine(h: Tensor, index: Tensor, own: Tensor, weight: Tensor) -> Tensor:
     """For each channel of the weights, a weighted sum of oneself and one's siblings."""
-    arriving = _weighted(weight, h.index_select(0, index[0]))
-    return _weighted(own, h).index_add_(0, index[1], arriving)
+    arriving = weighted(weight, h.index_select(0, index[0]))
+    return weighted(own, h).index_add_(0, index[1], arriving)
 
 
-def _weighted(weight: Tensor, rows: Tensor) -> Tensor:
+def weighted(weight: Tensor, rows: Tensor) -> Tensor:
     """The rows times each channel of their weights, side by side."""
     return weight * rows if weight.size(1) == 1 else (weight[:, :, None] * rows[:, None]).flatten(1)

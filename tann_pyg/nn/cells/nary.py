@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from tann_pyg.nn.cells.cell import Cell
 from tann_pyg.nn.cells.dimensions import Dimensions
+from tann_pyg.nn.cells.mixes import weighted
 from tann_pyg.nn.cells.updates import TreeLSTMUpdate
 from tann_pyg.nn.links import Edges, Links
 
@@ -43,14 +45,15 @@ class NaryTreeLSTMCell(Cell):
 
     def aggregate(self, message: Tensor, links: Links) -> Tensor:
         """``[n, arity, state]``. Going down, a node averages this over its parents."""
-        total = message.new_zeros(links.size * self.arity, message.size(1))
-        total.index_add_(0, links.target * self.arity + links.position, message)
-        if self.dimensions.downward:
-            total = total / links.target.bincount().repeat_interleave(self.arity)[:, None]
+        slots = links.position[:, None] == torch.arange(self.arity, device=message.device)
+        how = "mean" if self.dimensions.downward else "sum"
+        total = links.runs.reduce(weighted(slots.to(message.dtype), message), how)
         return total.view(links.size, self.arity, -1)
 
     def check(self, edges: Edges) -> None:
         super().check(edges)
+        if edges.position.min(initial=0) < 0:
+            raise ValueError("position must not be negative, since it names a child's slot.")
         if (last := edges.position.max(initial=0)) >= self.arity:
             raise ValueError(
                 f"A node has {last + 1} children, but the cell has arity={self.arity}. "

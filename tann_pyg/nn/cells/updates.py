@@ -6,11 +6,11 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch_geometric.nn import Linear
 from torch_geometric.utils import softmax
 
 from tann_pyg.nn.cells.mixes import SLOPE
 from tann_pyg.nn.links import Links
-from tann_pyg.nn.ops import Linear, tanh
 
 Projection = Tensor | tuple[Tensor, ...]
 
@@ -61,7 +61,7 @@ class RecurrentUpdate(Update):
         return self.from_input(x)
 
     def forward(self, projected: Tensor, summary: Tensor | None) -> Tensor:
-        total = projected if summary is None else _plus(projected, summary, self.from_children)
+        total = projected if summary is None else projected + self.from_children(summary)
         h = F.leaky_relu(self.norm(total), SLOPE)
         return F.pad(h, (0, self.padding)) if self.padding else h
 
@@ -100,11 +100,11 @@ class GatedUpdate(Update):
         return self.from_input(x)
 
     def forward(self, projected: Tensor, summary: Tensor | None) -> Tensor:
-        r, z, n = _parts(projected, 3)
+        r, z, n = projected.chunk(3, dim=1)
         if summary is None:
-            return tanh(self.norm(n)) * (-z).sigmoid()
-        r_m, z_m, n_m = _parts(self.from_children(summary), 3)
-        n = tanh(self.norm(torch.addcmul(n, (r + r_m).sigmoid_(), n_m)))
+            return self.norm(n).tanh() * (-z).sigmoid()
+        r_m, z_m, n_m = self.from_children(summary).chunk(3, dim=1)
+        n = self.norm(torch.addcmul(n, (r + r_m).sigmoid_(), n_m)).tanh()
         return torch.addcmul(n, (z + z_m).sigmoid_(), summary - n)
 
 
@@ -147,33 +147,23 @@ class TreeLSTMUpdate(Update):
         return self.from_input(x), self.forget_from_input(x)
 
     def message(self, state: Tensor, projected: tuple[Tensor, Tensor], links: Links) -> Tensor:
-        h, c = _parts(state, 2)
-        forget = _plus(links.lift(projected[1]), h, self.forget_from_child)
+        h, c = state.chunk(2, dim=1)
+        forget = links.lift(projected[1]) + self.forget_from_child(h)
         return torch.cat([h, forget.sigmoid() * c], dim=1)
 
     def forward(self, projected: tuple[Tensor, Tensor], summary: Tensor | None) -> Tensor:
         gates, kept = projected[0], None
         if summary is not None:
             h, kept = self.recall(projected, summary)
-            gates = _plus(gates, h, self.from_children)
-        i, o, u = _parts(gates, 3)
-        i, u = i.sigmoid(), tanh(u)
+            gates = gates + self.from_children(h)
+        i, o, u = gates.chunk(3, dim=1)
+        i, u = i.sigmoid(), u.tanh()
         c = i * u if kept is None else torch.addcmul(kept, i, u)
-        return torch.cat([o.sigmoid() * tanh(c), c], dim=1)
+        return torch.cat([o.sigmoid() * c.tanh(), c], dim=1)
 
     def recall(self, projected: tuple[Tensor, Tensor], summary: Tensor) -> tuple[Tensor, ...]:
         """The children's ``h``, and what the forget gates keep of their ``c``."""
-        return _parts(summary, 2)
-
-
-def _plus(total: Tensor, x: Tensor, layer: nn.Module) -> Tensor:
-    """``total + layer(x)``. A pickled or adapted cell may hold a layer that cannot add."""
-    return layer(x, total) if isinstance(layer, Linear) else total + layer(x)
-
-
-def _parts(rows: Tensor, count: int) -> tuple[Tensor, ...]:
-    """``rows.chunk(count, dim=1)``, in half the time."""
-    return rows.split_with_sizes((rows.size(1) // count,) * count, 1)
+        return summary.chunk(2, dim=1)
 
 
 UPDATES: dict[str, Callable[[int, int], Update]] = {

@@ -4,7 +4,5 @@ Each gives what its plain counterpart in torch gives, up to rounding, and has se
 They are not public.
 """
 
-from tann_pyg.nn.ops.activations import tanh as tanh
 from tann_pyg.nn.ops.peaks import peaks as peaks
-from tann_pyg.nn.ops.products import Linear as Linear
 from tann_pyg.nn.ops.runs import Runs as Runs

@@ -1,25 +1,40 @@
-"""The one sweep, which serves every cell and both directions."""
+"""The layer: it checks a call, says what a step is, and hands both to one of the two sweeps."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.parameter import is_lazy
 from torch_geometric.nn import MessagePassing
 
 from tann_pyg.data.arrays import Array, to_array
 from tann_pyg.data.checks import check_rows, checked_siblings
-from tann_pyg.nn.blocks import Block, PlannedStep, make_blocks
 from tann_pyg.nn.cells import Cell, Dimensions, Projection, make_cell
 from tann_pyg.nn.idle import involve_idle
 from tann_pyg.nn.links import Edges, Links
-from tann_pyg.nn.schedule import Plan, Schedule
-from tann_pyg.nn.tape import Tape, recomputed
+from tann_pyg.nn.sweep import eager
+from tann_pyg.nn.sweep.call import Call
+from tann_pyg.nn.sweep.native.runner import Runner
+from tann_pyg.nn.sweep.native.values import Unsupported
+from tann_pyg.nn.sweep.schedule import Schedule
 
 _STAGES = ("propagate", "message", "aggregate", "update")
-_HOOKS = [f"_{stage}_forward{when}_hooks" for stage in _STAGES[:3] for when in ("", "_pre")]
+_OF_STAGES = attrgetter(*_STAGES)
+_OF_HOOKS = attrgetter(
+    *(f"_{stage}_forward{when}_hooks" for stage in _STAGES[:3] for when in ("", "_pre"))
+)
+
+
+class Path(NamedTuple):
+    """Which sweep a call took."""
+
+    name: str
+    """``"native"`` or ``"eager"``."""
+    reason: str
+
+
+_NATIVE = Path("native", "the kernel has every operation of the cell")
 
 
 class _Step(NamedTuple):
@@ -45,12 +60,12 @@ class Sweep(MessagePassing):
         flow: ``"target_to_source"`` reads parents from row 0 of ``edge_index``.
         aggr_kwargs: Arguments for an aggregation that is given by name.
         recompute: Keep only the states for the backward pass, which then computes each step again.
+        native: ``False`` always takes the eager sweep. It is also an attribute that may be set.
         **cell_kwargs: Arguments for a built-in cell: ``max_depth`` or ``widths`` for ``lan`` and
             ``laan``, ``arity`` for ``nary_treelstm``.
     """
 
     downward = False
-    recompute = False
 
     def __init__(
         self,
@@ -64,12 +79,15 @@ class Sweep(MessagePassing):
         flow: str = "source_to_target",
         aggr_kwargs: dict[str, Any] | None = None,
         recompute: bool = False,
+        native: bool = True,
         **cell_kwargs: Any,
     ) -> None:
         super().__init__(aggr=None, flow=flow, node_dim=0)
         self.in_channels = in_channels
         self.out_channels = out_channels
         self.recompute = recompute
+        self.native = native
+        self._runner = Runner()
         self.cell_name = cell if isinstance(cell, str) else type(cell).__name__
         self.cell = make_cell(cell, **cell_kwargs)
         self.cell.build(
@@ -77,6 +95,11 @@ class Sweep(MessagePassing):
             aggr,
             aggr_kwargs,
         )
+
+    @property
+    def last_path(self) -> Path | None:
+        """Which sweep the last call took, and why; ``None`` before the first."""
+        return self._runner.outcome
 
     def reset_parameters(self) -> None:
         """Draw all weights anew."""
@@ -123,73 +146,69 @@ class Sweep(MessagePassing):
 
         # Going down, A_c joins edges whose children may be due in different steps.
         store_edges = self.downward and edges.siblings is not None
-        plan = schedule.plan(self.downward, self.cell.by_depth, store_edges)
-        inputs, rows = plan.order, plan.row
-        if x_index is not None:
-            inputs = _checked_rows("x_index", x_index, x.size(0))[inputs]
+        plan = schedule.plan(self.downward, self.cell.depths, store_edges)
+        x_rows, out_rows, is_table = plan.order, plan.row, False
         if out_index is not None:
-            rows = rows[_checked_rows("out_index", out_index, num_nodes)]
-        tape = self._run(plan, edges, x, inputs)
+            out_rows = out_rows[_checked_rows("out_index", out_index, num_nodes)]
+        if x_index is not None:
+            shared = _checked_rows("x_index", x_index, x.size(0))
+            if is_table := x.size(0) < 0.8 * num_nodes and not self.cell.by_depth:
+                x_rows = shared[x_rows]
+            else:
+                x = x.index_select(0, torch.as_tensor(shared, device=x.device))
+        h = self._run(Call(plan, edges, x, x_rows, out_rows, is_table))
         if self.in_channels == -1:
             self.cell.initialize(x)
             self.in_channels = x.size(1)
-        h = tape.read(torch.as_tensor(rows, device=x.device), self.out_channels)
         return involve_idle(self, h)
 
-    def _run(self, plan: Plan, edges: Edges, x: Tensor, inputs: Array) -> Tape:
-        stored_edges = 0 if plan.outgoing is None else len(edges.position)
-        # Rows of x that many nodes share are projected once, as a table.
-        is_table = x.size(0) < 0.8 * len(inputs) and not self.cell.by_depth
-        source = self.cell.project(x) if is_table else x
-        is_one = isinstance(source, Tensor)
-        tapes = [Tape(x.new_empty(len(inputs) + stored_edges, self.cell.state_width))]
-        tapes += map(Tape.holding, [source] if isinstance(source, Tensor) else source)
-        receive = self._receive if self._is_plain() else self._propagate
-
-        def run(block: Block, tapes: list[Tape]) -> None:
-            read = tuple(tape.read(block.inputs) for tape in tapes[1:])
-            projections: Iterator[Projection]
-            if self.cell.by_depth:
-                parts = zip(block.steps, read[0].split_with_sizes(block.sizes), strict=True)
-                projections = (self.cell.at_depth(step.depth).project(x) for step, x in parts)
-            elif is_table:
-                projections = block.split(read[0] if is_one else read)
-            else:
-                projections = block.split(self.cell.project(read[0]))
-            for step, projected in zip(block.steps, projections, strict=True):
-                self._step(step, projected, tapes[0], receive)
-
-        # Lazy weights draw random numbers in their first pass alone.
-        recompute = self.recompute and torch.is_grad_enabled()
-        recompute = recompute and not any(map(is_lazy, self.parameters()))
-        for block in make_blocks(plan, edges, torch.as_tensor(inputs, device=x.device)):
-            if recompute:
-                tapes = recomputed(partial(run, block), tapes)
-            else:
-                run(block, tapes)
-        return tapes[0]
-
-    def _step(
-        self, step: PlannedStep, projected: Projection, tape: Tape, receive: Callable[..., Tensor]
-    ) -> None:
-        cell = self.cell
-        width, cell = cell.state_width, cell.at_depth(step.depth)
-        if step.reads.size(0):
-            state = tape.read(step.reads)
-            if step.sent is None:
-                state = self.send(state, step.links)
-            state = receive(state, _Step(step.links, projected, cell))
+    def _run(self, call: Call) -> Tensor:
+        if not self.native:
+            reason = "native is False"
+        elif not self._is_plain():
+            reason = "a subclass, a hook or an explainer takes part in propagate"
         else:
+            try:
+                h = self._runner(self, call)
+                self._runner.outcome = _NATIVE
+                return h
+            except Unsupported as obstacle:
+                reason = str(obstacle)
+        self._runner.outcome = Path("eager", reason)
+        return eager.run(self, call)
+
+    def step(
+        self,
+        cell: Cell,
+        projected: Projection,
+        received: Tensor | None,
+        links: Links,
+        leaving: Links | None,
+    ) -> tuple[Tensor, Tensor | None]:
+        """What both sweeps compute for some nodes: their states, and what they send.
+
+        Args:
+            cell: That of the nodes' depth.
+            projected: Its projection of their inputs.
+            received: ``[E, state]``, from the senders along ``links``, if there are any.
+            links: The edges into the nodes.
+            leaving: The edges out of them, if the senders and not the receivers apply ``send``.
+        """
+        if received is None:
             state = cell.leaf(projected)
-        if state.shape != (step.size, width):
+        else:
+            received = self.send(received, links) if leaving is None else received
+            receive = self._receive if self._is_plain() else self._propagate
+            state = receive(received, _Step(links, projected, cell))
+        like = projected if isinstance(projected, Tensor) else projected[0]
+        if state.shape != (shape := (like.size(0), self.cell.state_width)):
             raise ValueError(
-                f"{self.cell_name} must return states of shape {[step.size, width]}, but "
+                f"{self.cell_name} must return states of shape {list(shape)}, but "
                 f"returned {list(state.shape)}. Its state_channels say how wide a state is."
             )
-        tape.write(state, step.start)
-        if step.sent is not None and step.sent.target.size(0):
-            sent = self.send(state.index_select(0, step.sent.target), step.sent)
-            tape.write(sent, step.sent_start)
+        if leaving is None or not leaving.target.size(0):
+            return state, None
+        return state, self.send(state.index_select(0, leaving.target), leaving)
 
     def _propagate(self, state: Tensor, step: _Step) -> Tensor:
         flip = -1 if self.flow == "target_to_source" else 1
@@ -211,9 +230,7 @@ class Sweep(MessagePassing):
     def _is_plain(self) -> bool:
         """Whether no subclass, hook or explainer has a say in ``propagate``."""
         return not (
-            self.explain
-            or any(getattr(type(self), name) is not getattr(Sweep, name) for name in _STAGES)
-            or any(getattr(self, name) for name in _HOOKS)
+            self.explain or _OF_STAGES(type(self)) != _OF_STAGES(Sweep) or any(_OF_HOOKS(self))
         )
 
     def send(self, state: Tensor, links: Links) -> Tensor:
@@ -286,4 +303,4 @@ def _checked_rows(name: str, index: Tensor, size: int) -> Array:
         raise ValueError(f"{name} must be a vector of integers, not {index.dtype} {rows.shape}.")
     if len(rows) and not 0 <= rows.min() <= rows.max() < size:
         raise ValueError(f"{name} is out of range: it must lie between 0 and {size - 1}.")
-    return rows
+    return rows.astype(np.int64, copy=False)

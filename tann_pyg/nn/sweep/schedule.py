@@ -7,40 +7,52 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array, inverse, offsets, ranks, stable_order
+from tann_pyg.data.arrays import Array, grouped, inverse, ranks
 from tann_pyg.data.checks import checked_index
 from tann_pyg.data.levels import child_row, heights
-from tann_pyg.nn.ops import Runs
-
-# A wider level takes several steps on a CPU, so that a step's tensors stay in the cache.
-STEP_ROWS = 1024
 
 
 class Groups(NamedTuple):
-    """The child edges, sorted by one of their ends and cut into one group per step."""
+    """The child edges, sorted by the row of one of their ends, which owns them."""
 
     order: Array
     """``[E]``, the column of ``edge_index`` that stands at each place."""
-    counts: list[int]
-    runs: list[Runs]
-    """Per step, a run of edges for each of its nodes."""
+    ptr: Array
+    """``[N + 1]``, the place of each row's first edge."""
+    owner: Array
+    """``[E]``, the row that owns each place."""
+
+    @classmethod
+    def of(cls, rows: Array, size: int) -> "Groups":
+        """From the owner of each column, among ``size`` rows."""
+        order, ptr = grouped(rows, size)
+        return cls(order, ptr, rows[order])
+
+    def siblings(self, columns: Array) -> tuple[Array, Array, Array]:
+        """A_c without its diagonal, by owner: pairs of places, their columns, and each row's first."""
+        pairs = inverse(self.order)[columns]
+        off_diagonal = (pairs[0] != pairs[1]).nonzero()[0]
+        order, ptr = grouped(pairs[1, off_diagonal], len(self.order))
+        order = off_diagonal[order]
+        return pairs.take(order, axis=1), order, ptr[self.ptr]
 
 
 class Plan(NamedTuple):
-    """The steps of one sweep. A step's nodes either all receive messages, or none does."""
+    """The levels of one sweep. A level's nodes either all receive messages, or none does."""
 
     order: Array
     """``[N]``, the node in each row of the state buffer."""
     row: Array
     """``[N]``, each node's row."""
-    sizes: list[int]
-    depths: list[int]
-    """Each step's depth, where the plan goes by depth; else 0."""
+    bounds: Array
+    """Each level's first row, and the end of the last."""
+    kinds: Array
+    """Twice the depth whose weights each level has, plus one if it receives."""
     incoming: Groups
-    reads: tuple[Tensor, ...]
-    """Per step, the rows of the buffer that its incoming edges read."""
     outgoing: Groups | None
-    """Set where edges are stored: each step then writes its outgoing edges, after all nodes."""
+    """Set where edges are stored: each level then writes its outgoing edges."""
+    reads: Array
+    """``[E]``, the row, or else the place in ``outgoing``, that each incoming edge reads."""
 
 
 class Schedule:
@@ -69,7 +81,7 @@ class Schedule:
         self.device = getattr(edge_index, "device", None)
         self.child, self.parent = _ends(edge_index, num_nodes, flow).copy()
         self._height = heights(self.child, self.parent, num_nodes, hint)
-        self._plans: dict[tuple[bool, bool, bool], Plan] = {}
+        self._plans: dict[tuple[bool, int, bool], Plan] = {}
 
     @property
     def height(self) -> Tensor:
@@ -103,67 +115,41 @@ class Schedule:
                 f"{self.device}. Make it as Schedule(edge_index, {num_nodes}, flow={flow!r})."
             )
 
-    def plan(self, downward: bool, by_depth: bool, store_edges: bool) -> Plan:
-        """The steps of a sweep.
+    def plan(self, downward: bool, depths: int, store_edges: bool) -> Plan:
+        """The levels of a sweep.
 
         Args:
             downward: Whether messages run from parents to children.
-            by_depth: Whether the nodes of a step must have one depth.
+            depths: How many depths have weights of their own.
             store_edges: Whether the edges that leave a node must be computed together.
         """
-        key = (downward, by_depth, store_edges)
+        key = (downward, depths, store_edges)
         if key not in self._plans:
-            with torch.inference_mode(False):  # the plan may later serve training
-                self._plans[key] = self._make_plan(*key)
+            self._plans[key] = self._make_plan(*key)
         return self._plans[key]
 
-    def _make_plan(self, downward: bool, by_depth: bool, store_edges: bool) -> Plan:
+    def _make_plan(self, downward: bool, depths: int, store_edges: bool) -> Plan:
         sender, receiver = (self.parent, self.child) if downward else (self.child, self.parent)
+        size, by_depth = self.num_nodes, depths > 1
         level = self._depth if by_depth else self._height
+        top = int(level.max())
         if by_depth != downward:
-            level = level.max() - level
-        receives = np.zeros(self.num_nodes, dtype=bool)
-        receives[receiver] = True
-        key = (level + 1) * receives if not by_depth else 2 * level + receives
-        order = stable_order(key)
+            level = top - level
+        receives = np.zeros(size, dtype=np.int64)
+        receives[receiver] = 1
+        key = 2 * level + receives if by_depth else (level + 1) * receives
+        order, ptr = grouped(key, 2 * top + 2)
         row = inverse(order)
+        bounds = np.append(ptr[:-1][ptr[1:] > ptr[:-1]], size)
+        firsts = order[bounds[:-1]]
+        kinds = receives[firsts]
+        if by_depth:
+            kinds += 2 * np.minimum(self._depth[firsts], depths - 1)
 
-        sizes = np.bincount(key)
-        sizes = sizes[sizes > 0]
-        if self.device is not None and self.device.type == "cpu" and sizes.max() > STEP_ROWS:
-            sizes = _cut(sizes)
-        bounds = offsets(sizes)
-        depths = self._depth[order[bounds[:-1]]] if by_depth else np.zeros_like(sizes)
-
-        incoming = self._group(row[receiver], bounds)
-        outgoing = self._group(row[sender], bounds) if store_edges else None
-        source = row[sender] if outgoing is None else self.num_nodes + inverse(outgoing.order)
-        reads = torch.as_tensor(source[incoming.order], device=self.device)
-        return Plan(
-            order,
-            row,
-            sizes.tolist(),
-            depths.tolist(),
-            incoming,
-            reads.split_with_sizes(incoming.counts),
-            outgoing,
-        )
-
-    def _group(self, rows: Array, bounds: Array) -> Groups:
-        order = stable_order(rows)
-        rows = rows[order]
-        first = offsets(np.bincount(rows, minlength=self.num_nodes))
-        starts, sizes = first[bounds], bounds[1:] - bounds[:-1]
-        counts = starts[1:] - starts[:-1]
-        local = np.array([np.arange(len(rows)), rows])
-        local -= np.array([starts[:-1], bounds[:-1]]).repeat(counts, axis=1)
-        firsts = torch.as_tensor(first[:-1] - starts[:-1].repeat(sizes), device=self.device)
-        cuts = counts.tolist()
-        places, ends = (
-            torch.as_tensor(row, device=self.device).split_with_sizes(cuts) for row in local
-        )
-        runs = list(map(Runs, places, ends, firsts.split_with_sizes(sizes.tolist())))
-        return Groups(order, cuts, runs)
+        incoming = Groups.of(row[receiver], size)
+        outgoing = Groups.of(row[sender], size) if store_edges else None
+        source = row[sender] if outgoing is None else inverse(outgoing.order)
+        return Plan(order, row, bounds, kinds, incoming, outgoing, source[incoming.order])
 
     def __repr__(self) -> str:
         levels = self._height.max(initial=-1) + 1
@@ -174,11 +160,3 @@ def _ends(edge_index: Tensor, num_nodes: int, flow: str) -> Array:
     """Children in row 0 and parents in row 1."""
     edges = checked_index("edge_index", edge_index, num_nodes, "nodes")
     return edges[::-1] if child_row(flow) else edges
-
-
-def _cut(sizes: Array) -> Array:
-    """Each size as whole steps and a rest."""
-    pieces = -(-sizes // STEP_ROWS)
-    cut = np.full(pieces.sum(), STEP_ROWS)
-    cut[pieces.cumsum() - 1] = sizes - (pieces - 1) * STEP_ROWS
-    return cut

@@ -1,0 +1,148 @@
+"""Writes instructions as the kernel's records, and gives their values room in the scratches."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from tann_pyg.data.arrays import Array
+from tann_pyg.nn.sweep.native.kernel import (
+    INSTRUCTION,
+    OPERAND,
+    OPERATIONS,
+    PACKING,
+    SCRATCHES,
+    TOTALS,
+)
+from tann_pyg.nn.sweep.native.operations import ELEMENTWISE
+from tann_pyg.nn.sweep.native.products import PANEL, panel_size
+from tann_pyg.nn.sweep.native.values import ZERO, Instruction, Operand, Term, Value
+from tann_pyg.nn.sweep.native.vectors import FLOAT, LANES
+
+TOTAL = Term(is_late=True)
+"""All sums over rows, end to end."""
+_PACKED, _CONSTANTS = TOTALS + 1, TOTALS + 2
+
+
+class Code(NamedTuple):
+    """The parts of a ``Job`` that are the same for every graph."""
+
+    records: tuple[Array, Array, Array, Array]
+    buffers: list[Hashable]
+    """Those that follow the scratches, the totals, the packed weights and the constants."""
+    constants: Array
+    scratch_widths: list[int]
+    packed_size: int
+
+
+class Assembler:
+    """One pass. ``totals`` says where in ``TOTAL`` each sum over rows stands."""
+
+    def __init__(self, totals: dict[Hashable, int]) -> None:
+        self._totals = totals
+        self._instructions: list[tuple[int, ...]] = []
+        self._operands: list[list[tuple[int, ...]]] = []
+        self._sections: list[list[int]] = []
+        self._packings: list[tuple[int, ...]] = []
+        self._packed: dict[Hashable, int] = {}
+        self._buffers: dict[Hashable, int] = {}
+        self._constants: dict[float, int] = {}
+        self._slots: dict[Value, int] = {}
+        self._widths = [0] * SCRATCHES
+        self._packed_size = 0
+
+    def add(self, phases: list[list[Value]]) -> None:
+        """The next kind of step."""
+        self._allot([value for values in phases for value in values if value.instructions])
+        self._sections.append([len(self._instructions)])
+        for values in phases:
+            for value in values:
+                for instruction in value.instructions:
+                    self._write(instruction)
+            self._sections[-1].append(len(self._instructions))
+
+    def finish(self) -> Code:
+        records = (
+            np.array(self._instructions, INSTRUCTION),
+            np.array(self._operands, OPERAND).reshape(-1, 4),
+            np.array(self._sections, np.int64),
+            np.array(self._packings, PACKING),
+        )
+        # A product that adds to nothing reads a row of zeros, which stands before the numbers.
+        zeros = [0.0] * records[0]["width"].max(initial=0)
+        operands = records[1]
+        is_number = (operands["buffer"] == _CONSTANTS) & (operands["slot"] != 0)
+        operands["offset"][is_number] += len(zeros) * FLOAT
+        with np.errstate(over="ignore"):
+            constants = np.array([*zeros, *self._constants], np.float32)
+        return Code(records, list(self._buffers), constants, self._widths, self._packed_size)
+
+    def _allot(self, values: list[Value]) -> None:
+        """A slot serves the next value of its size once its own has been read for the last time."""
+        last_reader = {source: value for value in values for source in value.sources()}
+        free, widths = defaultdict[Hashable, list[int]](list), [0] * SCRATCHES
+        for value in values:
+            sources = dict.fromkeys(value.sources())
+            spent = [each for each in sources if each.buffer is None and last_reader[each] is value]
+            for each in (*spent, value) if _may_overwrite(value) else (value, *spent):
+                slots = free[each.space, _stride(each)]
+                if each is not value:
+                    slots.append(self._slots[each])
+                elif value.buffer is None and value.space is not None:
+                    self._slots[value] = slots.pop() if slots else widths[value.space]
+                    end = self._slots[value] + _stride(value)
+                    widths[value.space] = max(widths[value.space], end)
+        self._widths = list(map(max, self._widths, widths))
+
+    def _write(self, instruction: Instruction) -> None:
+        operation, space, width, target, sources, depth = instruction
+        operands = [self._operand(each) for each in (target, *sources, ZERO, ZERO)[:4]]
+        if operation == "product":
+            operands[2] = self._pack(sources[1], depth, width)
+        self._instructions.append((OPERATIONS.index(operation), space, width, depth))
+        self._operands.append(operands)
+
+    def _operand(self, operand: Operand) -> tuple[int, ...]:
+        value, column, step, index, stride = operand
+        slot, place = 0, value.buffer
+        if stride is None:
+            stride = 0 if value.space is None else _stride(value)
+        if place is None:
+            assert value.space is not None
+            buffer, slot = int(value.space), self._slots[value]
+        elif isinstance(place, float):
+            buffer, slot = _CONSTANTS, int(place != 0)
+            column = slot and self._constants.setdefault(place, len(self._constants))
+        elif place in self._totals:
+            buffer, column = TOTALS, column + self._totals[place]
+        else:
+            buffer = self._buffer(place)
+        sizes = (FLOAT * each for each in (slot, column, stride, step))
+        return buffer, *sizes, 0 if index is None else self._buffer(index)
+
+    def _pack(self, weights: Operand, depth: int, width: int) -> tuple[int, ...]:
+        size, key = panel_size(depth), (weights, depth, width)
+        if key not in self._packed:
+            self._packed[key] = self._packed_size
+            buffer, _, offset, stride, step, _ = self._operand(weights)
+            for first in range(0, width, PANEL):
+                source = (buffer, offset + first * step, stride, step)
+                shape = (depth, min(width - first, PANEL))
+                self._packings.append((*source, *shape, _PACKED, self._packed_size * FLOAT))
+                self._packed_size += size
+        return _PACKED, 0, self._packed[key] * FLOAT, 0, size * FLOAT, 0
+
+    def _buffer(self, name: Hashable) -> int:
+        return self._buffers.setdefault(name, _CONSTANTS + 1 + len(self._buffers))
+
+
+def _stride(value: Value) -> int:
+    """In a scratch it is an odd number of vectors, so that a column spreads over the cache."""
+    return value.width if value.buffer is not None else (-(-value.width // LANES) | 1) * LANES
+
+
+def _may_overwrite(value: Value) -> bool:
+    first, *others = value.instructions
+    is_indexed = any(each.index is not None for each in first.sources)
+    return first.operation in ELEMENTWISE and not others and not is_indexed

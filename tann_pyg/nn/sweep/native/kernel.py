@@ -1,0 +1,191 @@
+"""The one kernel. It runs any cell's instructions, tile by tile, and checks no bounds."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+
+from tann_pyg.data.arrays import Array
+from tann_pyg.data.compiled import compile_now
+from tann_pyg.nn.sweep.native.operations import NAMES, apply
+from tann_pyg.nn.sweep.native.products import PANEL, Matrix, multiply, pack
+from tann_pyg.nn.sweep.native.threads import (
+    BARRIER,
+    NUMBER,
+    OPENMP,
+    SIZE,
+    START,
+    address_of,
+    call,
+    value_at,
+)
+from tann_pyg.nn.sweep.native.vectors import FLOAT
+
+OPERATIONS = [*NAMES, "product", "outer_products"]
+_PRODUCT, _OUTER_PRODUCTS = len(NAMES), len(NAMES) + 1
+PHASES = 3
+"""Before the levels of a tile, for each level, and after them."""
+SCRATCHES = 4
+"""The first buffers hold a tile's passing values, one for each of the first spaces."""
+TOTALS = SCRATCHES
+"""This buffer has a copy for each thread."""
+
+
+def _record(fields: str) -> np.dtype:
+    return np.dtype([(name, np.int64) for name in fields.split()], align=True)
+
+
+# An instruction runs over the rows that a task's nodes have in its space.
+INSTRUCTION = _record("operation space width depth")
+# Its target and three sources. `offset`, `stride` and `step` are bytes: to the first column, from
+# row to row, and from column to column. In a scratch, a value starts at `slot` times the scratch's
+# rows. `index` is the buffer that says which row to take, or 0.
+OPERAND = _record("buffer slot offset stride step index")
+# A panel of weights to pack, and its place in the buffer `into`.
+PACKING = _record("buffer offset stride step depth width into place")
+# Some phases of one kind of step, on the nodes from `first` up to `last`. The rows of the node
+# `origin` stand at row `room[share]` of the scratches. All threads finish a stage before the next.
+TASK = _record("kind first_phase last_phase first last origin thread share stage")
+
+
+class Job(NamedTuple):
+    """One pass, forwards or backwards."""
+
+    instructions: Array
+    operands: Array
+    sections: Array
+    """``[kinds, PHASES + 1]``, where each phase's instructions start."""
+    packings: Array
+    tasks: Array
+    starts: Array
+    """``[spaces, N + 1]``, each node's first row in each space."""
+    room: Array
+    """``[threads + 1, SCRATCHES]``, each thread's first row, and the number of rows."""
+    addresses: Array
+    """Of each buffer."""
+    totals_size: int
+    threads: int
+    backwards: int
+
+
+def _array(dtype: Any, dimensions: int) -> Any:
+    return numba.types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C")
+
+
+_FIELDS = (
+    *(_array(INSTRUCTION, 1), _array(OPERAND, 2), _array(np.int64, 2), _array(PACKING, 1)),
+    *(_array(TASK, 1), _array(np.int64, 2), _array(np.int64, 2), _array(np.int64, 1)),
+    *[numba.int64] * 3,
+)
+_OPENMP = numba.types.UniTuple(numba.int64, len(OPENMP))
+_SHARED = numba.types.Tuple([numba.types.NamedTuple(_FIELDS, Job), _OPENMP])
+
+
+def run(job: Job) -> None:
+    """Do the job, on its number of threads."""
+    start, worker = _compile()
+    start(worker.address, OPENMP, *job)
+
+
+@cache
+def _compile() -> tuple[Callable[..., None], Any]:
+    # Numba's cache looks at a function's own file and closure, but not at the code that it calls.
+    sources = b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
+    version = int.from_bytes(hashlib.sha256(sources).digest()[:7])
+
+    def worker(shared: int) -> int:
+        _work(*value_at(shared, _SHARED))
+        return version
+
+    def start(worker: int, openmp: Any, *fields: Any) -> None:
+        job = Job(*fields)
+        shared = address_of((job, openmp))
+        if job.threads > 1:
+            call(openmp[START], (worker, shared, job.threads, 0))
+        else:
+            call(worker, (shared,))
+
+    fields = numba.types.Tuple(_FIELDS)
+    return (
+        compile_now(start, (numba.int64, _OPENMP, fields)),
+        compile_now(worker, numba.int64(numba.int64), numba.cfunc, _nrt=False),
+    )
+
+
+@register_jitable(_nrt=False)
+def _work(job: Job, openmp: Any) -> None:
+    """One thread's part. OpenMP may start fewer than were asked for, so each may stand for more."""
+    me, team = 0, 1
+    if job.threads > 1:
+        me, team = call(openmp[NUMBER], ()), call(openmp[SIZE], ())
+    for number in range(me, len(job.packings), team):
+        each = job.packings[number]
+        source = (job.addresses[each.buffer] + each.offset, each.stride, each.step)
+        pack(job.addresses[each.into] + each.place, source, each.depth, each.width)
+    stage = -1
+    for number in range(len(job.tasks)):
+        task = job.tasks[len(job.tasks) - 1 - number if job.backwards else number]
+        if task.stage != stage and team > 1:
+            call(openmp[BARRIER], ())
+        stage = task.stage
+        if task.thread % team == me:
+            first, last = task.first_phase, task.last_phase
+            if job.backwards:
+                first, last = PHASES - last, PHASES - first
+            for place in range(job.sections[task.kind, first], job.sections[task.kind, last]):
+                _execute(job, task, place)
+
+
+@register_jitable(_nrt=False, forceinline=True)
+def _execute(job: Job, task: Any, place: int) -> None:
+    instruction, operands = job.instructions[place], job.operands
+    operation, width = instruction.operation, instruction.width
+    first = job.starts[instruction.space, task.first]
+    rows = job.starts[instruction.space, task.last] - first
+    places = operands[place, 0], operands[place, 1], operands[place, 2], operands[place, 3]
+    has_index = places[0].index | places[1].index | places[2].index | places[3].index
+    bases = (
+        _locate(job, task, places[0]),
+        _locate(job, task, places[1]),
+        _locate(job, task, places[2]),
+        _locate(job, task, places[3]),
+    )
+    at_once = 1 if has_index else max(rows, 1)
+    for row in range(first, first + rows, at_once):
+        target = _at_row(job, places[0], bases[0], row)
+        a = _at_row(job, places[1], bases[1], row)
+        b = _at_row(job, places[2], bases[2], row)
+        c = _at_row(job, places[3], bases[3], row)
+        if operation == _PRODUCT:
+            multiply(rows, width, instruction.depth, target, a, (b[0], PANEL * FLOAT, b[2]), c)
+        elif operation == _OUTER_PRODUCTS:
+            turned, panels = (a[0], a[2], a[1]), (b[0], b[1], PANEL * FLOAT)
+            total = (target[0], width * FLOAT, FLOAT)
+            multiply(instruction.depth, width, rows, total, turned, panels, total)
+        else:
+            apply(operation, at_once, width, target, a, b, c)
+
+
+@register_jitable(_nrt=False, forceinline=True)
+def _locate(job: Job, task: Any, operand: Any) -> int:
+    """The address that row 0 would have."""
+    buffer = operand.buffer
+    address = job.addresses[buffer] + operand.offset
+    if buffer < SCRATCHES:
+        row = job.room[task.share, buffer] - job.starts[buffer, task.origin]
+        address += operand.slot * job.room[job.threads, buffer] + row * operand.stride
+    elif buffer == TOTALS:
+        address += task.thread * job.totals_size
+    return address
+
+
+@register_jitable(_nrt=False, forceinline=True)
+def _at_row(job: Job, operand: Any, base: int, row: int) -> Matrix:
+    if operand.index:
+        row = value_at(job.addresses[operand.index] + 8 * row, numba.int64)
+    return base + row * operand.stride, operand.stride, operand.step

@@ -1,0 +1,162 @@
+"""Whether a call can run natively, and with which program."""
+
+from collections.abc import Hashable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.nn.modules.module import _has_any_global_hook
+from torch.nn.parameter import is_lazy
+
+from tann_pyg.nn.sweep.call import Call
+from tann_pyg.nn.sweep.native.buffers import Buffers
+from tann_pyg.nn.sweep.native.function import Sweeping, is_plain
+from tann_pyg.nn.sweep.native.program import Program
+from tann_pyg.nn.sweep.native.snapshot import Snapshot, twin
+from tann_pyg.nn.sweep.native.tracer import Input, Signature, Tracer
+from tann_pyg.nn.sweep.native.values import Unsupported
+
+_MOST_CHANGES = 8  # calls in a row that each need a new trace, which costs more than it saves
+
+
+@dataclass(eq=False)
+class _Version:
+    """A layer between two changes."""
+
+    live: Snapshot
+    frozen: Snapshot
+    """Of a twin, which stays as it is for second derivatives."""
+    programs: dict[Hashable, Program | str] = field(default_factory=dict)
+
+
+class Runner:
+    """Belongs to one layer. A copy or a pickle of it starts afresh.
+
+    Attributes:
+        outcome: How the layer's last call ran.
+    """
+
+    def __init__(self) -> None:
+        self.outcome: Any = None
+        self._version: _Version | None = None
+        self._changes = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Runner, ()
+
+    def __call__(self, layer: Any, call: Call) -> Tensor:
+        """The layer's result.
+
+        Raises:
+            Unsupported: If it takes the eager sweep. Nothing has happened then.
+        """
+        _check_context()
+        inputs = [_checked(*pair) for pair in call.named_tensors()]
+        if call.edges.position.dtype != "int64" or call.edges.position.ndim != 1:
+            raise Unsupported("position is not a vector of int64")
+        version, tracks = self._current(layer), torch.is_grad_enabled()
+        weights = version.live.tensors
+        shapes = [each if each is None else _as_input(each, tracks) for each in inputs]
+        signature = Signature(*shapes, call.edges.siblings is not None, call.is_table, tracks)
+        key = (signature, *map(_form, weights))
+        if (program := version.programs.get(key)) is None:
+            program = version.programs[key] = _program_for(version, signature, key)
+        if isinstance(program, str):
+            raise Unsupported(program)
+        buffers = Buffers(program, call, layer.cell.state_width, layer.out_channels)
+        inputs += weights
+        if tracks and any(each is not None and each.requires_grad for each in inputs):
+            return Sweeping.apply(buffers, call, version.frozen, *inputs)
+        return buffers.forward(inputs, learns=False)[0]
+
+    def _current(self, layer: Any) -> _Version:
+        last = version = self._version
+        if version is None or version.live.layer is not layer or not version.live.holds():
+            live = Snapshot(layer)
+            if live.obstacle is not None:
+                self._version = None
+                raise Unsupported(live.obstacle)
+            self._version = version = _Version(live, Snapshot(twin(layer, {})))
+        is_changed = last not in (None, version) and _differ(last, version)
+        self._changes = self._changes + 1 if is_changed else 0
+        if self._changes > _MOST_CHANGES:
+            raise Unsupported("the layer's attributes change between all its calls")
+        return version
+
+
+def _differ(last: Any, version: _Version) -> bool:
+    """Switching between training and evaluation needs no new trace after the first."""
+    same_mode = last.frozen.layer.training == version.frozen.layer.training
+    return same_mode and last.live.description != version.live.description
+
+
+def _check_context() -> None:
+    if torch.is_autocast_enabled("cpu"):
+        raise Unsupported("autocast is on")
+    if _has_any_global_hook():
+        raise Unsupported("there is a hook on all modules")
+    if (
+        torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch.jit.is_tracing()
+        or forward_ad._current_level >= 0
+    ):
+        raise Unsupported("torch is tracing or transforming the model")
+
+
+def _checked(name: str, tensor: Tensor | None) -> Tensor | None:
+    if tensor is None:
+        return None
+    if tensor.dtype != torch.float32:
+        raise Unsupported(f"{name} is {tensor.dtype}, not float32")
+    if not is_plain(tensor):
+        raise Unsupported(f"{name} is no plain tensor on the CPU")
+    return tensor.contiguous()
+
+
+def _as_input(tensor: Tensor, tracks: bool) -> Input:
+    return Input(tensor.shape[1:], tracks and tensor.requires_grad)
+
+
+def _form(weight: Tensor) -> Hashable:
+    """What may change in a tensor while it stays the same object."""
+    if is_lazy(weight):
+        raise Unsupported("some weights are still lazy")
+    if not (is_plain(weight) and weight.is_contiguous()):
+        raise Unsupported("a weight is no plain, contiguous tensor on the CPU")
+    return weight.shape, weight.dtype, weight.requires_grad
+
+
+@lru_cache(maxsize=128)
+def _shelf(description: Hashable, key: Hashable) -> list[Program | str]:
+    """Layers of one build share a program, so a model that is made anew needs no new trace."""
+    return []
+
+
+def _program_for(version: _Version, signature: Signature, key: Hashable) -> Program | str:
+    shelf = _shelf(version.live.description, key)
+    if not shelf:
+        # A new thread has none of the caller's modes, such as a checkpoint's or inference mode.
+        with ThreadPoolExecutor(1) as pool:
+            shelf.append(pool.submit(_trace, version.frozen, signature).result())
+    return shelf[0]
+
+
+def _trace(frozen: Snapshot, signature: Signature) -> Program | str:
+    """The program, or why there is none."""
+    tracks, tensors = signature.is_grad_enabled, frozen.tensors
+    weights = [each.detach().clone().requires_grad_(tracks and each.requires_grad) for each in tensors]
+    layer = twin(frozen.layer, dict(zip(map(id, tensors), weights, strict=True)))
+    before = Snapshot(layer)
+    try:
+        with torch.set_grad_enabled(tracks):
+            program = Program(Tracer(layer, weights, signature), layer.recompute or not tracks)
+    except Unsupported as error:
+        return str(error)
+    except Exception as error:  # if the cell is at fault, the eager sweep raises it too
+        return f"tracing the cell raised {error!r}"
+    return program if before.holds() else "the cell's steps change its attributes"

@@ -1,0 +1,66 @@
+"""How the kernel borrows torch's own OpenMP threads.
+
+Other threads would compete with torch's, which spin after each operation. Numba's threading
+layers also change torch's thread count, and abort after a fork or under two callers.
+"""
+
+import ctypes
+import os
+from typing import Any
+
+import numba
+import torch
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_NAMES = ("GOMP_parallel", "GOMP_barrier", "omp_get_thread_num", "omp_get_num_threads")
+START, BARRIER, NUMBER, SIZE = range(len(_NAMES))
+
+
+def _find_openmp() -> tuple[int, ...]:
+    torchs = ctypes.CDLL(torch._C.__file__)  # a search here covers the libraries that it needs
+    found = [getattr(torchs, name, None) for name in _NAMES]
+    return tuple(ctypes.cast(each, ctypes.c_void_p).value or 0 for each in found)
+
+
+OPENMP = _find_openmp()
+_OWNER = os.getpid()
+
+
+def available_threads() -> int:
+    """As many as torch uses, if its OpenMP can be called. Its threads do not survive a fork."""
+    return torch.get_num_threads() if all(OPENMP) and os.getpid() == _OWNER else 1
+
+
+@intrinsic
+def call(_: Any, address: Any, arguments: Any) -> Any:
+    """Call the C function at an address with a tuple of integers. It may return an ``int``."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        given = cgutils.unpack_tuple(builder, values[1], len(arguments))
+        kind = ir.FunctionType(ir.IntType(32), [each.type for each in given])
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), given)
+
+    return numba.int32(address, arguments), generate
+
+
+@intrinsic
+def address_of(_: Any, value: Any) -> Any:
+    """Put a value on the caller's stack, for other threads to read while the caller waits."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        return builder.ptrtoint(cgutils.alloca_once_value(builder, values[0]), ir.IntType(64))
+
+    return numba.int64(value), generate
+
+
+@intrinsic
+def value_at(_: Any, address: Any, kind: Any) -> Any:
+    """The value of that Numba type that ``address_of`` was given."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        pointer = context.get_value_type(signature.return_type).as_pointer()
+        return builder.load(builder.inttoptr(values[0], pointer))
+
+    return kind.instance_type(address, kind), generate
