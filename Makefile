@@ -21,7 +21,7 @@ docs: .venv/installed
 # These peers' own requirements could replace torch.
 benchmark: .venv/installed
 	$(INSTALL) --no-deps dgl==1.1.3 packaging pytorch-tree-lstm==0.1.3 fastfeedforward==0.2.1
-	$(INSTALL) biopython==1.89 newick==1.11.0 nltk==3.10.4
+	$(INSTALL) biopython==1.89 dynet38==2.2 newick==1.11.0 nltk==3.10.4
 	$(BIN)/python -m examples.benchmarks.suite
 
 .venv/installed: pyproject.toml constraints.txt

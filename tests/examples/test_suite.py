@@ -3,13 +3,22 @@
 import importlib
 from xml.etree import ElementTree
 
+import networkx as nx
 import pytest
 import torch
 
-from examples.benchmarks.suite import estimating, report, sweeping
-from examples.benchmarks.suite.measuring import Result, peak_megabytes
+from examples.benchmarks.suite import estimating, floor, report, sweeping, workloads
+from examples.benchmarks.suite.case import Case
+from examples.benchmarks.suite.measuring import Result, measure, peak_megabytes
+from tann_pyg.nn import DFCConv
 
 suite = importlib.import_module("examples.benchmarks.suite.__main__")
+
+
+@pytest.fixture(autouse=True)
+def small_dynet_pools(monkeypatch):
+    if sweeping.HAS_DYNET:
+        monkeypatch.setattr(sweeping.dynet_peer, "POOL_MEGABYTES", (256, 256, 16, 16))
 
 
 @pytest.mark.filterwarnings("ignore:::dgl")
@@ -27,6 +36,56 @@ def test_a_case_runs_on_a_small_input(case, monkeypatch):
     ours()
     for _, other in [] if is_slow else others:
         other()
+
+
+@pytest.mark.skipif(not sweeping.HAS_DYNET, reason="`make benchmark` installs DyNet")
+@pytest.mark.parametrize("form", ["ByGate", "Hoisted", "Unbatched"])
+def test_dynet_computes_every_gradient_that_we_do(form):
+    x, edge_index = sweeping.dense_input(workloads.one_deep_dag, 12, width=5)
+    conv, grad = DFCConv(5, 5, "treelstm"), torch.randn_like(x)
+    conv(x, edge_index).backward(grad)
+    peer = sweeping.dynet_peer
+    layer = peer.Layer(getattr(peer, form), conv, x, edge_index, grad)
+    layer.step()
+
+    # The forms cut the weights up differently, so the entries are compared in sorted order.
+    weights = [w for w in layer.cell.collection.parameters_list() if w.name() != layer.grad.name()]
+    theirs = torch.cat([torch.tensor(w.grad_as_array()).float().flatten() for w in weights])
+    ours = torch.cat([w.grad.flatten() for w in conv.parameters()])
+    torch.testing.assert_close(theirs.sort().values, ours.sort().values)
+    torch.testing.assert_close(torch.tensor(layer.cell.table.grad_as_array()).float(), x.grad)
+
+
+@pytest.mark.filterwarnings("ignore:::dgl")
+def test_the_peers_leave_denormal_numbers_alone():
+    for run in sweeping.inference(workloads.one_tree, 3).values():
+        run()
+    assert torch.tensor(1e-30) * 1e-10 > 0
+
+
+def test_the_narrow_inputs_are_what_their_names_say():
+    assert len(workloads.one_tree(37, seed=0)[0].tokens) == 37
+    dag = nx.DiGraph(workloads.one_deep_dag(300, seed=0)[0].edge_index.t().tolist())
+    assert len(nx.dag_longest_path(dag)) == 300
+    assert [node for node, parents in dag.out_degree if not parents] == [0]
+    assert sum(parents > 1 for _, parents in dag.out_degree) > 100
+
+
+def test_the_floor_has_three_products_for_each_chunk_of_rows():
+    x, edge_index = sweeping.dense_input(workloads.one_parent, 1030, width=2)
+    conv = DFCConv(2, 3, "ran")
+    shapes = floor.product_shapes(conv, lambda: conv(x, edge_index))
+    from_input = [(1024, 2, 3), (1024, 3, 2), (3, 1024, 2), (6, 2, 3), (6, 3, 2), (3, 6, 2)]
+    from_children = [(1, 3, 3), (1, 3, 3), (3, 1, 3)]
+    assert sorted(shapes) == sorted(from_input + from_children)
+
+
+@pytest.mark.filterwarnings("ignore:.*Profiler clears events")
+def test_dynet_is_never_the_leanest_peer():
+    case = Case("job", "x", 1, lambda _: {"us": list, "DyNet (hoisted)": list})
+    cells = dict(zip(report.HEADER, report.row(measure(case, 0, 0, False)), strict=True))
+    assert cells["fastest peer, ms"].startswith("DyNet")
+    assert cells["leanest peer, MB"] == ""
 
 
 def test_the_ratio_is_to_the_fastest_peer_and_never_to_a_baseline():

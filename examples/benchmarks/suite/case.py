@@ -1,7 +1,10 @@
 """What a row of the benchmark is made from."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
+
+import torch
 
 
 class Case(NamedTuple):
@@ -19,3 +22,9 @@ class Case(NamedTuple):
     name: str
     size: int
     prepare: Callable[[int], dict[str, Callable[[], object]]]
+
+
+def agreeing(ours, theirs, run):
+    """``run``, whose first call also checks that ``theirs`` gives the result of ``ours``."""
+    check = cache(lambda: torch.testing.assert_close(theirs(), ours(), atol=1e-3, rtol=1e-3))
+    return lambda: check() or run()

@@ -12,11 +12,13 @@ from torch.profiler import profile
 from examples.benchmarks.timing import race
 
 GROWTH = 10
+# Baselines do other work, and DyNet allocates from its own pools, which peak_megabytes cannot see.
+UNWEIGHED = ("(", "DyNet")
 os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the profiler would announce every start
 
 
 class Result(NamedTuple):
-    """``ms`` and ``megabytes`` are by contender, ours first."""
+    """``ms`` and ``megabytes`` are by contender, ours first; the latter lacks the ``UNWEIGHED``."""
 
     group: str
     name: str
@@ -62,7 +64,8 @@ def measure(case, seed, seconds, growth):
         contenders = case.prepare(size)
         names = list(contenders)[: None if everyone else 1]
         ms = race({name: contenders[name] for name in names}, seconds)
-        return ms, {name: peak_megabytes(contenders[name]) for name in names if name[0] != "("}
+        weighed = (name for name in names if not name.startswith(UNWEIGHED))
+        return ms, {name: peak_megabytes(contenders[name]) for name in weighed}
 
     ms, megabytes = figures(case.size, everyone=True)
     larger = None

@@ -10,6 +10,8 @@ from functools import cache
 import torch
 import treelstm
 
+from examples.benchmarks.suite.case import agreeing
+
 os.environ.setdefault("DGLBACKEND", "pytorch")
 warnings.filterwarnings("ignore", module="dgl")
 import dgl  # noqa: E402
@@ -58,14 +60,8 @@ def peer_orders(edge_index, num_nodes):
     }
 
 
-def agreeing(ours, forwards):
-    """The ``forwards``, of which each compares its first result with that of ``ours``."""
-
-    def checked(forward):
-        check = cache(lambda: torch.testing.assert_close(forward(), ours(), atol=1e-3, rtol=1e-3))
-        return lambda: check() or forward()
-
-    return {name: checked(forward) for name, forward in forwards.items()}
+def checked(ours, forwards):
+    return {name: agreeing(ours, forward, forward) for name, forward in forwards.items()}
 
 
 def layers(conv, x, edge_index):
@@ -75,7 +71,7 @@ def layers(conv, x, edge_index):
         "DGL": lambda: dgl_sweep(peer, dgl.graph(tuple(edge_index), num_nodes=len(x)), x),
         "pytorch-tree-lstm": lambda: peer(x, **peer_orders(edge_index, len(x)))[0],
     }
-    return agreeing(lambda: conv(x, edge_index), forwards)
+    return checked(lambda: conv(x, edge_index), forwards)
 
 
 def batchers(trees):
@@ -116,4 +112,4 @@ def models(model, ours, trees):
         sizes, x = torch.tensor(batch.pop("tree_sizes")), embedding(batch.pop("features"))
         return at_roots(peer(x, **batch)[0], sizes)
 
-    return agreeing(ours, {"DGL": with_dgl, "pytorch-tree-lstm": with_treelstm}), peer
+    return checked(ours, {"DGL": with_dgl, "pytorch-tree-lstm": with_treelstm}), peer

@@ -23,7 +23,8 @@ def row(result):
     if result.peers:
         fastest = min(result.peers, key=ms.get)
         peer, ratio = f"{fastest} {number(ms[fastest])}", f"{result.speedup:.1f}"
-        leanest = number(min(megabytes[name] for name in result.peers))
+    if weighed := [megabytes[name] for name in result.peers if name in megabytes]:
+        leanest = number(min(weighed))
     if result.larger:
         time_growth = f"{result.larger[0] / ms[ours]:.1f}x"
         memory_growth = f"{result.larger[1] / megabytes[ours]:.1f}x"

@@ -1,9 +1,9 @@
-"""The layers, a whole training step and the loader, beside DGL and pytorch-tree-lstm.
+"""The layers, a whole training step and the loader, beside DGL, pytorch-tree-lstm and DyNet.
 
 Where those are not installed, they are left out.
 """
 
-from collections import Counter
+from copy import deepcopy
 from functools import cache, partial
 from importlib.util import find_spec
 
@@ -14,17 +14,19 @@ from torch_geometric.loader import DataLoader
 
 from examples.benchmarks.suite import workloads as made
 from examples.benchmarks.suite.case import Case
+from examples.benchmarks.suite.floor import floor
 from tann_pyg import NeuroTree, NeuroTreeLoader
 from tann_pyg.nn import AAN, DFCConv, DFDConv
 from tann_pyg.nn.cells import CELLS
-from tann_pyg.nn.ops import Linear
-from tann_pyg.nn.schedule import STEP_ROWS
 
 if HAS_PEERS := find_spec("dgl") and find_spec("treelstm"):
     from examples.benchmarks.suite import peers
+if HAS_DYNET := find_spec("dynet"):
+    from examples.benchmarks.suite import dynet_peer
 
 WIDTH = 128
 CLASSES = 5
+RATE = 1e-9  # so tiny that all rounds are alike
 
 
 def draw(maker, size):
@@ -36,47 +38,14 @@ def dense_input(maker, size, width=WIDTH):
     return torch.randn(num_nodes, width, requires_grad=True), edge_index
 
 
-def with_backward(x, forwards):
-    grad = torch.randn_like(x)
+def with_backward(x, forwards, grad=None):
+    grad = torch.randn_like(x) if grad is None else grad
 
     def step(forward):
         x.grad = None
         forward().backward(grad)
 
     return {name: partial(step, forward) for name, forward in forwards.items()}
-
-
-def floor(conv, forward):
-    """The layer's matrix products alone, forward and backward, on rows that lie in the cache."""
-
-    @cache
-    def products():
-        rows = Counter()
-        hooks = [
-            linear.register_forward_pre_hook(lambda own, given: rows.update({own: len(given[0])}))
-            for linear in conv.modules()
-            if isinstance(linear, Linear)
-        ]
-        with torch.no_grad():
-            forward()
-        for hook in hooks:
-            hook.remove()
-
-        @cache
-        def ones(*shape):
-            return torch.ones(shape, requires_grad=True)
-
-        return [
-            (linear, ones(size, linear.in_channels), ones(size, linear.out_channels))
-            for linear, count in rows.items()
-            for size in (min(STEP_ROWS, count - start) for start in range(0, count, STEP_ROWS))
-        ]
-
-    def run():
-        for linear, x, grad in products():
-            torch.autograd.grad(linear(x), [x, linear.weight], grad)
-
-    return {"(products)": run}
 
 
 def layer(maker, size, width=WIDTH, **options):
@@ -88,7 +57,10 @@ def layer(maker, size, width=WIDTH, **options):
     if maker is made.chains:
         lstm = nn.LSTM(width, width, batch_first=True)
         forwards["(nn.LSTM)"] = lambda: lstm(x.view(size, -1, width))[0].reshape_as(x)
-    return with_backward(x, forwards) | floor(conv, forwards["DFCConv"])
+    grad = torch.randn_like(x)
+    steps = with_backward(x, forwards, grad)
+    steps |= dynet_peer.layers(conv, x, edge_index, grad) if HAS_DYNET else {}
+    return steps | floor(conv, forwards["DFCConv"])
 
 
 def inference(maker, size):
@@ -96,20 +68,22 @@ def inference(maker, size):
     conv = DFCConv(WIDTH, WIDTH, "treelstm")
     forwards = {"DFCConv": lambda: conv(x, edge_index)}
     forwards |= peers.layers(conv, x, edge_index) if HAS_PEERS else {}
+    forwards |= dynet_peer.layers(conv, x, edge_index) if HAS_DYNET else {}
     return {name: torch.no_grad()(forward) for name, forward in forwards.items()}
 
 
-def one_cell(cell, siblings, size):
+def one_cell(kind, cell, siblings, size):
+    """The layer beside its eager sweep, and beside its products or, going down, the way up."""
     x, edge_index = dense_input(made.binary_trees, size)
-    conv = DFCConv(WIDTH, WIDTH, cell)
-    forward = partial(conv, x, edge_index, None, made.neighbours(edge_index) if siblings else None)
-    return with_backward(x, {"DFCConv": forward}) | floor(conv, forward)
-
-
-def downwards(cell, maker, size):
-    x, edge_index = dense_input(maker, size)
-    down, up = (partial(kind(WIDTH, WIDTH, cell), x, edge_index) for kind in (DFDConv, DFCConv))
-    return with_backward(x, {"DFDConv": down, "(DFCConv)": up})
+    inputs = (x, edge_index, None, made.neighbours(edge_index) if siblings else None)
+    conv = kind(WIDTH, WIDTH, cell)
+    eager = deepcopy(conv)
+    eager.native = False
+    forwards = {kind.__name__: partial(conv, *inputs), "(eager)": partial(eager, *inputs)}
+    if kind is DFCConv:
+        return with_backward(x, forwards) | floor(eager, forwards["(eager)"])
+    upwards = partial(DFCConv(WIDTH, WIDTH, cell), *inputs)
+    return with_backward(x, forwards | {"(DFCConv)": upwards})
 
 
 def autocast(maker, size, width):
@@ -135,8 +109,8 @@ def training_steps(trees, loader, model):
     if HAS_PEERS:
         theirs, peer = peers.models(model, forwards["AAN"], trees)
         forwards, weights = forwards | theirs, [*weights, *peer.parameters()]
-    # Adam passes over weights without a gradient. The tiny rate keeps all rounds alike.
-    optimizer = torch.optim.Adam(weights, lr=1e-9, fused=True)
+    # Adam passes over weights without a gradient.
+    optimizer = torch.optim.Adam(weights, lr=RATE, fused=True)
     y = torch.randint(CLASSES, (len(trees),))
 
     def step(forward):
@@ -144,7 +118,8 @@ def training_steps(trees, loader, model):
         F.cross_entropy(forward(), y).backward()
         optimizer.step()
 
-    return {name: partial(step, forward) for name, forward in forwards.items()}
+    steps = {name: partial(step, forward) for name, forward in forwards.items()}
+    return steps | (dynet_peer.models(model, forwards["AAN"], trees, y, RATE) if HAS_DYNET else {})
 
 
 def token_step(maker, size):
@@ -169,9 +144,14 @@ def cases(group, prepare, workloads):
     ]
 
 
+NARROW = {
+    "one tree of 37": (37, made.one_tree),
+    "one DAG 300 deep": (300, made.one_deep_dag),
+    "one chain of 300": (300, made.one_chain),
+}
 SHAPES = {
     "one syntax tree": (1, made.syntax_trees),
-    "one chain of 300": (300, made.one_chain),
+    **NARROW,
     "one parent of 10,000": (10_000, made.one_parent),
     "25 lattices": (25, made.lattices),
 }
@@ -193,7 +173,7 @@ CASES = [
     *cases("layer, other shapes", layer, SHAPES | HUGE),
     *(
         Case("layer, other widths", f"{name}, {width}", size, partial(layer, maker, width=width))
-        for width in (32, 512)
+        for width in (32, 100, 512)
         for name in ("32 syntax trees", "25 binary trees")
         for size, maker in [made.FIVE[name]]
     ),
@@ -203,17 +183,16 @@ CASES = [
     *cases(
         "training step, other inputs", token_step, NAMED | {"25 lattices": SHAPES["25 lattices"]}
     ),
-    *cases("inference", inference, SINGLE | LARGE),
+    *cases("inference", inference, SINGLE | NARROW | LARGE),
     *cases("batching", batching, made.FIVE),
     *(
-        Case("cells", cell + ", A_c" * siblings, 256, partial(one_cell, cell, siblings))
-        for siblings in (False, True)
-        for cell in CELLS
-    ),
-    *(
-        Case("DFDConv", f"{cell}, {name}", size, partial(downwards, cell, maker))
-        for cell in ("ran", "gau", "treelstm", "dagnn")
-        for name in ("32 syntax trees", "256 binary trees")
-        for size, maker in [made.FIVE[name]]
+        Case(group, cell + ", A_c" * siblings, 256, partial(one_cell, kind, cell, siblings))
+        for group, kind, siblings, cells in [
+            ("cells", DFCConv, False, CELLS),
+            ("cells", DFCConv, True, CELLS),
+            ("DFDConv", DFDConv, False, CELLS),
+            ("DFDConv", DFDConv, True, ("ran", "gaau", "egnn_a", "treelstm")),
+        ]
+        for cell in cells
     ),
 ]

@@ -4,6 +4,7 @@ import ast
 import random
 import sysconfig
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,10 @@ import torch
 
 
 class Tree(NamedTuple):
-    """``edge_index`` runs from child to parent, sorted by parent; node 0 is the root."""
+    """``edge_index`` runs from child to parent, sorted by parent.
+
+    Parents are numbered before their children, so node 0 is the root.
+    """
 
     edge_index: torch.Tensor
     tokens: torch.Tensor
@@ -57,11 +61,11 @@ def words(rng, count):
     return [int(VOCABULARY ** rng.random()) for _ in range(count)]
 
 
-def binary_trees(count, seed):
-    """Random parses of sentences of 5 to 35 words. Inner nodes have token 0."""
+def binary_trees(count, seed, lengths=(5, 35)):
+    """Random parses of sentences whose ``lengths`` lie in a range. Inner nodes have token 0."""
     rng, trees = random.Random(seed), []
     for _ in range(count):
-        spans, parents = [rng.randint(5, 35)], []
+        spans, parents = [rng.randint(*lengths)], []
         for number, span in enumerate(spans):
             if span > 1:
                 # Sentences branch to the right more often than evenly.
@@ -73,6 +77,11 @@ def binary_trees(count, seed):
         ]
         trees.append(make_tree(parents, tokens))
     return trees
+
+
+def one_tree(size, seed):
+    """A binary tree of ``size`` nodes, or of one less if that is even."""
+    return binary_trees(1, seed, lengths=((size + 1) // 2,) * 2)
 
 
 def chains(count, seed, length=81):
@@ -101,6 +110,24 @@ def lattices(count, seed, levels=10, width=20):
         tokens = torch.tensor(words(rng, levels * width + 1))
         trees.append(Tree(torch.tensor(edges).t().contiguous(), tokens))
     return trees
+
+
+def one_deep_dag(depth, seed):
+    """Levels of one or two nodes, as in a residual network: half the nodes also skip a level.
+
+    With more than two children a node on average, a Tree-LSTM's memory would grow with each level
+    until it overflows.
+    """
+    rng, levels, edges = random.Random(seed), [range(1)], []
+    for _ in range(depth - 1):
+        levels.append(range(levels[-1].stop, levels[-1].stop + rng.randint(1, 2)))
+    for number, (parents, children) in enumerate(pairwise(levels)):
+        for place, parent in enumerate(parents):
+            own = [children[place]] if len(parents) == len(children) else list(children)
+            if number + 2 < depth and rng.random() < 0.5:
+                own.append(rng.choice(levels[number + 2]))
+            edges += [(child, parent) for child in own]
+    return [Tree(torch.tensor(edges).t().contiguous(), torch.tensor(words(rng, levels[-1].stop)))]
 
 
 # name -> (size, the maker of trees from a size and a seed). The targets are set on these five.
