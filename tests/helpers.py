@@ -13,6 +13,7 @@ from torch_geometric.nn import GCNConv, global_mean_pool
 from tann_pyg import NeuroNode
 from tann_pyg.nn import Cell, DFCConv, DFDConv
 from tann_pyg.nn.cells import CELLS
+from tann_pyg.nn.sweep.native import layout
 from tests.strategies import MAX_CHILDREN
 
 CHILD_OF = ("node", "child_of", "node")
@@ -70,10 +71,10 @@ def texts(tree, domain):
 
 @contextmanager
 def step_rows(rows):
-    """Cut levels into steps, and projections into blocks, of at most ``rows`` nodes."""
+    """Cut levels into steps and tiles, and projections into blocks, of about ``rows`` nodes."""
     with (
-        mock.patch("tann_pyg.nn.schedule.STEP_ROWS", rows),
-        mock.patch("tann_pyg.nn.blocks.STEP_ROWS", rows),
+        mock.patch("tann_pyg.nn.sweep.eager.STEP_ROWS", rows),
+        mock.patch.multiple(layout, TILE_LOAD=2 * rows, PART_LOAD=1, PART_WORK=1, THREAD_WORK=1),
     ):
         yield
 
@@ -86,7 +87,6 @@ def quick_ops():
         mock.patch(
             "tann_pyg.nn.ops.products.ONEDNN_IS_FASTER", torch.backends.mkldnn.is_available()
         ),
-        mock.patch("tann_pyg.nn.ops.activations.LEAST_NUMBERS", 1),
     ):
         yield
 

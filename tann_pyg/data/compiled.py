@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
@@ -20,8 +21,8 @@ INTS = numba.types.Array(numba.int64, 1, "A", readonly=True)
 def compiled(*argument_types: Any) -> Callable[[Function], Function]:
     """Compile a function for these Numba types, and no others, when it is first called.
 
-    It checks no index, so its caller must. It can call only functions under Numba's
-    ``register_jitable``, and the cache does not notice a change to one in another file.
+    It checks no index, so its caller must. It can call other such functions, and those under
+    Numba's ``register_jitable``, but the cache does not notice a change to one in another file.
     """
 
     def decorate(function: Function) -> Function:
@@ -31,6 +32,7 @@ def compiled(*argument_types: Any) -> Callable[[Function], Function]:
         def call(*arguments: Any) -> Any:
             return loop()(*arguments)
 
+        overload(call, strict=False)(lambda *_: function)
         return cast(Function, call)
 
     return decorate

@@ -6,12 +6,11 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
+from torch_geometric.nn import Linear
 
 from tann_pyg.nn import DFCConv
-from tann_pyg.nn.cells import CELLS
-from tann_pyg.nn.ops import Linear, Runs, peaks, products, tanh
-from tests.helpers import assert_same_function, both_layers, quick_ops
-from tests.oracle import Oracle
+from tann_pyg.nn.ops import Runs, peaks, products
+from tests.helpers import assert_same_function, quick_ops
 from tests.strategies import TANGLE
 
 LOOSE = {"atol": 1e-4, "rtol": 1e-4}
@@ -27,43 +26,33 @@ def assert_same_twice(actual, expected, inputs):
         assert_same_function(found, wanted, inputs, **LOOSE)
 
 
-@given(st.integers(1, 70), st.integers(1, 9), st.integers(1, 9), st.booleans(), st.booleans())
-def test_a_linear_layer_is_torchs(rows, in_channels, channels, has_bias, adds):
-    layer = Linear(in_channels, channels, bias=has_bias)
+@given(st.integers(1, 70), st.integers(1, 9), st.integers(1, 9), st.booleans())
+def test_a_product_is_torchs(rows, in_channels, channels, has_bias):
+    layer = torch.nn.Linear(in_channels, channels, bias=has_bias)
     wide = torch.randn(rows, 2 * in_channels, requires_grad=True)
-    x, plus = wide[:, in_channels:], torch.randn(rows, channels, requires_grad=True)
+    x = wide[:, in_channels:]
     with quick_ops():
-        actual = layer(x, plus if adds else None).relu_()
-        expected = (F.linear(x, layer.weight, layer.bias) + (plus if adds else 0)).relu()
-        assert_same_twice(actual, expected, [wide, *layer.parameters(), *[plus] * adds])
+        actual = products.linear(x, layer.weight, layer.bias).relu_()
+        assert_same_twice(actual, layer(x).relu(), [wide, *layer.parameters()])
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
 def test_onednn_meets_few_shapes_and_little_padding(monkeypatch):
     seen, multiply = [], products._onednn
     monkeypatch.setattr(products, "_onednn", lambda x, *rest: seen.append(x) or multiply(x, *rest))
-    layer, counts = Linear(2, 2), range(64, 1025)
+    counts = range(64, 1025)
     with quick_ops():
         for count in counts:
-            layer(torch.ones(count, 2))
+            products.linear(torch.ones(count, 2), torch.ones(2, 2))
     assert len({len(x) for x in seen}) == 33
     assert all(count <= len(x) < 1.125 * count for count, x in zip(counts, seen, strict=True))
 
 
-def test_a_linear_layer_follows_autocast_and_takes_any_leading_shape():
-    layer = Linear(3, 4)
+def test_a_product_follows_autocast_and_takes_any_leading_shape():
     with quick_ops():
-        assert layer(torch.ones(5, 2, 3)).shape == (5, 2, 4)
+        assert products.linear(torch.ones(5, 2, 3), torch.ones(4, 3)).shape == (5, 2, 4)
         with torch.autocast("cpu", torch.bfloat16):
-            assert layer(torch.ones(5, 3)).dtype == torch.bfloat16
-
-
-def test_tanh_is_torchs():
-    extremes = torch.tensor([0, 1e-30, 100, -100, 3e38, -3e38, torch.inf, -torch.inf])
-    x = torch.cat([torch.linspace(-10, 10, 20_001), extremes]).requires_grad_()
-    assert_close(tanh(x), x.tanh(), atol=2e-7, rtol=0)
-    assert_close(tanh(x.detach()), x.tanh(), atol=2e-7, rtol=0)
-    assert_same_twice(tanh(x), x.tanh(), [x])
+            assert products.linear(torch.ones(5, 3), torch.ones(4, 3)).dtype == torch.bfloat16
 
 
 @pytest.mark.parametrize("how", ["sum", "mean", "max", "min"])
@@ -95,17 +84,6 @@ def test_peaks_are_the_maxima_of_a_linear_map(sets):
     actual = peaks(x, weight, torch.tensor([row for rows in sets for row in rows]), starts)
     expected = torch.stack([(x[rows] @ weight.t()).amax(0) for rows in sets])
     assert_same_twice(actual, expected, [x, weight])
-
-
-@both_layers
-@pytest.mark.parametrize("cell", CELLS)
-def test_every_cell_matches_the_oracle_on_the_quick_operations(layer, cell):
-    conv = layer(3, 4, cell, **({"arity": 9} if cell == "nary_treelstm" else {}))
-    x = torch.randn(9, 3, requires_grad=True)
-    graph = (x, TANGLE.edge_index, None, TANGLE.sibling_index)
-    expected = Oracle.of_cell(conv, cell, layer is not DFCConv)(*graph)
-    with quick_ops():
-        assert_same_function(conv(*graph), expected, [x, *conv.parameters()], **LOOSE)
 
 
 def test_a_bias_may_be_a_strided_view():

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-import torch_geometric.nn
 from torch import Tensor
 
 _CPU = torch.cpu.get_capabilities()
@@ -22,22 +21,10 @@ LEAST_WORK = 6_000_000
 _SIZES_PER_DOUBLING = 8
 
 
-class Linear(torch_geometric.nn.Linear):
-    """PyG's linear layer, on ``linear``."""
-
-    def forward(self, x: Tensor, plus: Tensor | None = None) -> Tensor:
-        """The layer's result, added to ``plus`` if that is given."""
-        return linear(x, self.weight, self.bias, plus)
-
-
-def linear(
-    x: Tensor, weight: Tensor, bias: Tensor | None = None, plus: Tensor | None = None
-) -> Tensor:
-    """``x @ weight.T + bias + plus``."""
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``x @ weight.T + bias``."""
     if x.numel() * weight.size(0) >= LEAST_WORK and _pays(x, weight):
-        return _Product.apply(x, weight, bias, plus)
-    if plus is not None:
-        bias = plus if bias is None else plus + bias
+        return _Product.apply(x, weight, bias)
     return F.linear(x, weight, bias)
 
 
@@ -55,25 +42,21 @@ def _pays(x: Tensor, weight: Tensor) -> bool:
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, plus: Tensor | None
-    ) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
         # Shrinking keeps the leading rows, and unlike a view leaves a result that may be edited.
-        result = _onednn(_padded(x), weight, bias).resize_(x.size(0), weight.size(0))
-        return result if plus is None else result.add_(plus)
+        return _onednn(_padded(x), weight, bias).resize_(x.size(0), weight.size(0))
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         (grad,), (x, weight) = grads, ctx.saved_tensors
-        for_x, for_weight, for_bias, for_plus = ctx.needs_input_grad
+        for_x, for_weight, for_bias = ctx.needs_input_grad
         product = F.linear if torch.is_grad_enabled() else _onednn
         padded = _padded(grad)
         return (
             product(padded, weight.t())[: x.size(0)] if for_x else None,
             product(_padded(x).t(), padded.t()).t() if for_weight else None,
             grad.sum(dim=0) if for_bias else None,
-            grad if for_plus else None,
         )
 
 

@@ -121,7 +121,9 @@ def _links(edges: Edges, groups: Groups, bounds: Array, device: torch.device) ->
 
     starts = groups.ptr[bounds]
     places = split(np.arange(len(groups.order)), starts, starts)
-    runs = map(Runs, places, split(groups.owner, starts, bounds), split(groups.ptr[:-1], bounds, starts))
+    runs = map(
+        Runs, places, split(groups.owner, starts, bounds), split(groups.ptr[:-1], bounds, starts)
+    )
     siblings: list[Iterator[Tensor | None]] = [repeat(None), repeat(None)]
     if edges.siblings is not None:
         pairs, order, ptr = groups.siblings(edges.siblings)

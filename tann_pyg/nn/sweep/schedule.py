@@ -9,6 +9,7 @@ from torch import Tensor
 
 from tann_pyg.data.arrays import Array, grouped, inverse, ranks
 from tann_pyg.data.checks import checked_index
+from tann_pyg.data.compiled import INT, INTS, compiled
 from tann_pyg.data.levels import child_row, heights
 
 
@@ -21,12 +22,6 @@ class Groups(NamedTuple):
     """``[N + 1]``, the place of each row's first edge."""
     owner: Array
     """``[E]``, the row that owns each place."""
-
-    @classmethod
-    def of(cls, rows: Array, size: int) -> "Groups":
-        """From the owner of each column, among ``size`` rows."""
-        order, ptr = grouped(rows, size)
-        return cls(order, ptr, rows[order])
 
     def siblings(self, columns: Array) -> tuple[Array, Array, Array]:
         """A_c without its diagonal, by owner: pairs of places, their columns, and each row's first."""
@@ -130,30 +125,53 @@ class Schedule:
 
     def _make_plan(self, downward: bool, depths: int, store_edges: bool) -> Plan:
         sender, receiver = (self.parent, self.child) if downward else (self.child, self.parent)
-        size, by_depth = self.num_nodes, depths > 1
-        level = self._depth if by_depth else self._height
-        top = int(level.max())
-        if by_depth != downward:
-            level = top - level
-        receives = np.zeros(size, dtype=np.int64)
-        receives[receiver] = 1
-        key = 2 * level + receives if by_depth else (level + 1) * receives
-        order, ptr = grouped(key, 2 * top + 2)
-        row = inverse(order)
-        bounds = np.append(ptr[:-1][ptr[1:] > ptr[:-1]], size)
-        firsts = order[bounds[:-1]]
-        kinds = receives[firsts]
-        if by_depth:
-            kinds += 2 * np.minimum(self._depth[firsts], depths - 1)
-
-        incoming = Groups.of(row[receiver], size)
-        outgoing = Groups.of(row[sender], size) if store_edges else None
+        level = self._depth if depths > 1 else self._height
+        order, row, bounds, kinds = _sort_levels(level, receiver, depths, downward)
+        incoming = Groups(*by_owner(row[receiver], self.num_nodes))
+        outgoing = Groups(*by_owner(row[sender], self.num_nodes)) if store_edges else None
         source = row[sender] if outgoing is None else inverse(outgoing.order)
         return Plan(order, row, bounds, kinds, incoming, outgoing, source[incoming.order])
 
     def __repr__(self) -> str:
         levels = self._height.max(initial=-1) + 1
         return f"Schedule(nodes={self.num_nodes}, edges={len(self.child)}, levels={levels})"
+
+
+@compiled(INTS, INT)
+def by_owner(owners: Array, size: int) -> tuple[Array, Array, Array]:
+    """The parts of ``Groups``, from each column's owner among ``size`` rows."""
+    order, ptr = grouped(owners, size)
+    owner = np.empty(len(order), np.int64)
+    for place, column in enumerate(order):
+        owner[place] = owners[column]
+    return order, ptr, owner
+
+
+@compiled(INTS, INTS, INT, INT)
+def _sort_levels(
+    level: Array, receiver: Array, depths: int, downward: bool
+) -> tuple[Array, Array, Array, Array]:
+    """A ``Plan``'s first parts. ``level`` holds depths if there are several, and else heights."""
+    size, top = len(level), 0
+    key = np.zeros(size, np.int64)
+    for node in receiver:
+        key[node] = 1
+    for node in range(size):
+        top = max(top, level[node])
+    for node in range(size):
+        # Nodes that receive nothing all come first, unless their weights go by depth.
+        if key[node] or depths > 1:
+            key[node] += 2 * (level[node] if (depths > 1) == downward else top - level[node])
+    order, _ = grouped(key, 2 * top + 2)
+    row, bounds, kinds = np.empty(size, np.int64), np.empty(size + 1, np.int64), np.empty_like(key)
+    count = 0
+    for place, node in enumerate(order):
+        row[node] = place
+        if not place or key[node] != key[order[place - 1]]:
+            bounds[count], kinds[count] = place, 2 * min(level[node], depths - 1) + key[node] % 2
+            count += 1
+    bounds[count] = size
+    return order, row, bounds[: count + 1], kinds[:count]
 
 
 def _ends(edge_index: Tensor, num_nodes: int, flow: str) -> Array:

@@ -5,24 +5,28 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from tann_pyg.data.arrays import Array
 from tann_pyg.nn.sweep.native.kernel import (
+    CONSTANTS,
+    INDICES,
     INSTRUCTION,
     OPERAND,
     OPERATIONS,
+    PACKED,
     PACKING,
     SCRATCHES,
     TOTALS,
 )
 from tann_pyg.nn.sweep.native.operations import ELEMENTWISE
 from tann_pyg.nn.sweep.native.products import PANEL, panel_size
-from tann_pyg.nn.sweep.native.values import ZERO, Instruction, Operand, Term, Value
+from tann_pyg.nn.sweep.native.values import ZERO, Index, Instruction, Operand, Term, Value
 from tann_pyg.nn.sweep.native.vectors import FLOAT, LANES
 
 TOTAL = Term(is_late=True)
 """All sums over rows, end to end."""
-_PACKED, _CONSTANTS = TOTALS + 1, TOTALS + 2
 
 
 class Code(NamedTuple):
@@ -30,8 +34,10 @@ class Code(NamedTuple):
 
     records: tuple[Array, Array, Array, Array]
     buffers: list[Hashable]
-    """Those that follow the scratches, the totals, the packed weights and the constants."""
-    constants: Array
+    """Those that follow the totals and the constants."""
+    terms: list[Term]
+    """Those among them that have to be computed."""
+    constants: Tensor
     scratch_widths: list[int]
     packed_size: int
 
@@ -70,13 +76,13 @@ class Assembler:
             np.array(self._packings, PACKING),
         )
         # A product that adds to nothing reads a row of zeros, which stands before the numbers.
-        zeros = [0.0] * records[0]["width"].max(initial=0)
+        zeros = [0.0] * records[0]["width"].max(initial=1)
         operands = records[1]
-        is_number = (operands["buffer"] == _CONSTANTS) & (operands["slot"] != 0)
+        is_number = (operands["buffer"] == CONSTANTS) & (operands["slot"] != 0)
         operands["offset"][is_number] += len(zeros) * FLOAT
-        with np.errstate(over="ignore"):
-            constants = np.array([*zeros, *self._constants], np.float32)
-        return Code(records, list(self._buffers), constants, self._widths, self._packed_size)
+        constants = torch.tensor([*zeros, *self._constants], dtype=torch.double).float()
+        terms = [each for each in self._buffers if isinstance(each, Term) and each.function]
+        return Code(records, list(self._buffers), terms, constants, self._widths, self._packed_size)
 
     def _allot(self, values: list[Value]) -> None:
         """A slot serves the next value of its size once its own has been read for the last time."""
@@ -112,7 +118,7 @@ class Assembler:
             assert value.space is not None
             buffer, slot = int(value.space), self._slots[value]
         elif isinstance(place, float):
-            buffer, slot = _CONSTANTS, int(place != 0)
+            buffer, slot = CONSTANTS, int(place != 0)
             column = slot and self._constants.setdefault(place, len(self._constants))
         elif place in self._totals:
             buffer, column = TOTALS, column + self._totals[place]
@@ -129,12 +135,14 @@ class Assembler:
             for first in range(0, width, PANEL):
                 source = (buffer, offset + first * step, stride, step)
                 shape = (depth, min(width - first, PANEL))
-                self._packings.append((*source, *shape, _PACKED, self._packed_size * FLOAT))
+                self._packings.append((*source, *shape, self._packed_size * FLOAT))
                 self._packed_size += size
-        return _PACKED, 0, self._packed[key] * FLOAT, 0, size * FLOAT, 0
+        return PACKED, 0, self._packed[key] * FLOAT, 0, size * FLOAT, 0
 
     def _buffer(self, name: Hashable) -> int:
-        return self._buffers.setdefault(name, _CONSTANTS + 1 + len(self._buffers))
+        if isinstance(name, Index):
+            return INDICES + name.value
+        return self._buffers.setdefault(name, CONSTANTS + 1 + len(self._buffers))
 
 
 def _stride(value: Value) -> int:

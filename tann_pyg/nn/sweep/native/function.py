@@ -18,7 +18,7 @@ class Sweeping(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, buffers: Buffers, call: Call, frozen: Snapshot, *inputs: Any) -> Tensor:
-        out, kept = buffers.forward(inputs, learns=True)
+        out, kept = buffers.forward(inputs)
         ctx.save_for_backward(*inputs, *kept)
         ctx.buffers, ctx.call, ctx.frozen = buffers, call.with_tensors(None, None, None), frozen
         ctx.unspent = [True]
@@ -34,7 +34,7 @@ class Sweeping(torch.autograd.Function):
         try:
             ctx.unspent.pop()
         except IndexError:  # the graph was retained, and an earlier pass overwrote the states
-            kept = buffers.forward(inputs, learns=True, earlier=kept)[1]
+            kept = buffers.forward(inputs, kept)[1]
         return None, None, None, *buffers.backward(inputs, kept, grad.contiguous(), needs)
 
 
@@ -51,11 +51,13 @@ def _by_eager_sweep(
     again = torch.is_grad_enabled()
     with torch.enable_grad():
         # One input may derive from another, and autograd is yet to follow that path itself.
-        inputs = [each.view_as(each) if need else each for each, need in zip(inputs, needs, strict=True)]
+        inputs = [
+            each.view_as(each) if need else each for each, need in zip(inputs, needs, strict=True)
+        ]
         stand_ins = zip(map(id, ctx.frozen.tensors), inputs[3:], strict=True)
         layer = twin(ctx.frozen.layer, dict(stand_ins))
         layer.recompute = False
-        with _SameDraws(ctx.buffers, kept) as draws:
+        with _SameDraws(ctx.buffers, ctx.buffers.named(inputs, kept)) as draws:
             out = eager.run(layer, ctx.call.with_tensors(*inputs[:3]), draws.prepare)
     wanted = [each for each, need in zip(inputs, needs, strict=True) if need]
     if not out.requires_grad:
@@ -67,16 +69,19 @@ def _by_eager_sweep(
 class _SameDraws(TorchDispatchMode):
     """Gives the eager sweep the random numbers that the kernel had."""
 
-    def __init__(self, buffers: Buffers, kept: Sequence[Tensor]) -> None:
+    def __init__(self, buffers: Buffers, numbers: dict[Any, Tensor]) -> None:
         super().__init__()
-        self.buffers, self.numbers = buffers, buffers.by_stash(kept)
+        self.buffers, self.numbers = buffers, numbers
         self.due: list[Tensor] = []
 
     def prepare(self, kind: int, first: int, last: int) -> None:
         """For a step of that kind on these nodes."""
         self.due = []
         for stash in self.buffers.program.kinds[kind].stashes:
-            rows = self.buffers.starts[stash.space, [first, last]] - self.buffers.stashes[stash][0]
+            rows = (
+                self.buffers.layout.starts[stash.space, [first, last]]
+                - self.buffers.stashes[stash][0]
+            )
             if stash.draw and rows[1] > rows[0]:
                 self.due.append(self.numbers[stash][rows[0] : rows[1]])
 

@@ -24,16 +24,19 @@ from tann_pyg.nn.sweep.native.threads import (
     call,
     value_at,
 )
+from tann_pyg.nn.sweep.native.values import Index
 from tann_pyg.nn.sweep.native.vectors import FLOAT
 
 OPERATIONS = [*NAMES, "product", "outer_products"]
-_PRODUCT, _OUTER_PRODUCTS = len(NAMES), len(NAMES) + 1
+_COPY, _PRODUCT, _OUTER_PRODUCTS = map(OPERATIONS.index, ("copy", "product", "outer_products"))
 PHASES = 3
 """Before the levels of a tile, for each level, and after them."""
 SCRATCHES = 4
 """The first buffers hold a tile's passing values, one for each of the first spaces."""
-TOTALS = SCRATCHES
-"""This buffer has a copy for each thread."""
+PACKED, INDICES = SCRATCHES, SCRATCHES + 1
+"""The packed weights follow them in the same memory. Then comes each ``Index``."""
+TOTALS, CONSTANTS = INDICES + len(Index), INDICES + len(Index) + 1
+"""The totals have a copy for each thread. The constants start with zeros."""
 
 
 def _record(fields: str) -> np.dtype:
@@ -46,8 +49,8 @@ INSTRUCTION = _record("operation space width depth")
 # row to row, and from column to column. In a scratch, a value starts at `slot` times the scratch's
 # rows. `index` is the buffer that says which row to take, or 0.
 OPERAND = _record("buffer slot offset stride step index")
-# A panel of weights to pack, and its place in the buffer `into`.
-PACKING = _record("buffer offset stride step depth width into place")
+# A panel of weights to pack, and its place among the packed ones.
+PACKING = _record("buffer offset stride step depth width place")
 # Some phases of one kind of step, on the nodes from `first` up to `last`. The rows of the node
 # `origin` stand at row `room[share]` of the scratches. All threads finish a stage before the next.
 TASK = _record("kind first_phase last_phase first last origin thread share stage")
@@ -86,10 +89,10 @@ _OPENMP = numba.types.UniTuple(numba.int64, len(OPENMP))
 _SHARED = numba.types.Tuple([numba.types.NamedTuple(_FIELDS, Job), _OPENMP])
 
 
-def run(job: Job) -> None:
-    """Do the job, on its number of threads."""
+def run(*fields: Any) -> None:
+    """Do the ``Job`` that has these fields."""
     start, worker = _compile()
-    start(worker.address, OPENMP, *job)
+    start(worker.address, OPENMP, *fields)
 
 
 @cache
@@ -126,7 +129,11 @@ def _work(job: Job, openmp: Any) -> None:
     for number in range(me, len(job.packings), team):
         each = job.packings[number]
         source = (job.addresses[each.buffer] + each.offset, each.stride, each.step)
-        pack(job.addresses[each.into] + each.place, source, each.depth, each.width)
+        pack(job.addresses[PACKED] + each.place, source, each.depth, each.width)
+    for thread in range(me, job.threads * job.backwards, team):
+        totals = (job.addresses[TOTALS] + thread * job.totals_size, 0, FLOAT)
+        zero = (job.addresses[CONSTANTS], 0, 0)
+        apply(_COPY, 1, job.totals_size // FLOAT, totals, zero, zero, zero)
     stage = -1
     for number in range(len(job.tasks)):
         task = job.tasks[len(job.tasks) - 1 - number if job.backwards else number]

@@ -19,6 +19,7 @@ from tann_pyg.nn.sweep.native.operations import ARITY, ELEMENTWISE, REDUCTIONS
 from tann_pyg.nn.sweep.native.shadows import MIXES_ROWS, Shadows
 from tann_pyg.nn.sweep.native.values import (
     ZERO,
+    Index,
     Instruction,
     Operand,
     Space,
@@ -238,7 +239,9 @@ def _gather(low: Lowering, _: Any, result: Tensor, a: Any, dim: int, index: Any,
     if low.has_rows(a):
         if picks.points_into != low.space_of(a):
             raise Unsupported(MIXES_ROWS)
-        return low.set_row(result, low.mapped("copy", space, low.row(a, a.shape), index=picks.buffer))
+        return low.set_row(
+            result, low.mapped("copy", space, low.row(a, a.shape), index=picks.buffer)
+        )
     if not a[0].is_contiguous():
         return NotImplemented
     rows = Operand(low.fixed(a), a.storage_offset(), 1, low.table_index(picks, a), a.stride(0))
@@ -296,7 +299,9 @@ def _join_rows(
 
 
 @_lowers("bincount")
-def _count(low: Lowering, _: Any, result: Tensor, index: Tensor, weights: Any = None, *__: Any) -> Any:
+def _count(
+    low: Lowering, _: Any, result: Tensor, index: Tensor, weights: Any = None, *__: Any
+) -> Any:
     ones = low.row(1 if weights is None else weights, index.shape)
     return _join_rows(low, result, low.row(0, result.shape), low.index(index), ones, "sum", True)
 
@@ -304,8 +309,11 @@ def _count(low: Lowering, _: Any, result: Tensor, index: Tensor, weights: Any = 
 @_lowers("_embedding_bag_forward_only")
 def _sum_runs(low: Lowering, _: Any, result: Tensor, rows: Tensor, *others: Any) -> Any:
     """The sum in ``Runs.reduce``."""
-    if any(others[2:]) or [low.index(each).buffer for each in others[:2]] != ["edges", "starts"]:
+    if any(others[2:]) or [low.index(each).buffer for each in others[:2]] != [
+        None,
+        Index.FIRST_EDGE,
+    ]:
         return NotImplemented
-    picks = Value(Space.EDGES, 1, "owner of EDGES", points_into=Space.NODES)
+    picks = Value(Space.EDGES, 1, Index.EDGE_OWNER, points_into=Space.NODES)
     zeros, row = low.row(0, result.shape), low.row(rows, rows.shape)
     return _join_rows(low, result, zeros, picks, row, "sum", True)

@@ -3,10 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterator
+from itertools import compress
 from typing import Any, NamedTuple
 
 from tann_pyg.nn.sweep.native.assembler import TOTAL, Assembler, Code
-from tann_pyg.nn.sweep.native.tracer import Step, Tracer
+from tann_pyg.nn.sweep.native.tracer import POSITIONS, Step, Tracer
 from tann_pyg.nn.sweep.native.values import ZERO, Space, Stash, Term, Value, View, ancestry
 from tann_pyg.nn.sweep.native.vectors import LANES
 
@@ -17,6 +18,14 @@ class Kind(NamedTuple):
     stashes: list[Stash]
     """The random numbers come first, in the order in which the cell asks for them."""
     gradients: dict[int, View]
+
+
+class Needs(NamedTuple):
+    """What the kinds of step in one graph need between them."""
+
+    stashes: list[tuple[int, Stash]]
+    gradients: list[list[View]]
+    """The parts of each weight's gradient. One that no step reaches has none, as in torch."""
 
 
 class Program:
@@ -30,6 +39,7 @@ class Program:
     def __init__(self, trace: Tracer, recompute: bool) -> None:
         self.weights, self.limits = trace.terms, trace.low.limits
         self.table_width = trace.table_width if trace.signature.is_table else 0
+        self.state_width, self.out_width = trace.layer.cell.state_width, trace.layer.out_channels
         self.kinds: list[Kind] = []
         self.totals: dict[Term, slice] = {}
         self.totals_size = 0
@@ -51,7 +61,25 @@ class Program:
             self.kinds.append(Kind(stashes, step.gradients))
         self.forward: Code = forward.finish()
         self.backward: Code = backward.finish()
+        self.reads_positions = not {*POSITIONS.values()}.isdisjoint(
+            _terms_in(self.forward.buffers + self.backward.buffers)
+        )
+        self._chosen: dict[tuple[bool, ...], Needs] = {}
         self.work = max(_work(ancestry(step.forward, set())) for step in trace.steps)
+
+    def needs(self, present: tuple[bool, ...]) -> Needs:
+        """For a graph with these kinds of step."""
+        if present not in self._chosen:
+            kinds = dict(compress(enumerate(self.kinds), present))
+            parts = [
+                dict.fromkeys(
+                    kind.gradients[number] for kind in kinds.values() if number in kind.gradients
+                )
+                for number in range(len(self.weights))
+            ]
+            stashes = [(number, stash) for number, kind in kinds.items() for stash in kind.stashes]
+            self._chosen[present] = Needs(stashes, list(map(list, parts)))
+        return self._chosen[present]
 
     def _place_totals(self, step: Step, totals: dict[Term, Value]) -> list[Value]:
         """All kinds of step add to one total where that is a weight's gradient as it stands."""
@@ -78,7 +106,7 @@ class Program:
 def _terms_in(given: Any) -> Iterator[Term]:
     if isinstance(given, Term):
         yield given
-        yield from _terms_in(given.arguments if given.is_late else ())
+        yield from _terms_in(given.arguments)
     elif isinstance(given, list | tuple):
         for each in given:
             yield from _terms_in(each)
@@ -142,4 +170,6 @@ def _phases(sinks: list[Value], carried: str, done: set[Value]) -> list[list[Val
 def _work(values: list[Value]) -> int:
     """Another operation costs about as much as a product with sixteen rows of weights."""
     instructions = (each for value in values for each in value.instructions)
-    return sum(each.width * (each.depth or 16) * (1 + (each.space != Space.NODES)) for each in instructions)
+    return sum(
+        each.width * (each.depth or 16) * (1 + (each.space != Space.NODES)) for each in instructions
+    )

@@ -112,7 +112,16 @@ class NoPeeking(TorchFunctionMode):
     """Refuses the few methods that reach a tensor's numbers or gradient past the recorder."""
 
     _METHODS = frozenset(
-        "tolist numpy data_ptr __array__ __dlpack__ __repr__ register_hook retain_grad".split()
+        [
+            "tolist",
+            "numpy",
+            "data_ptr",
+            "__array__",
+            "__dlpack__",
+            "__repr__",
+            "register_hook",
+            "retain_grad",
+        ]
     )
 
     def __torch_function__(self, method: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -56,8 +56,6 @@ class Runner:
         """
         _check_context()
         inputs = [_checked(*pair) for pair in call.named_tensors()]
-        if call.edges.position.dtype != "int64" or call.edges.position.ndim != 1:
-            raise Unsupported("position is not a vector of int64")
         version, tracks = self._current(layer), torch.is_grad_enabled()
         weights = version.live.tensors
         shapes = [each if each is None else _as_input(each, tracks) for each in inputs]
@@ -67,11 +65,10 @@ class Runner:
             program = version.programs[key] = _program_for(version, signature, key)
         if isinstance(program, str):
             raise Unsupported(program)
-        buffers = Buffers(program, call, layer.cell.state_width, layer.out_channels)
         inputs += weights
-        if tracks and any(each is not None and each.requires_grad for each in inputs):
-            return Sweeping.apply(buffers, call, version.frozen, *inputs)
-        return buffers.forward(inputs, learns=False)[0]
+        if tracks and any([each is not None and each.requires_grad for each in inputs]):
+            return Sweeping.apply(Buffers(program, call, True), call, version.frozen, *inputs)
+        return Buffers(program, call, False).forward(inputs)[0]
 
     def _current(self, layer: Any) -> _Version:
         last = version = self._version
@@ -149,7 +146,9 @@ def _program_for(version: _Version, signature: Signature, key: Hashable) -> Prog
 def _trace(frozen: Snapshot, signature: Signature) -> Program | str:
     """The program, or why there is none."""
     tracks, tensors = signature.is_grad_enabled, frozen.tensors
-    weights = [each.detach().clone().requires_grad_(tracks and each.requires_grad) for each in tensors]
+    weights = [
+        each.detach().clone().requires_grad_(tracks and each.requires_grad) for each in tensors
+    ]
     layer = twin(frozen.layer, dict(zip(map(id, tensors), weights, strict=True)))
     before = Snapshot(layer)
     try:

@@ -22,7 +22,15 @@ from torch import Tensor, nn
 from tann_pyg.nn.sweep.native.values import Unsupported
 
 _LIBRARIES = {"torch", "torch_geometric", "tann_pyg"}
-_STATELESS = _LIBRARIES | {"_operator", "abc", "builtins", "functools", "math", "operator", "typing"}
+_STATELESS = _LIBRARIES | {
+    "_operator",
+    "abc",
+    "builtins",
+    "functools",
+    "math",
+    "operator",
+    "typing",
+}
 _PLAIN = (type(None), numbers.Number, str, bytes, Enum, range, slice, np.bool_, np.ufunc)
 _TORCHS_PLAIN = (torch.dtype, torch.device)
 _SIDE_EFFECTS = {"breakpoint", "input", "open", "print"}

@@ -5,25 +5,22 @@ and on the weights' gradients has many rows at a time. The cut depends only on t
 number of threads, so results repeat.
 """
 
-import numba
 import numpy as np
 from numba.extending import register_jitable
 
 from tann_pyg.data.arrays import Array
-from tann_pyg.data.compiled import INT, INTS, compiled
 from tann_pyg.nn.sweep.native.kernel import PHASES, SCRATCHES, TASK
 
-_TASKS = numba.from_dtype(TASK)[::1]
 
-
-@compiled(INTS, INTS, INTS, numba.int64[:, ::1], INT, INT, INT)
+@register_jitable
 def make_tasks(
-    kinds: Array, firsts: Array, lasts: Array, starts: Array, threads: int, least: int, most: int
+    steps: Array, starts: Array, threads: int, least: int, most: int
 ) -> tuple[Array, Array]:
-    """A ``Job``'s tasks and room, for steps of these kinds on the nodes from first up to last.
+    """A ``Job``'s tasks and room. A step is a kind, a first node and the end of the last.
 
     A thread is given a load of ``least`` or nothing, and about ``most`` at a time.
     """
+    kinds, firsts, lasts = steps[:, 0], steps[:, 1], steps[:, 2]
     bound = 0
     for step in range(len(kinds)):
         bound += PHASES * (1 + _load(starts, firsts[step], lasts[step]) // least)
@@ -82,22 +79,27 @@ def _load(starts: Array, first: int, last: int) -> int:
     return load
 
 
-@compiled(_TASKS, INTS, INT, INT, INT)
-def separate_uses(tasks: Array, inputs: Array, size: int, threads: int, skip: int) -> tuple[Array, Array]:
+@register_jitable
+def separate_uses(
+    tasks: Array, inputs: Array, size: int, threads: int, skip: int
+) -> tuple[Array, Array]:
     """Give each thread its own copy of each row of a table that its nodes add gradients to.
 
     Returns each node's copy, and each copy's row of the table. Tasks of the kind ``skip`` make
     the table.
     """
-    copy_of = np.full((threads, size), -1, np.int64)
-    copies, rows = np.empty(len(inputs), np.int64), np.empty(len(inputs), np.int64)
+    copy_of = np.zeros((threads, size), np.int64)  # counted from 1
+    copies, rows = (
+        np.empty(size and len(inputs), np.int64),
+        np.empty(size and len(inputs), np.int64),
+    )
     count = 0
     for task in tasks:
-        if task.kind != skip and task.first_phase == 0:  # which comes last on the way back
+        if size and task.kind != skip and task.first_phase == 0:  # which comes last on the way back
             for node in range(task.first, task.last):
                 row = inputs[node]
-                if copy_of[task.thread, row] < 0:
-                    copy_of[task.thread, row], rows[count] = count, row
+                if not copy_of[task.thread, row]:
+                    copy_of[task.thread, row], rows[count] = count + 1, row
                     count += 1
-                copies[node] = copy_of[task.thread, row]
+                copies[node] = copy_of[task.thread, row] - 1
     return copies, rows[:count]

@@ -17,6 +17,7 @@ from tann_pyg.nn.sweep.native.lowering import Lowering
 from tann_pyg.nn.sweep.native.recorder import NoPeeking, Recorder
 from tann_pyg.nn.sweep.native.values import (
     ZERO,
+    Index,
     Operand,
     Space,
     Stash,
@@ -29,6 +30,13 @@ from tann_pyg.nn.sweep.native.values import (
 
 NODES, EDGES, SENT, SIBLINGS, READS, OUTPUTS, USES = Space
 POSITIONS = {EDGES: Term(), SENT: Term()}
+_INDICES = {
+    EDGES: (Index.EDGE_COLUMN, Index.EDGE_OWNER),
+    SENT: (Index.SENT_COLUMN, Index.SENT_OWNER),
+    READS: (Index.READ_GRADIENT, Index.READ_OWNER),
+    OUTPUTS: (Index.OUTPUT_ROW, Index.OUTPUT_OWNER),
+    USES: (Index.USE_COPY, Index.USE_OWNER),
+}
 _PRIMES = [n for n in range(5, 200) if all(n % factor for factor in range(2, n))]
 
 
@@ -113,11 +121,13 @@ class Tracer:
             learns = any(each and each.learns for each in signature[:3])
             learns = learns or any(weight.requires_grad for weight in self.weights)
             state = Input((width,), learns and signature.is_grad_enabled)
-            received = self._input(EDGES, "states", state, "reads", "copy", "grad_reads")
+            received = self._input(
+                EDGES, "states", state, Index.EDGE_STATE, "copy", Index.EDGE_GRADIENT
+            )
         if signature.is_table:
             projected = self._read_table()
         else:
-            x = self._input(NODES, "x", signature.x, "x_rows", "copy")
+            x = self._input(NODES, "x", signature.x, Index.X_ROW, "copy")
         with NoPeeking(), self.recorder:
             projected = projected if signature.is_table else cell.project(x)
             state, sent = layer.step(cell, projected, received, links, leaving)
@@ -125,37 +135,41 @@ class Tracer:
         shown, kept = layer.out_channels, state if sent is None else sent
         space = self.low.space_of(kept)
         self.step.forward.append(self._write(kept, Operand(Value(space, width, "states"))))
-        out = Operand(Value(OUTPUTS, shown, "out"), index="OUTPUTS")
-        self.step.forward.append(self._write(state[:, :shown], out, index="owner of OUTPUTS"))
+        out = Operand(Value(OUTPUTS, shown, "out"), index=Index.OUTPUT_ROW)
+        self.step.forward.append(self._write(state[:, :shown], out, index=Index.OUTPUT_OWNER))
         by_readers, by_outputs = ("grad_states", READS, width), ("grad_out", OUTPUTS, shown)
         if sent is None:
-            return self._differentiate([(state, self._gradient(NODES, width, by_readers, by_outputs))])
+            return self._differentiate(
+                [(state, self._gradient(NODES, width, by_readers, by_outputs))]
+            )
         grads = self._gradient(NODES, width, by_outputs), self._gradient(SENT, width, by_readers)
         return self._differentiate(list(zip((state, sent), grads, strict=True)))
 
     def _links(self, space: Space, has_siblings: bool) -> Links:
-        signature, counts, name = self.signature, self.low.rows, space.name
+        signature, counts, (columns, owners) = self.signature, self.low.rows, _INDICES[space]
         nodes, edges = torch.arange(counts[NODES]), torch.arange(counts[space])
         target = edges * len(nodes) // len(edges)
         starts = torch.searchsorted(target, nodes)
         if space == EDGES:  # whose runs are never empty
-            self._row_numbers(starts, NODES, EDGES, "starts")
-            self._row_numbers(edges, EDGES, EDGES, "edges")
-        runs = Runs(edges, self._row_numbers(target, space, NODES, f"owner of {name}"), starts)
+            self._row_numbers(starts, NODES, EDGES, Index.FIRST_EDGE)
+            self._row_numbers(edges, EDGES, EDGES, None)
+        runs = Runs(edges, self._row_numbers(target, space, NODES, owners), starts)
         position = Value(space, 1, POSITIONS[space], is_integer=True)
         links = Links(runs, self.low.set_row(torch.zeros_like(edges), [position]))
         if signature.attr is not None:
-            links = links._replace(attr=self._input(space, "attr", signature.attr, name, "add"))
+            links = links._replace(attr=self._input(space, "attr", signature.attr, columns, "add"))
         if has_siblings:
             pairs = torch.zeros(2, counts[SIBLINGS], dtype=torch.long)
-            self._row_numbers(pairs[0], SIBLINGS, space, "sibling_sources")
-            self._row_numbers(pairs[1], SIBLINGS, space, "sibling_targets")
+            self._row_numbers(pairs[0], SIBLINGS, space, Index.SIBLING_SOURCE)
+            self._row_numbers(pairs[1], SIBLINGS, space, Index.SIBLING_TARGET)
             attr = signature.sibling_attr
-            given = attr and self._input(SIBLINGS, "sibling_attr", attr, "SIBLINGS", "add")
+            given = attr and self._input(
+                SIBLINGS, "sibling_attr", attr, Index.SIBLING_COLUMN, "add"
+            )
             links = links._replace(sibling_index=pairs, sibling_attr=given)
         return links
 
-    def _row_numbers(self, tensor: Tensor, space: Space, into: Space, name: str) -> Tensor:
+    def _row_numbers(self, tensor: Tensor, space: Space, into: Space, name: Index | None) -> Tensor:
         return self.low.set_row(tensor, [Value(space, 1, name, points_into=into, is_integer=True)])
 
     def _input(
@@ -183,12 +197,17 @@ class Tracer:
             if part.dtype != torch.float32:
                 raise Unsupported(f"the cell's projection is {part.dtype}")
             like = Input(tuple(part.shape[1:]), part.requires_grad)
-            source, target = Operand(table, column, 1, "x_rows"), Operand(grad, column, 1, "copies")
+            source, target = (
+                Operand(table, column, 1, Index.X_ROW),
+                Operand(grad, column, 1, Index.TABLE_COPY),
+            )
             parts.append(self._read(source, like, "add", target))
             column += part[0].numel()
         return parts[0] if is_one else tuple(parts)
 
-    def _write(self, rows: Tensor, target: Operand, how: str = "copy", index: Hashable = None) -> Value:
+    def _write(
+        self, rows: Tensor, target: Operand, how: str = "copy", index: Hashable = None
+    ) -> Value:
         space = target.value.space
         assert space is not None
         for start, width, (source,) in self.low.runs(self.low.row(rows, rows.shape)):
@@ -203,8 +222,8 @@ class Tracer:
         """Each row adds up what its users left in these buffers, so that threads never race."""
         total = written(Operand(Value(space, width)), "copy", space, width, ZERO)
         for name, users, used in pulls:
-            owner = Operand(total, index=f"owner of {users.name}")
-            left = Operand(Value(users, used, name), index=users.name)
+            owner = Operand(total, index=_INDICES[users][1])
+            left = Operand(Value(users, used, name), index=_INDICES[users][0])
             written(owner, "add", users, used, owner, left)
         tensor = torch.ones(self.low.rows[space], width, dtype=torch.float32)
         return self.low.set_row(tensor, [total])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import Enum, IntEnum
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -27,6 +27,18 @@ class Space(IntEnum):
     """The rows of the result."""
     USES = 6
     """The threads' copies of each row of a table."""
+
+
+class Index(Enum):
+    """The buffers of row numbers. For most spaces they say whence a row comes, and whose it is."""
+
+    X_ROW, FIRST_EDGE, EDGE_COLUMN, EDGE_OWNER, EDGE_STATE, SENT_COLUMN, SENT_OWNER = range(7)
+    SIBLING_COLUMN, SIBLING_SOURCE, SIBLING_TARGET = range(7, 10)
+    TABLE_COPY = 10
+    """For each node, the row of the table's gradient that it adds to."""
+    EDGE_GRADIENT = 11
+    """For each edge, the row in which it passes back the gradient of the state that it has read."""
+    READ_GRADIENT, READ_OWNER, OUTPUT_ROW, OUTPUT_OWNER, USE_COPY, USE_OWNER = range(12, 18)
 
 
 @dataclass(eq=False)

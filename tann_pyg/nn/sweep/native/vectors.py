@@ -145,7 +145,9 @@ class Vector:
 
     def shuffle(self, other: "Vector", lanes: Sequence[int]) -> "Vector":
         """These lanes of the two vectors, laid end to end."""
-        return Vector(self.builder, self.builder.shuffle_vector(self.value, other.value, _INTS(lanes)))
+        return Vector(
+            self.builder, self.builder.shuffle_vector(self.value, other.value, _INTS(lanes))
+        )
 
 
 class Variable:
