@@ -1,3 +1,8 @@
+import os
+
+# Tests that start threads share the cores with other tests, so idle threads must not spin.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings

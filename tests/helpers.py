@@ -1,5 +1,6 @@
 """Small cells, graphs and comparisons that many tests use."""
 
+import copy
 from contextlib import contextmanager
 from unittest import mock
 
@@ -101,6 +102,45 @@ def assert_same_function(actual, expected, inputs, **tolerance):
         for out in (actual, expected)
     )
     assert_close(found, wanted, **tolerance)
+
+
+def assert_native_matches(conv, *given, reference=None, tolerance=2e-5, **options):
+    """The native sweep against a ``reference`` for the layer's twin in double precision.
+
+    By default that is the twin's eager sweep. Errors count in proportion to the largest number.
+    """
+
+    def results(run, layer, given):
+        out = run(*given, **options)
+        inputs = [*given, *layer.parameters()]
+        inputs = [each for each in inputs if each is not None and each.requires_grad]
+        mix = torch.randn(out.shape, generator=torch.Generator().manual_seed(0)).to(out.dtype)
+        return out.detach(), *torch.autograd.grad(out, inputs, mix, materialize_grads=True)
+
+    def doubled(value):
+        if value is None or not value.is_floating_point():
+            return value
+        return value.detach().double().requires_grad_(value.requires_grad)
+
+    found, twin = results(conv, conv, given), copy.deepcopy(conv).double()
+    assert conv.last_path.name == "native", conv.last_path.reason
+    wanted = results(reference(twin) if reference else twin, twin, list(map(doubled, given)))
+    for actual, expected in zip(found, wanted, strict=True):
+        scale = 1 + (expected.abs().max().item() if expected.numel() else 0)
+        assert_close(actual.double(), expected, atol=tolerance * scale, rtol=0)
+    with torch.no_grad():
+        assert torch.equal(conv(*given, **options), found[0])
+    assert conv.last_path.name == "native", conv.last_path.reason
+
+
+@contextmanager
+def threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def assert_same_tree(actual, expected):

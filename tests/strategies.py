@@ -51,6 +51,15 @@ def dags(draw, max_nodes=8):
     return Dag(size, edges, siblings)
 
 
+def random_dag(size, seed=0):
+    """A large one, in which neighbouring children are joined by A_c."""
+    rng = np.random.default_rng(seed)
+    parents = np.arange(1, size).repeat(rng.integers(MAX_CHILDREN, size=size - 1))
+    edges = list(zip(rng.integers(parents).tolist(), parents.tolist(), strict=True))
+    pairs = [(e, e + 1) for e in range(len(edges) - 1) if parents[e] == parents[e + 1]]
+    return Dag(size, edges, pairs + [pair[::-1] for pair in pairs])
+
+
 def random_tree(seed, size=8, structure=True):
     """A DAG over so few values that equal subtrees, and nearly equal ones, are common.
 

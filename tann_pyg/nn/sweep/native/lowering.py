@@ -264,6 +264,8 @@ def _scatter(
     is_whole = rows.shape[1:] == result.shape[1:] and index.shape in (rows.shape, rows.shape[:1])
     if dim % result.dim() or not is_whole or how not in REDUCTIONS or alpha != 1:
         return NotImplemented
+    if not index.numel():
+        return low.set_shadow(result, low.shadow(initial))
     picks, row = low.index(index), low.row(rows, rows.shape)
     if low.has_rows(initial):
         first = low.row(initial, initial.shape)

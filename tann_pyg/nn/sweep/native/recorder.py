@@ -40,7 +40,7 @@ class Recorder(TorchDispatchMode):
             return operator(*args, **kwargs)
         if torch.Tag.nondeterministic_seeded in operator.tags:
             return lowering.draw(operator, *args, **kwargs)
-        if name == "copy_":
+        if name == "copy_" or operator is torch.ops.aten.fill_.Tensor:
             return self._assign(*args[:2])
         if name.endswith("_") and (pure := getattr(torch.ops.aten, name[:-1], None)):
             with self:
@@ -59,6 +59,8 @@ class Recorder(TorchDispatchMode):
         if name in RULES:
             result = operator(*args, **kwargs)
             main = result if isinstance(result, Tensor) else result[0]
+            if not main.numel():  # as from a convolution's edges, where there is no A_c
+                return self.lowering.fill(torch.ops.aten.empty_like.default, main)
             if main.dtype not in _EXACT_IN_FLOATS:
                 raise Unsupported(f"the cell computes in {main.dtype}")
             if RULES[name](self.lowering, operator, main, *args, **kwargs) is not NotImplemented:

@@ -18,6 +18,9 @@ REWRITES: dict[str, Callable[..., Any]] = {
     "addcmul": lambda a, b, c, value=1: NotImplemented if value == 1 else a + b * c * value,
     "leaky_relu": lambda a, *slope: NotImplemented if slope else torch.where(a > 0, a, a * 0.01),
     "sign": torch.sgn,
+    "bitwise_and": lambda a, b: a.logical_and(b) if a.dtype == torch.bool else NotImplemented,
+    "bitwise_or": lambda a, b: a.logical_or(b) if a.dtype == torch.bool else NotImplemented,
+    "bitwise_not": lambda a: a.logical_not() if a.dtype == torch.bool else NotImplemented,
     "masked_fill": lambda a, mask, value: torch.where(mask, value, a),
     "mv": lambda matrix, vector: (matrix @ vector[:, None]).squeeze(1),
     "embedding": lambda table, index, *_: table[index],
@@ -81,6 +84,14 @@ def _layer_norm(a: Tensor, shape: list[int], gain: Any, bias: Any, eps: float) -
         return torch.addcmul(bias, result, gain), mean, scale
     result = result if gain is None else result * gain
     return result if bias is None else result + bias, mean, scale
+
+
+@_rewrites("scatter")
+def _scatter_number(a: Tensor, dim: int, index: Tensor, number: Any, **options: Any) -> Any:
+    if options or isinstance(number, Tensor):
+        return NotImplemented
+    counts = torch.zeros_like(a).scatter_add(dim, index, a.new_ones(index.shape))
+    return torch.where(counts > 0, number, a)
 
 
 @_rewrites("index")

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn.modules.module import _has_any_global_hook
-from torch.nn.parameter import is_lazy
 
 from tann_pyg.nn.sweep.call import Call
 from tann_pyg.nn.sweep.native.buffers import Buffers
@@ -94,8 +93,6 @@ def _differ(last: Any, version: _Version) -> bool:
 def _check_context() -> None:
     if torch.is_autocast_enabled("cpu"):
         raise Unsupported("autocast is on")
-    if _has_any_global_hook():
-        raise Unsupported("there is a hook on all modules")
     if (
         torch._C._len_torch_dispatch_stack()
         or torch._C._are_functorch_transforms_active()
@@ -103,6 +100,8 @@ def _check_context() -> None:
         or forward_ad._current_level >= 0
     ):
         raise Unsupported("torch is tracing or transforming the model")
+    if _has_any_global_hook():
+        raise Unsupported("there is a hook on all modules")
 
 
 def _checked(name: str, tensor: Tensor | None) -> Tensor | None:
@@ -121,8 +120,6 @@ def _as_input(tensor: Tensor, tracks: bool) -> Input:
 
 def _form(weight: Tensor) -> Hashable:
     """What may change in a tensor while it stays the same object."""
-    if is_lazy(weight):
-        raise Unsupported("some weights are still lazy")
     if not (is_plain(weight) and weight.is_contiguous()):
         raise Unsupported("a weight is no plain, contiguous tensor on the CPU")
     return weight.shape, weight.dtype, weight.requires_grad
@@ -151,11 +148,15 @@ def _trace(frozen: Snapshot, signature: Signature) -> Program | str:
     ]
     layer = twin(frozen.layer, dict(zip(map(id, tensors), weights, strict=True)))
     before = Snapshot(layer)
+    program: Program | str
     try:
         with torch.set_grad_enabled(tracks):
             program = Program(Tracer(layer, weights, signature), layer.recompute or not tracks)
     except Unsupported as error:
-        return str(error)
+        program = str(error)
     except Exception as error:  # if the cell is at fault, the eager sweep raises it too
-        return f"tracing the cell raised {error!r}"
-    return program if before.holds() else "the cell's steps change its attributes"
+        program = f"tracing the cell raised {error!r}"
+    if before.holds():
+        return program
+    before.restore()
+    return "the cell's steps change its attributes"

@@ -12,12 +12,20 @@ from enum import Enum
 from functools import partial
 from itertools import chain
 from operator import is_
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from tann_pyg.nn.sweep.native.values import Unsupported
 
@@ -34,7 +42,8 @@ _STATELESS = _LIBRARIES | {
 _PLAIN = (type(None), numbers.Number, str, bytes, Enum, range, slice, np.bool_, np.ufunc)
 _TORCHS_PLAIN = (torch.dtype, torch.device)
 _SIDE_EFFECTS = {"breakpoint", "input", "open", "print"}
-_NO_STEPS = {"__init__", "__repr__", "extra_repr", "reset_parameters"}
+_NO_STEPS = ("__", "_abc", "extra_repr", "reset_parameters")
+_SPECIAL_STEPS = {"__call__", "__getattr__", "__getitem__"}
 
 
 class Snapshot:
@@ -50,6 +59,7 @@ class Snapshot:
         self.tensors: list[Tensor] = []
         self._seen: dict[int, int] = {}
         self._watched: list[Iterable[Any]] = []
+        self._shared: list[tuple[Any, Any]] = []
         self.description: Hashable = None
         self.obstacle: str | None = None
         try:
@@ -63,18 +73,28 @@ class Snapshot:
         now = list(chain.from_iterable(self._watched))
         return len(now) == len(self._then) and all(map(is_, now, self._then))
 
+    def restore(self) -> None:
+        """Undo what the cell's code has done to lists and dictionaries that the layer does not own."""
+        for content, then in self._shared:
+            content.clear()
+            content.update(then) if isinstance(content, dict) else content.extend(then)
+
     def _describe(self, value: Any) -> Hashable:
         """An attribute. The layer's twin has its own copy, so tracing cannot change it."""
         if isinstance(value, _PLAIN + _TORCHS_PLAIN):
             return type(value), repr(value)
         if isinstance(value, tuple):
             return type(value), *map(self._describe, value)
+        if isinstance(value, MethodType):
+            return self._describe_shared(value.__func__, ()), self._describe(value.__self__)
         if not _is_copied(value):
             return self._describe_shared(value, ())
         if id(value) in self._seen:
             return self._seen[id(value)]
         self._seen[id(value)] = len(self._seen)
         if isinstance(value, Tensor):
+            if is_lazy(value):
+                raise Unsupported("some weights are still lazy")
             self.tensors.append(value)
             return Tensor
         if isinstance(value, dict):
@@ -85,13 +105,13 @@ class Snapshot:
             return type(value), *map(self._describe, value)
         own = vars(value)
         self._watched.append(own.values())
-        for name in (hooks := [name for name in own if _is_hooks(name)]):
+        described = [self._describe(item) for item in own.items() if not _is_hooks(item[0])]
+        for name in filter(_is_hooks, own):
             if value is not self.layer and "state_dict" not in name:
                 self._watched.append(own[name])
                 if own[name]:
                     raise Unsupported(f"the cell's {type(value).__name__} has a hook")
-        kept = [(name, each) for name, each in own.items() if name not in hooks]
-        return self._describe_shared(type(value), ()), *map(self._describe, kept)
+        return self._describe_shared(type(value), ()), *described
 
     def _describe_shared(self, value: Any, names: tuple[str, ...]) -> Hashable:
         """Code, and what it reads. ``names`` are the attributes that it may ask of a module."""
@@ -100,6 +120,14 @@ class Snapshot:
             return type(value), repr(value)
         if isinstance(value, tuple | frozenset):
             return tuple(map(shared, value))
+        if _is_copied(value) and not isinstance(value, Tensor | nn.Module | set):
+            content = value if isinstance(value, dict | list) else vars(value)
+            if not self._is_new(value, names):
+                return None
+            self._shared.append((content, copy.copy(content)))
+            parts = [content, content.values()] if isinstance(content, dict) else [content]
+            self._watched += parts
+            return shared((type(value), *chain.from_iterable(parts)))
         if isinstance(value, partial):
             return shared((value.func, value.args, *value.keywords.items()))
         if isinstance(value, staticmethod | classmethod):
@@ -128,7 +156,7 @@ class Snapshot:
         return tuple(
             (name, self._describe_shared(value, ()))
             for name, value in vars(kind).items()
-            if name not in _NO_STEPS and (callable(value) or not name.startswith(("__", "_abc")))
+            if name in _SPECIAL_STEPS or not name.startswith(_NO_STEPS)
         )
 
     def _describe_function(self, function: FunctionType) -> Hashable:
@@ -168,10 +196,14 @@ def twin(value: Any, replaced: dict[int, Any]) -> Any:
     if isinstance(value, tuple):
         items = [twin(each, replaced) for each in value]
         return value if all(map(is_, items, value)) else tuple.__new__(type(value), items)
+    if isinstance(value, MethodType):
+        return MethodType(value.__func__, twin(value.__self__, replaced))
     if not _is_copied(value):
         return value
     is_container = isinstance(value, dict | list | set)
-    made = replaced[id(value)] = copy.copy(value) if is_container else object.__new__(type(value))
+    made = replaced[id(value)] = (
+        copy.copy(value) if is_container else type(value).__new__(type(value))
+    )
     if isinstance(value, dict):
         made.update({key: twin(each, replaced) for key, each in value.items()})
     elif isinstance(value, list):
@@ -183,7 +215,7 @@ def twin(value: Any, replaced: dict[int, Any]) -> Any:
 
 def _is_copied(value: Any) -> bool:
     """Tensors, containers, modules, and the user's plain objects, such as a set of options."""
-    if isinstance(value, Tensor | dict | list | set | nn.Module):
+    if isinstance(value, Tensor | dict | list | set | nn.Module | SimpleNamespace):
         return True
     kind = type(value)
     is_plain = kind.__new__ is object.__new__ and hasattr(value, "__dict__")

@@ -54,11 +54,11 @@ def test_a_sweep_that_is_never_differentiated_is_freed():
     assert x() is None
 
 
-def peak_in_states(recompute, train):
+def peak_in_states(native, recompute, train):
     """The most bytes that tensors held at once, in multiples of all nodes' states."""
     size, width = 4000, 32
     edge_index = torch.stack([torch.arange(1, size), torch.arange(size - 1) // 2])
-    conv, x = DFCConv(width, width, recompute=recompute), torch.randn(size, width)
+    conv, x = DFCConv(width, width, recompute=recompute, native=native), torch.randn(size, width)
     with step_rows(128), torch.set_grad_enabled(train), profile(profile_memory=True) as profiler:
         h = conv(x, edge_index, out_index=torch.tensor([0]))
         if train:
@@ -69,10 +69,11 @@ def peak_in_states(recompute, train):
 
 
 @pytest.mark.filterwarnings("ignore:.*Profiler clears events")
-def test_inference_holds_the_states_alone_and_recomputing_their_gradients_too():
-    assert 1 <= peak_in_states(recompute=False, train=False) < 1.6
-    assert 2 <= peak_in_states(recompute=True, train=True) < 3
-    assert peak_in_states(recompute=False, train=True) > 6
+@pytest.mark.parametrize(("native", "least", "usual"), [(False, 2, 6), (True, 1, 4)])
+def test_inference_holds_the_states_alone_and_recomputing_little_more(native, least, usual):
+    assert 1 <= peak_in_states(native, recompute=False, train=False) < 1.6
+    assert least <= peak_in_states(native, recompute=True, train=True) < 3
+    assert peak_in_states(native, recompute=False, train=True) > usual
 
 
 class Lazy(Noisy):

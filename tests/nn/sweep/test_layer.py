@@ -189,8 +189,9 @@ def test_missing_edge_features_are_named(layer):
 @pytest.mark.parametrize("stage", ["propagate", "message", "aggregate"])
 @pytest.mark.parametrize("when", ["_pre", ""])
 def test_pygs_hooks_are_called_in_each_step_and_change_nothing(layer, stage, when):
-    conv, x, calls = layer(3, 4, "treelstm"), torch.randn(4, 3), []
+    conv, x, calls = layer(3, 4, "treelstm", native=False), torch.randn(4, 3), []
     expected = conv(x, chain(4))
+    conv.native = True
     getattr(conv, f"register_{stage}_forward{when}_hook")(lambda *_: calls.append(stage))
     assert torch.equal(conv(x, chain(4)), expected)
     assert len(calls) == 3
