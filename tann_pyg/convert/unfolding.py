@@ -1,6 +1,6 @@
 """Any graph, unfolded into a hierarchy."""
 
-from collections.abc import Sequence
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -9,9 +9,17 @@ import torch
 from torch import Tensor
 
 from tann_pyg.convert.graph import Graph, Payloads
-from tann_pyg.convert.shells import Neighbours, Shell, first_shell, layer_shells, path_shells
+from tann_pyg.convert.shells import Shells, layer_shells, path_shells
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.arrays import Array, distinct, offsets, rows_by_owner, scramble, to_array
+from tann_pyg.data.arrays import (
+    Array,
+    add_hashes,
+    distinct,
+    kept_columns,
+    rows_by_owner,
+    scramble,
+    to_array,
+)
 from tann_pyg.data.edge_lists import neutral_rows
 from tann_pyg.data.schema import DEGREE, ROLES
 from tann_pyg.data.subtrees import hash_payloads, hash_rows
@@ -36,14 +44,15 @@ def unfold_graph(
             a vertex's DAG would have more than 32 links; for ``"layers"`` it is 3.
         converter: What the tree records.
     """
-    neighbours = Neighbours(graph.edges, graph.num_vertices)
-    graph = graph._replace(payloads=_joined(graph.payloads, {DEGREE: _above(neighbours.degree, 0)}))
+    edges, size = graph.edges, graph.num_vertices
+    degree = np.bincount(edges[0], minlength=size)
+    graph = graph._replace(payloads=_joined(graph.payloads, {DEGREE: _above(degree, 0)}))
     if unfold == "siblings":
         return _as_siblings(graph, converter)
+    most = int(height or _HEIGHTS[unfold])
     if unfold == "layers":
-        return _assemble(graph, layer_shells(neighbours, height or _HEIGHTS[unfold]), {}, converter)
-    shells = path_shells(neighbours, height or _HEIGHTS[unfold], None if height else _MOST_LINKS)
-    shells, roles = _merged(graph, shells)
+        return _assemble(graph, layer_shells(edges, size, most), {}, converter)
+    shells, roles = _merged(graph, path_shells(edges, size, most, None if height else _MOST_LINKS))
     return _assemble(graph, shells, roles, converter)
 
 
@@ -63,7 +72,7 @@ def _as_siblings(graph: Graph, converter: str) -> NeuroTree:
     moved = {name: (x, start[edges]) for name, (x, edges) in graph.edge_payloads.items()}
     return _assemble(
         graph._replace(payloads=_joined(graph.payloads, moved), edge_attr=None, edge_payloads={}),
-        [first_shell(graph.num_vertices)],
+        layer_shells(graph.edges, graph.num_vertices, 0),
         {},
         converter,
         sibling_index=torch.from_numpy(graph.edges.copy()),
@@ -71,39 +80,31 @@ def _as_siblings(graph: Graph, converter: str) -> NeuroTree:
     )
 
 
-def _merged(graph: Graph, shells: list[Shell]) -> tuple[list[Shell], Payloads]:
+def _merged(graph: Graph, shells: Shells) -> tuple[Shells, Payloads]:
     """One node for equal sub-DAGs of a shell, and the domains that say what role a node has."""
     of_vertex = hash_payloads(graph.payloads, graph.num_vertices)
     of_edge = hash_payloads(graph.edge_payloads, graph.edges.shape[1])
     if graph.edge_attr is not None:
         of_edge += hash_rows(graph.edge_attr)
-    shells, num_parents = list(shells), [np.zeros(graph.num_vertices, dtype=np.int64)] * len(shells)
-    labels = np.arange(0)
-    for number in reversed(range(len(shells))):
-        shell, below = shells[number], shells[number + 1 : number + 2]
-        parents = np.bincount(shell.child, minlength=len(shell.vertex))
-        totals = scramble(of_vertex[shell.vertex] + (parents << 32) + shell.peers)
-        for under in below:
-            sent = scramble(labels[under.child] + of_edge[under.edge])
-            np.add.at(totals, under.parent, sent)
-        kept, index = distinct(totals) if number else (shell.vertex, shell.vertex)
-        labels, num_parents[number] = totals[kept], parents[kept]
-        shells[number] = shell._replace(
-            vertex=shell.vertex[kept], child=index[shell.child], peers=shell.peers[kept]
-        )
-        for under in below:
-            links = (kept[index[under.parent]] == under.parent).nonzero()[0]
-            # In the order of their labels, so that a batch can merge across graphs as well.
-            links = links[(under.parent[links] << 24 | sent[links] & 2**24 - 1).argsort()]
-            shells[number + 1] = under._replace(
-                child=under.child[links], parent=index[under.parent[links]], edge=under.edge[links]
-            )
-    roles = (
-        _above(np.arange(len(shells)).repeat([len(shell.vertex) for shell in shells]), 0),
-        _above(np.concatenate(num_parents), 1),
-        _above(np.concatenate([shell.peers for shell in shells]), 0),
-    )
-    return shells, dict(zip(ROLES, roles, strict=True))
+    shell, vertex, peers, child, parent, edge = shells
+    num_parents, of_link = np.bincount(child, minlength=len(vertex)), of_edge[edge]
+    labels = scramble(of_vertex[vertex] + (num_parents << 32) + peers)
+    add_hashes(labels, parent[::-1], labels, child[::-1], of_link[::-1])
+    keys = labels + shell
+    keys[: graph.num_vertices] = vertex[: graph.num_vertices]  # which all stay
+    kept, index = distinct(keys)
+    links, merged_parent = kept_columns(parent, kept, len(vertex))
+
+    # In the order of their labels, so that a batch can merge across graphs as well.
+    keys = merged_parent << 24 | scramble(labels[child] + of_link)[links] & 2**24 - 1
+    # One sort for all shells would break ties in another way than saved trees have them.
+    bounds = shell[parent[links]].searchsorted(np.arange(shell[-1] + 1)).tolist()
+    for start, stop in pairwise(bounds):
+        links[start:stop] = links[start:stop][keys[start:stop].argsort()]
+    shell, peers = shell[kept], peers[kept]
+    merged = Shells(shell, vertex[kept], peers, index[child[links]], merged_parent, edge[links])
+    roles = _above(shell, 0), _above(num_parents[kept], 1), _above(peers, 0)
+    return merged, dict(zip(ROLES, roles, strict=True))
 
 
 def _above(values: Array, usual: int) -> tuple[Tensor, Tensor]:
@@ -113,17 +114,12 @@ def _above(values: Array, usual: int) -> tuple[Tensor, Tensor]:
 
 
 def _assemble(
-    graph: Graph, shells: Sequence[Shell], roles: Payloads, converter: str, **siblings: Any
+    graph: Graph, shells: Shells, roles: Payloads, converter: str, **siblings: Any
 ) -> NeuroTree:
     """The root's links come first, so that link ``i`` is that of vertex ``i``."""
-    size = graph.num_vertices
-    starts = offsets(np.array([len(shell.vertex) for shell in shells])).tolist()
-    root = starts[-1]
-    child = [np.arange(size), *(s.child + starts[k] for k, s in enumerate(shells) if k)]
-    parent = [np.full(size, root), *(s.parent + starts[k - 1] for k, s in enumerate(shells) if k)]
-    edge_index = np.array([np.concatenate(child), np.concatenate(parent)])
-    vertex = np.concatenate([shell.vertex for shell in shells])
-    edge = np.concatenate([shell.edge for shell in shells])
+    size, vertex, edge, root = graph.num_vertices, shells.vertex, shells.edge, len(shells.vertex)
+    ends = [np.arange(size), shells.child, np.full(size, root), shells.parent]
+    edge_index = np.concatenate(ends).reshape(2, -1)
     edge_attr = graph.edge_attr
     if edge_attr is not None:
         edge_attr = torch.cat([neutral_rows(edge_attr, size), edge_attr[torch.from_numpy(edge)]])

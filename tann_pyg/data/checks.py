@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array, to_array
+from tann_pyg.data.arrays import Array, first_outside, to_array
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING, feeds
 
 if TYPE_CHECKING:
@@ -24,15 +24,13 @@ def checked_index(
     if array.size and array.dtype.kind not in "iu":
         raise ValueError(f"{name} must hold integers, not {index.dtype}.")
     array = array.astype(np.int64, copy=False)
-    limits = (size if source_size is None else source_size, size)
-    # Read as unsigned, a negative index is too large as well.
-    if array.size and (array.view(np.uint64).max(axis=1) >= limits).any():
-        row, column = np.argwhere((array < 0) | (array >= np.array(limits)[:, None]))[0]
-        rows = "payload rows" if row == 0 and source_size is not None else what
-        raise ValueError(
-            f"{name} holds {array[row, column]} in column {column}, which is out of range: "
-            f"there are {limits[row]} {rows}."
-        )
+    for row, limit in enumerate((size if source_size is None else source_size, size)):
+        if array.size and (column := first_outside(array[row], int(limit))) >= 0:
+            rows = "payload rows" if row == 0 and source_size is not None else what
+            raise ValueError(
+                f"{name} holds {array[row, column]} in column {column}, which is out of range: "
+                f"there are {limit} {rows}."
+            )
     return array
 
 

@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array, offsets, ranges, stable_order
+from tann_pyg.data.arrays import Array, checked, first_outside
 from tann_pyg.data.checks import checked_index
+from tann_pyg.data.compiled import INT, INTS, compiled
 
 _SHOWN = 12  # nodes of a cycle that an error lists
 
@@ -37,37 +38,52 @@ def child_row(flow: str) -> int:
 def heights(child: Array, parent: Array, num_nodes: int, hint: Array | None = None) -> Array:
     """The length of the longest path from a leaf to each node.
 
-    A ``hint`` that puts every parent above its children is returned as it is.
+    A ``hint`` within ``range(num_nodes)`` that puts every parent above its children is returned
+    as it is.
 
     Raises:
-        ValueError: If the edges hold a cycle.
+        ValueError: If an index is out of range, or the edges hold a cycle.
     """
-    if hint is not None and len(hint) == num_nodes and (hint[parent] > hint[child]).all():
+    num_nodes = int(num_nodes)
+    child, parent = checked("child", child, num_nodes), checked("parent", parent, num_nodes)
+    if len(child) != len(parent):
+        raise ValueError(f"The edges have {len(child)} children, but {len(parent)} parents.")
+    if (
+        hint is not None
+        and (hint.shape, hint.dtype) == ((num_nodes,), np.int64)
+        and first_outside(hint, num_nodes) < 0
+        and (hint.take(parent) > hint.take(child)).all()
+    ):
         return hint
-    waiting = np.bincount(parent, minlength=num_nodes)
-    num_parents = np.bincount(child, minlength=num_nodes)
-    starts = offsets(num_parents)
-    parents_by_child = parent[stable_order(child)]
-    height = np.zeros(num_nodes, dtype=np.int64)
-    seen_at = np.empty(num_nodes, dtype=np.int64)
-    is_forest = num_parents.max(initial=0) <= 1
-    frontier = (waiting == 0).nonzero()[0]
-    level = 0
-    while len(frontier):
-        height[frontier] = level
-        counts = num_parents[frontier]
-        edges = starts[frontier].repeat(counts) if is_forest else ranges(starts[frontier], counts)
-        reached = parents_by_child[edges]
-        np.subtract.at(waiting, reached, 1)
-        frontier = reached[waiting[reached] == 0]
-        if len(frontier) > 1:
-            # Of a node's repeats exactly one finds its own number, which is cheaper than sorting.
-            seen_at[frontier] = numbers = np.arange(len(frontier))
-            frontier = frontier[seen_at[frontier] == numbers]
-        level += 1
+    height, waiting = _climb(child, parent, num_nodes)
     if waiting.any():
         raise ValueError(_describe_cycle(child, parent, waiting > 0))
     return height
+
+
+@compiled(INTS, INTS, INT)
+def _climb(child: Array, parent: Array, num_nodes: int) -> tuple[Array, Array]:
+    """Kahn's algorithm: each node's height, and how many of its children a cycle holds up."""
+    height, waiting = np.zeros(num_nodes, dtype=np.int64), np.zeros(num_nodes, dtype=np.int64)
+    # Each node's edges are a linked list, counted from 1 so that 0 ends it.
+    latest, earlier = np.zeros(num_nodes, dtype=np.int64), np.empty(len(child), dtype=np.int64)
+    for edge, node in enumerate(child):
+        earlier[edge], latest[node] = latest[node], edge + 1
+        waiting[parent[edge]] += 1
+    ready, done, count = np.empty(num_nodes + 1, dtype=np.int64), 0, 0
+    for node in range(num_nodes):
+        ready[count] = node
+        count += waiting[node] == 0
+    while done < count:
+        node, done = ready[done], done + 1
+        edge = latest[node]
+        while edge:
+            above, edge = parent[edge - 1], earlier[edge - 1]
+            height[above] = height[node] + 1  # Nodes get ready by height, so the last is highest.
+            waiting[above] -= 1
+            ready[count] = above
+            count += waiting[above] == 0
+    return height, waiting
 
 
 def describe_path(names: list[str]) -> str:

@@ -1,14 +1,23 @@
 """Equal subtrees, found by hashing."""
 
 from collections.abc import Iterable, Mapping
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array, offsets, ranges, ranks, scramble, stable_order, to_array
+from tann_pyg.data.arrays import (
+    Array,
+    add_hashes,
+    grouped,
+    offsets,
+    ranges,
+    ranks,
+    scramble,
+    to_array,
+)
+from tann_pyg.data.checks import checked_index
 from tann_pyg.data.levels import heights
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING
 from tann_pyg.data.strings import label_id
@@ -50,10 +59,9 @@ def hash_payloads(payloads: Mapping[str, tuple[Tensor, Tensor]], size: int) -> A
     """A hash for each of ``size`` owners of payloads, as ``NeuroTree.assemble`` takes them."""
     labels = np.zeros(size, dtype=np.int64)
     for domain, (x, owners) in payloads.items():
-        index, hashes = to_array(owners), scramble(hash_rows(x) + label_id(domain))
-        if index.ndim == 2:
-            index, hashes = index[1], hashes[index[0]]
-        np.add.at(labels, index, hashes)
+        index, hashes = to_array(owners), hash_rows(x)
+        rows, index = index if index.ndim == 2 else (np.arange(len(hashes)), index)
+        add_hashes(labels, index, hashes, rows, np.full(len(rows), label_id(domain)))
     return labels
 
 
@@ -73,7 +81,8 @@ def label_subtrees(
         link_values: More rows per link that must agree for subtrees to be equal.
         by_columns: Whether the order in which children are stored counts, beside their positions.
     """
-    child, parent = to_array(tree[CHILD_OF]["edge_index"])
+    size = tree[NODE]["num_nodes"]
+    child, parent = checked_index("edge_index", tree[CHILD_OF]["edge_index"], size, "nodes")
     totals = scramble(payload_labels(tree) if own is None else own)
     position = to_array(tree[LINK]["position"])
     rank = ranks(parent) if by_columns else position
@@ -90,19 +99,15 @@ def label_subtrees(
             sibling = scramble(sibling + hash_rows(tree[SIBLING]["edge_attr"]))
         np.add.at(totals, parent[source], sibling)
 
-    def add_children(sums: Array, links: Array | slice, labels: Array) -> Array:
-        np.add.at(sums, parent[links], scramble(labels[child[links]] + link[links]))
-        return sums
-
     # If every label follows from its children's labels, all are right, by induction.
-    if hint is not None and len(hint.label) == len(totals):
-        implied = add_children(totals.copy(), slice(None), hint.label)
-        if np.array_equal(implied, hint.label):
+    if hint is not None and (hint.label.shape, hint.label.dtype) == (totals.shape, totals.dtype):
+        implied = totals.copy()
+        add_hashes(implied, parent, hint.label, child, link)
+        if (implied == hint.label).all():
             return hint
     height = heights(child, parent, len(totals), None if hint is None else hint.height)
-    by_level = stable_order(height[parent])
-    for start, stop in pairwise(offsets(np.bincount(height[parent])).tolist()):
-        add_children(totals, by_level[start:stop], totals)
+    upwards, _ = grouped(height[parent], len(height))
+    add_hashes(totals, parent[upwards], totals, child[upwards], link[upwards])
     return Subtrees(height, totals)
 
 

@@ -10,7 +10,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.dropout import _DropoutNd
 
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.arrays import Array, distinct, to_array
+from tann_pyg.data.arrays import Array, distinct, kept_columns, to_array
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING
 from tann_pyg.data.subtrees import label_subtrees, payload_labels
 from tann_pyg.nn.schedule import Schedule
@@ -57,7 +57,7 @@ def merged_graph(batch: NeuroTree) -> Graph:
     device = batch[LINK]["position"].device
 
     def tensor(array: Array) -> Tensor:
-        return torch.as_tensor(array, device=device)
+        return torch.from_numpy(array).to(device)
 
     def select(value: Tensor | None, rows: Array) -> Tensor | None:
         return None if value is None else value.index_select(0, tensor(rows))
@@ -67,14 +67,11 @@ def merged_graph(batch: NeuroTree) -> Graph:
     kept, index = distinct(label)
     inputs, x_index = distinct(own[kept])
 
-    edges = to_array(batch[CHILD_OF]["edge_index"])
-    is_kept = np.zeros(len(label), dtype=bool)
-    is_kept[kept] = True
-    link_is_kept = is_kept[edges[1]]
-    links = link_is_kept.nonzero()[0]
-    edge_index = tensor(index[edges.take(links, axis=1)])
+    child, parent = to_array(batch[CHILD_OF]["edge_index"])
+    links, merged_parent = kept_columns(parent, kept, len(label))
+    edge_index = tensor(np.array([index.take(child.take(links)), merged_parent]))
     siblings = to_array(batch[SIBLING]["edge_index"])
-    pairs = link_is_kept[siblings[0]].nonzero()[0]
+    pairs, _ = kept_columns(siblings[0], links, len(child))
     return Graph(
         edge_index,
         select(batch[LINK].get("x"), links),

@@ -1,4 +1,5 @@
 import re
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -58,7 +59,34 @@ def test_a_long_cycle_gets_a_short_message():
 
 
 @pytest.mark.parametrize(
-    ("hint", "expected"), [([0, 1, 5], [0, 1, 5]), ([0, 1, 1], [0, 1, 2]), ([0, 1], [0, 1, 2])]
+    ("hint", "is_used"),
+    [
+        ([0, 1, 3, 2], True),
+        ([0, 1, 1, 0], False),
+        ([0, 1], False),
+        ([0, 1, 2**40, 0], False),
+        ([-1, 1, 2, 0], False),
+    ],
 )
-def test_a_hint_is_used_only_if_it_puts_parents_above_children(hint, expected):
-    assert heights(*chain(3).numpy(), 3, np.array(hint)).tolist() == expected
+def test_a_hint_is_used_only_if_it_is_in_range_and_puts_parents_above_children(hint, is_used):
+    found = heights(*chain(3).numpy(), 4, np.array(hint)).tolist()
+    assert found == (hint if is_used else [0, 1, 2, 0])
+
+
+@given(dags())
+def test_a_height_is_the_longest_path_from_a_leaf(dag):
+    @cache
+    def height(node):
+        return max((height(child) + 1 for child, parent in dag.edges if parent == node), default=0)
+
+    found = heights(*dag.edge_index.numpy(), dag.num_nodes)
+    assert found.tolist() == list(map(height, range(dag.num_nodes)))
+
+
+@pytest.mark.parametrize(
+    ("child", "parent", "message"),
+    [([0], [2], "out of range"), ([-1], [1], "out of range"), ([0, 0], [1], "2 children, but 1")],
+)
+def test_heights_refuse_a_bad_edge(child, parent, message):
+    with pytest.raises(ValueError, match=message):
+        heights(np.array(child), np.array(parent), 2)

@@ -41,3 +41,13 @@ def test_every_element_of_a_payload_counts_and_so_does_its_place(dtype, width):
     rows[1, 0] = rows[2, -1] = rows[4, -1] = 1
     hashes = hash_rows(rows).tolist()
     assert list(map(hashes.index, hashes)) == [0, 1, 2, 0, 2]
+
+
+@pytest.mark.parametrize("store", ["child_of", "feeds", "sibling"])
+@pytest.mark.parametrize("row", [0, 1])
+def test_an_edited_index_is_an_error(store, row):
+    tree = word("f", word("a"), word("b")).to_tree()
+    tree["sibling"].edge_index = torch.tensor([[0], [1]])
+    tree[store].edge_index[row, 0] = 2**40
+    with pytest.raises((IndexError, ValueError), match="out of"):
+        label_subtrees(tree)
