@@ -103,6 +103,11 @@ def inverse(permutation: Array) -> Array:
     return place
 
 
+def is_identity(index: Array, size: int) -> bool:
+    """Whether ``index`` picks each of ``size`` rows in its place."""
+    return len(index) == size and bool((index == np.arange(size)).all())
+
+
 def ranks(groups: Array) -> Array:
     """For each element, how many earlier ones belong to its group."""
     size = int(groups.max(initial=0)) + 1

@@ -6,12 +6,11 @@ Such a domain's ``x`` holds each payload's length, and its ``ragged_steps`` all,
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from tann_pyg.data.arrays import offsets, ranges, to_array
+from tann_pyg.data.arrays import is_identity, offsets, ranges, to_array
 from tann_pyg.data.payloads import concatenate, stack_payloads
 
 
@@ -60,7 +59,7 @@ def are_tokens(steps: Tensor) -> bool:
 def steps_of(lengths: Tensor, steps: Tensor, rows: Tensor) -> Tensor:
     """The steps of some payloads, end to end."""
     counts, chosen = to_array(lengths), to_array(rows)
-    if np.array_equal(chosen, np.arange(len(counts))):
+    if is_identity(chosen, len(counts)):
         return steps
     places = ranges(offsets(counts)[chosen], counts[chosen])
     return steps.index_select(0, torch.as_tensor(places, device=steps.device))

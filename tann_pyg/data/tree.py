@@ -6,14 +6,13 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.data.storage import EdgeStorage, NodeStorage
 
 from tann_pyg.data import checks, subsets
-from tann_pyg.data.arrays import to_array
+from tann_pyg.data.arrays import is_identity, to_array
 from tann_pyg.data.edge_lists import tree_parts
 from tann_pyg.data.levels import heights
 from tann_pyg.data.payloads import as_numbers
@@ -176,8 +175,7 @@ class NeuroTree(HeteroData):
     def payload(self, domain: str) -> tuple[Tensor, Tensor]:
         """A domain's payload rows, and the node, or link, that each belongs to."""
         x, (rows, nodes) = self.shared_payload(domain)
-        in_order = np.array_equal(to_array(rows), np.arange(x.size(0)))
-        return (x if in_order else x[rows]), nodes
+        return (x if is_identity(to_array(rows), x.size(0)) else x[rows]), nodes
 
     def shared_payload(self, domain: str) -> tuple[Tensor, Tensor]:
         """A domain's rows as they are stored, and ``[2, K]`` pairs of a row and an owner."""

@@ -1,11 +1,11 @@
 """The wide path: a low-rank linear model on the patterns that a tree contains."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree
@@ -14,6 +14,8 @@ from tann_pyg.data.schema import NODE
 from tann_pyg.estimators.credit import shared_with_children
 from tann_pyg.estimators.patterns import KINDS, find_patterns, locate_patterns
 from tann_pyg.nn.experts import SparseRows
+from tann_pyg.nn.ops.products import linear
+from tann_pyg.nn.ops.sums import add_rows, row_sums, runs_of
 
 _MAX_PATTERNS = 200_000
 _MAX_RANK = 128
@@ -35,6 +37,8 @@ class Bag(nn.Module):
 
     patterns: Tensor
     rarity: Tensor
+    last_read: tuple[Tensor, Array, Array, Array] | None = None
+    """For ``BagDescent``: a training batch's sums, and each entry's column, sum and value."""
 
     def __init__(self, num_patterns: int, out_channels: int) -> None:
         super().__init__()
@@ -83,15 +87,13 @@ class Bag(nn.Module):
         x = SparseRows.from_matrix(rows[(trees * KINDS + np.arange(KINDS)[:, None]).ravel()])
         if self.training:
             x = x.drop(_DROPOUT)
-        total = F.embedding_bag(
-            torch.from_numpy(x.columns).long(),
-            self.table,
-            torch.from_numpy(x.ptr[:-1]),
-            mode="sum",
-            per_sample_weights=x.values,
-            sparse=True,
-        )
-        return self.head(total).view(KINDS, len(trees), -1)
+        columns, values = x.columns.astype(np.int64), x.values.numpy()
+        total = row_sums(self.table.detach(), columns, x.ptr, values)
+        if self.training:
+            self.last_read = total.requires_grad_(), columns, runs_of(x.ptr), values
+        if isinstance(self.head, nn.Linear):
+            total = linear(total, self.head.weight)
+        return total.view(KINDS, len(trees), -1)
 
     @torch.no_grad()
     def scores(self, batch: NeuroTree, rows: scipy.sparse.csr_array, directions: Tensor) -> Array:
@@ -125,3 +127,21 @@ class Bag(nn.Module):
         column = known.searchsorted(patterns)
         hit = (known.take(column, mode="clip") == patterns).nonzero()[0]
         return hit, column[hit].astype(np.int32)
+
+
+class BagDescent(torch.optim.Optimizer):
+    """Plain descent on a bag's table, which gets no gradient from autograd.
+
+    That gradient has a row for each entry of a batch, and costs more to write out than to apply.
+    """
+
+    def __init__(self, bag: Bag, lr: float) -> None:
+        super().__init__([bag.table], {"lr": lr})
+        self._bag = bag
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        assert self._bag.last_read is not None
+        (total, columns, owners, values), self._bag.last_read = self._bag.last_read, None
+        assert total.grad is not None
+        steps = -self.param_groups[0]["lr"] * values
+        add_rows(self._bag.table.data, columns, total.grad, owners, steps)

@@ -2,8 +2,11 @@
 
 import math
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from tann_pyg.nn.ops.products import linear
 
 _DROPOUT = 0.2
 
@@ -39,7 +42,11 @@ class CosineHead(nn.Module):
         return F.normalize(F.dropout(self.norm(h), _DROPOUT, self.training))
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.scale * F.linear(features, F.normalize(self.directions.weight))
+        weight = self.directions.weight
+        # This is scale * F.normalize(weight), in one pass over the weights and one back.
+        return linear(
+            features, torch._weight_norm(weight, weight.new_full((len(weight), 1), self.scale))
+        )
 
 
 HEADS: dict[str, type[LinearHead | CosineHead]] = {"linear": LinearHead, "cosine": CosineHead}

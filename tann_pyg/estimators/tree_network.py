@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array
-from tann_pyg.estimators.bag import Bag, find_occurrences
+from tann_pyg.estimators.bag import Bag, BagDescent, find_occurrences
 from tann_pyg.estimators.credit import gathered_at_vertices, sweep_scores
 from tann_pyg.estimators.heads import HEADS
 from tann_pyg.estimators.kernel import Kernel
@@ -199,7 +199,7 @@ class TreeNetwork(Model):
             return [adam]
         # Plain descent touches only a batch's rows, and does not inflate rare patterns.
         step = objective.stable_step / self.bag.curvature(samples.extras.rows, batch_size)
-        return [adam, torch.optim.SGD([self.bag.table], step)]
+        return [adam, BagDescent(self.bag, step)]
 
     def describe(self) -> dict[str, Any]:
         """The tensors and plain values from which ``rebuild`` makes this network again."""

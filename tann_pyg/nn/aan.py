@@ -6,13 +6,12 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn.inits import reset
 
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.arrays import Array
+from tann_pyg.data.arrays import Array, is_identity
 from tann_pyg.data.checks import check_domain_name, check_stores
 from tann_pyg.data.edge_lists import neutral_rows
 from tann_pyg.data.schema import LINK, NODE, SIBLING
@@ -304,12 +303,8 @@ class AAN(nn.Module):
 
     def _encode(self, batch: NeuroTree, owner: str, nodes: Array | None) -> Tensor:
         """The inputs of these nodes or links, or of all."""
-        size, places = batch[owner]["num_nodes"], None
-        if nodes is not None:
-            size, places = len(nodes), np.full(size, -1)
-            places[nodes] = np.arange(size)
-        like = next(self.parameters(), torch.empty(0))
-        total = like.new_zeros(size, self.hidden_channels)
+        count = batch[owner]["num_nodes"]
+        size, parts = count if nodes is None else len(nodes), []
         for domain in batch.domain_names if owner == NODE else batch.link_domain_names:
             if not batch.shared_payload(domain)[1].size(1):
                 continue
@@ -318,8 +313,13 @@ class AAN(nn.Module):
                     f"Unknown domain {domain!r}: the model has encoders for {list(self.encoders)}."
                 )
             bias = self.biases[DomainDict.key(domain)]
-            h, rows = encode_domain(batch, domain, self.encoders[domain], bias, places)
-            total.index_add_(0, rows, h.to(total.dtype))
+            parts.append(encode_domain(batch, domain, self.encoders[domain], bias, nodes, count))
+        like = next(self.parameters(), torch.empty(0))
+        if len(parts) == 1 and is_identity(parts[0][1], size):
+            return parts[0][0].to(like.dtype)
+        total = like.new_zeros(size, self.hidden_channels)
+        for h, rows in parts:
+            total.index_add_(0, torch.as_tensor(rows, device=total.device), h.to(total.dtype))
         return total
 
     @staticmethod

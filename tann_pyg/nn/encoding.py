@@ -2,12 +2,11 @@
 
 from itertools import chain
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.arrays import Array, to_array
+from tann_pyg.data.arrays import Array, is_identity, kept_columns, to_array
 from tann_pyg.data.payloads import has_ids
 from tann_pyg.data.ragged import padded, steps_of
 from tann_pyg.nn.encoders import NumericEncoder, TokenEncoder
@@ -20,23 +19,22 @@ class EncoderError(ValueError, RuntimeError):
 
 
 def encode_domain(
-    batch: NeuroTree, domain: str, encoder: nn.Module, bias: Tensor, places: Array | None
-) -> tuple[Tensor, Tensor]:
+    batch: NeuroTree, domain: str, encoder: nn.Module, bias: Tensor, wanted: Array | None, size: int
+) -> tuple[Tensor, Array]:
     """One call of the encoder: its results plus the ``bias``, and the input that each adds to.
 
-    ``places`` gives each owner's input, or -1 for one that is not needed. By default all are.
+    The inputs are those of the ``wanted`` ones among ``size`` owners, or else of all.
     """
     x, pairs = batch.shared_payload(domain)
-    rows, owners = pairs
-    if places is not None:
-        chosen, owner = to_array(pairs)
-        used = (places[owner] >= 0).nonzero()[0]
-        rows, owners = torch.as_tensor(np.array([chosen[used], places[owner[used]]])).to(x.device)
-    lengths = None
+    chosen, owners = to_array(pairs)
+    if wanted is not None:
+        used, owners = kept_columns(owners, wanted, size)
+        chosen = chosen[used]
+    rows, lengths = torch.as_tensor(chosen, device=x.device), None
     if batch.is_ragged(domain):
         lengths = x[rows]
         x = padded(lengths, steps_of(x, batch[domain]["ragged_steps"], rows))
-    elif not np.array_equal(to_array(rows), np.arange(x.size(0))):
+    elif not is_identity(chosen, x.size(0)):
         x = x.index_select(0, rows)
     _refuse_text(batch, domain, encoder, x)
     # Large numbers come in double precision, which is for encoders that can use it.

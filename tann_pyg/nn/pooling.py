@@ -1,16 +1,19 @@
 """From the states of nodes to one vector for each tree."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, find_roots
-from tann_pyg.data.arrays import Array, distinct, stable_order, to_array
+from tann_pyg.data.arrays import Array, distinct, first_outside, stable_order, to_array
 from tann_pyg.data.schema import CHILD_OF, NODE
 from tann_pyg.nn.hooks import any_hooked
 from tann_pyg.nn.ops import Runs, peaks
+from tann_pyg.nn.ops.peaks import winners
+from tann_pyg.nn.ops.sums import is_plain, row_sums
 
 POOLS = ("root", "max", "mean", "sum")
 SCOPES = ("nodes", "children")
@@ -47,7 +50,7 @@ class Pooling:
         elif over == "children":
             members = grouped(_children(to_array(edge_index), roots, num_nodes))
         self.wanted = None if members is None else self._tensor(np.concatenate([roots, members]))
-        self._roots, self._root_trees = self._tensor(roots), self._tensor(tree[roots])
+        self._roots, self._root_trees = roots, tree[roots]
         self._member_trees = tree if members is None else tree[members]
 
     def __call__(self, h: Tensor, merged: Tensor | None, detectors: nn.Linear | None) -> Tensor:
@@ -55,30 +58,27 @@ class Pooling:
 
         ``merged`` gives each node's row of ``h``, if ``h`` holds all distinct nodes.
         """
-        trees, size, rows, times = self._member_trees, len(self._present), None, None
+        roots, trees, size = self._roots, self._member_trees, len(self._present)
+        rows, times = np.arange(len(trees)), np.ones_like(trees)
         if self.wanted is not None:
-            top, h = h.split([len(self._roots), len(trees)])
-        elif merged is None:
-            top = h[self._roots]
-        else:
+            roots, rows = np.arange(len(roots)), rows + len(roots)
+        elif merged is not None:
             # Equal subtrees of a tree are looked at once, and count as often as they stand.
-            first, index = distinct(trees * h.size(0) + to_array(merged))
-            top, trees, rows = h[merged[self._roots]], trees[first], merged[first]
-            times = self._tensor(np.bincount(index)[:, None]).to(h.dtype)
-        members = Runs.of(self._tensor(trees), size)
-        everywhere = h if rows is None else h.index_select(0, rows)
+            row = to_array(merged)
+            first, index = distinct(trees * h.size(0) + row)
+            roots, rows, trees, times = row[roots], row[first], trees[first], np.bincount(index)
+        tops = _Members(roots, self._root_trees, size, np.ones_like(roots))
+        members = _Members(rows, trees, size, times)
         pooled = [
-            Runs.of(self._root_trees, size).reduce(top, "mean")
-            if pool == "root"
-            else members.reduce(everywhere, pool, times)
+            tops.reduce(h, "mean") if pool == "root" else members.reduce(h, pool)
             for pool in self.pools
         ]
         if detectors is not None and any_hooked([detectors]):
             # Pruning, for one, sets the weight anew in a hook before each call.
-            pooled.append(members.reduce(detectors(everywhere), "max", times))
+            found = detectors(h.index_select(0, self._tensor(rows)))
+            pooled.append(members._replace(rows=np.arange(len(rows))).reduce(found, "max"))
         elif detectors is not None:
-            rows = members.rows if rows is None else rows
-            pooled.append(peaks(h, detectors.weight, rows, members.starts))
+            pooled.append(peaks(h, detectors.weight, rows, trees, size))
         joined = pooled[0] if len(pooled) == 1 else torch.cat(pooled, dim=1)
         if size == self._size:
             return joined
@@ -89,10 +89,35 @@ class Pooling:
         return torch.as_tensor(array, device=self._device)
 
 
+class _Members(NamedTuple):
+    """The ``rows`` that each of ``size`` ascending ``trees`` has, and how often each counts."""
+
+    rows: Array
+    trees: Array
+    size: int
+    times: Array
+
+    def reduce(self, h: Tensor, how: str) -> Tensor:
+        """Each tree's sum, mean or max of ``h``. Ties share the gradient equally."""
+        rows, trees, size, times = self
+        if len(rows) == size and how != "sum":
+            return h.index_select(0, torch.as_tensor(rows, device=h.device))
+        if how != "max":
+            weights = times / np.bincount(trees, times)[trees] if how == "mean" else times
+            return row_sums(h, rows, trees.searchsorted(np.arange(size + 1)), weights)
+        if is_plain(h):
+            first = winners(h, rows, trees, size)
+            # Where the first winner is also the last, there is no tie.
+            if not h.requires_grad or first.equal(winners(h, rows[::-1], trees[::-1], size)):
+                return h.gather(0, first)
+        index, run, counts = (torch.as_tensor(a, device=h.device) for a in (rows, trees, times))
+        return Runs.of(run, size).reduce(h.index_select(0, index), how, counts.to(h.dtype)[:, None])
+
+
 def _is_grouped(tree: Array, size: int) -> bool:
     """Whether each of ``size`` trees has nodes, and they stand together in the trees' order."""
-    steps = np.diff(tree, prepend=-1, append=size)
-    return bool(steps[0] == steps[-1] == 1 and steps.view(np.uint64).max() <= 1)
+    has_ends = len(tree) > 0 and tree[0] == 0 and tree[-1] == size - 1
+    return bool(has_ends and first_outside(np.subtract(tree[1:], tree[:-1], dtype=np.int64), 2) < 0)
 
 
 def _children(edges: Array, roots: Array, num_nodes: int) -> Array:

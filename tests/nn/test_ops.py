@@ -91,8 +91,9 @@ def test_a_row_that_counts_several_times_is_as_good_as_its_copies(how, run):
 @given(st.lists(st.lists(st.integers(0, 6), min_size=1, unique=True), min_size=1, max_size=4))
 def test_peaks_are_the_maxima_of_a_linear_map(sets):
     x, weight = (torch.randn(rows, 3, requires_grad=True) for rows in (7, 130))
-    starts = torch.tensor([0, *map(len, sets[:-1])]).cumsum(0)
-    actual = peaks(x, weight, torch.tensor([row for rows in sets for row in rows]), starts)
+    owners = torch.tensor([number for number, rows in enumerate(sets) for _ in rows]).numpy()
+    members = torch.tensor([row for rows in sets for row in rows]).numpy()
+    actual = peaks(x, weight, members, owners, len(sets))
     expected = torch.stack([(x[rows] @ weight.t()).amax(0) for rows in sets])
     assert_same_twice(actual, expected, [x, weight])
 

@@ -38,8 +38,7 @@ class SparseRows(NamedTuple):
 
     def drop(self, rate: float) -> "SparseRows":
         """Dropout that removes the entries, so that their weights are not touched."""
-        kept = torch.rand(len(self.columns)).numpy() >= rate
-        entries = kept.nonzero()[0]
+        entries = (torch.rand(len(self.columns)).numpy() >= rate).nonzero()[0]
         values = self.values.index_select(0, torch.as_tensor(entries, device=self.values.device))
-        ptr = offsets(kept)[self.ptr]
+        ptr = entries.searchsorted(self.ptr)
         return SparseRows(ptr, self.columns[entries], values / (1 - rate), self.width)

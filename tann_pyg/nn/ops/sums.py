@@ -1,0 +1,95 @@
+"""Weighted sums of a table's rows, with no copy of the rows in between."""
+
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from llvmlite import ir
+from numba.extending import intrinsic
+from torch import Tensor, nn
+
+from tann_pyg.data.arrays import Array, checked, to_array
+from tann_pyg.data.compiled import INTS, compiled
+
+ROWS = numba.types.Array(numba.float32, 2, "C", readonly=True)
+_WEIGHTS = numba.types.Array(numba.float32, 1, "A", readonly=True)
+_AHEAD = 8  # rows, which come from memory while earlier ones are added
+_CACHE_LINE = 64
+
+
+def is_plain(x: Tensor) -> bool:
+    """Whether a compiled loop can read ``x``. A batch of gradients has no storage, for one."""
+    return (
+        type(x) in (Tensor, nn.Parameter)
+        and x.dtype == torch.float32
+        and x.is_cpu
+        and x.layout == torch.strided
+        and torch._C._has_storage(x)
+    )
+
+
+def row_sums(table: Tensor, rows: Array, ptr: Array, weights: Array) -> Tensor:
+    """The sums of ``weights * table[rows]`` over the runs from each ``ptr`` to the next."""
+    return _RowSums.apply(table, rows, ptr, weights)
+
+
+class _RowSums(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, rows: Array, ptr: Array, weights: Array) -> Tensor:
+        ctx.given = table.shape, rows, ptr, weights
+        index, starts = (torch.as_tensor(each, device=table.device) for each in (rows, ptr[:-1]))
+        times = torch.as_tensor(weights, dtype=table.dtype, device=table.device)
+        return torch.embedding_bag(table.detach(), index, starts, per_sample_weights=times)[0]
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        (grad,), (shape, rows, ptr, weights) = grads, ctx.given
+        return add_rows(grad.new_zeros(shape), rows, grad, runs_of(ptr), weights), None, None, None
+
+
+def runs_of(ptr: Array) -> Array:
+    """Each element's run."""
+    return np.arange(len(ptr) - 1).repeat(ptr[1:] - ptr[:-1])
+
+
+def add_rows(out: Tensor, targets: Array, table: Tensor, sources: Array, weights: Array) -> Tensor:
+    """Add ``weights * table[sources]`` to ``out[targets]``, in place."""
+    if not len(targets) == len(sources) == len(weights) or out.shape[1:] != table.shape[1:]:
+        raise ValueError(
+            f"Cannot add {len(sources)} rows of shape {list(table.shape[1:])}, with {len(weights)} "
+            f"weights, to {len(targets)} of shape {list(out.shape[1:])}."
+        )
+    targets, sources = checked("A row", targets, len(out)), checked("A row", sources, len(table))
+    is_recorded = torch.is_grad_enabled() and (out.requires_grad or table.requires_grad)
+    if is_plain(out) and is_plain(table) and out.is_contiguous() and not is_recorded:
+        rows = to_array(table.contiguous())
+        _add_rows(to_array(out), targets, rows, sources, weights.astype(np.float32, copy=False))
+        return out
+    to, of, times = (torch.tensor(each, device=out.device) for each in (targets, sources, weights))
+    return out.index_add_(0, to, table.index_select(0, of) * times.to(out.dtype)[:, None])
+
+
+@compiled(numba.float32[:, ::1], INTS, ROWS, INTS, _WEIGHTS)
+def _add_rows(out: Array, targets: Array, table: Array, sources: Array, weights: Array) -> None:
+    start, step = np.intp(out.ctypes.data), out.strides[0]
+    for place, target in enumerate(targets):
+        ahead = start + targets[min(place + _AHEAD, len(targets) - 1)] * step
+        for offset in range(0, step, _CACHE_LINE):
+            _prefetch(ahead + offset)
+        source, weight = sources[place], weights[place]
+        for column in range(table.shape[1]):
+            out[target, column] += weight * table[source, column]
+
+
+@intrinsic
+def _prefetch(context: Any, address: Any) -> Any:
+    """Ask for this memory, in order to write to it. No address can make this fail."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), flag(1), flag(3), flag(1)])
+
+    return numba.void(numba.intp), emit
