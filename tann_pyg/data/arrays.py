@@ -190,7 +190,8 @@ def rows_by_owner(owners: Array, wanted: Array, size: int) -> tuple[Array, Array
 
 def scramble(values: Array) -> Array:
     """A fixed bijection of 64-bit integers that spreads every bit over all (SplitMix64)."""
-    return _scramble(values.view(np.int64).reshape(-1)).reshape(values.shape)
+    # Cached code returns a copy of the dtype, for which np.add.at is twenty times slower.
+    return _scramble(values.view(np.int64).reshape(-1)).view(np.int64).reshape(values.shape)
 
 
 def add_hashes(totals: Array, targets: Array, labels: Array, sources: Array, salts: Array) -> None:

@@ -84,9 +84,9 @@ class Bag(nn.Module):
 
     def forward(self, rows: scipy.sparse.csr_array, trees: Array) -> Tensor:
         """``[KINDS, B, out_channels]`` for some of the trees that ``rows`` describes."""
-        x = SparseRows.from_matrix(rows[(trees * KINDS + np.arange(KINDS)[:, None]).ravel()])
-        if self.training:
-            x = x.drop(_DROPOUT)
+        x = SparseRows(rows.indptr, rows.indices, torch.from_numpy(rows.data), rows.shape[1])
+        chosen = (trees * KINDS + np.arange(KINDS)[:, None]).ravel()
+        x = x.select(chosen, _DROPOUT if self.training else None)
         columns, values = x.columns.astype(np.int64), x.values.numpy()
         total = row_sums(self.table.detach(), columns, x.ptr, values)
         if self.training:

@@ -43,7 +43,8 @@ class Objective(NamedTuple):
 
     def path_losses(self, paths: Tensor, indices: Array) -> Tensor:
         """Each path's mean loss in training."""
-        return torch.stack([self.losses(outputs, indices, True).mean() for outputs in paths])
+        losses = self.losses(paths.flatten(0, 1), np.tile(indices, len(paths)), True)
+        return losses.view(len(paths), -1).mean(dim=1)
 
     def residuals(self, indices: Array) -> Tensor:
         """``[B, out_channels]``, how far these targets lie from the prior's prediction."""

@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from tann_pyg.data.arrays import Array, ranks
@@ -51,8 +52,19 @@ class EarlyStopping:
             self._best, self._best_epoch = losses, epoch
         excess = losses - self._best
         if excess.mean() <= excess.std() / len(excess) ** 0.5:
-            self.epoch, self._state = epoch, copy.deepcopy(model.state_dict())
+            self.epoch = epoch
+            self._keep(model.state_dict())
         return epoch - self._best_epoch >= self.patience
+
+    def _keep(self, state: dict[str, Any]) -> None:
+        """Into the tensors of the last copy, since fresh memory costs many times the copying."""
+        reused = {
+            id(value): kept.copy_(value)
+            for name, value in state.items()
+            if isinstance(kept := self._state.get(name), Tensor)
+            and (kept.shape, kept.layout) == (value.shape, torch.strided)
+        }
+        self._state = copy.deepcopy(state, reused)
 
     def restore(self, model: nn.Module) -> None:
         """Put the kept weights back."""

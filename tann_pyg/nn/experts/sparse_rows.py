@@ -30,15 +30,17 @@ class SparseRows(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return len(self.ptr) - 1, self.width
 
-    def select(self, rows: Array) -> "SparseRows":
+    def select(self, rows: Array, dropout: float | None = None) -> "SparseRows":
+        """These rows. Their ``dropout`` removes entries, so that their weights are not touched."""
         counts = self.ptr[rows + 1] - self.ptr[rows]
-        entries = ranges(self.ptr[rows], counts)
+        entries, ptr = ranges(self.ptr[rows], counts), offsets(counts)
+        if dropout is not None:
+            kept = (torch.rand(len(entries)).numpy() >= dropout).nonzero()[0]
+            entries, ptr = entries[kept], kept.searchsorted(ptr)
         values = self.values.index_select(0, torch.as_tensor(entries, device=self.values.device))
-        return SparseRows(offsets(counts), self.columns[entries], values, self.width)
+        values = values / (1 - dropout) if dropout else values
+        return SparseRows(ptr, self.columns[entries], values, self.width)
 
     def drop(self, rate: float) -> "SparseRows":
-        """Dropout that removes the entries, so that their weights are not touched."""
-        entries = (torch.rand(len(self.columns)).numpy() >= rate).nonzero()[0]
-        values = self.values.index_select(0, torch.as_tensor(entries, device=self.values.device))
-        ptr = entries.searchsorted(self.ptr)
-        return SparseRows(ptr, self.columns[entries], values / (1 - rate), self.width)
+        """All rows, with dropout."""
+        return self.select(np.arange(self.shape[0]), rate)

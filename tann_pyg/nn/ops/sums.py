@@ -14,7 +14,7 @@ from tann_pyg.data.compiled import INTS, compiled
 
 ROWS = numba.types.Array(numba.float32, 2, "C", readonly=True)
 _WEIGHTS = numba.types.Array(numba.float32, 1, "A", readonly=True)
-_AHEAD = 8  # rows, which come from memory while earlier ones are added
+_AHEAD = 20  # rows, which come from memory while earlier ones are added
 _CACHE_LINE = 64
 
 
