@@ -151,3 +151,10 @@ def test_by_default_a_vertex_has_few_links_beyond_its_edges():
 def test_bad_options_are_named(options, cause):
     with pytest.raises(ValueError, match=cause):
         from_networkx(nx.path_graph(2), **options)
+
+
+@pytest.mark.parametrize("unfold", ["paths", "layers", "siblings"])
+@pytest.mark.parametrize("edge", [(0, 2), (2, 0), (0, -1)])
+def test_an_edge_to_no_vertex_is_an_error(unfold, edge):
+    with pytest.raises(ValueError, match="out of range"):
+        unfold_graph(Graph(2, np.array([edge]).T), unfold)

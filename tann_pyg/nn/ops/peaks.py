@@ -33,9 +33,9 @@ def winners(values: Tensor, rows: Array, sets: Array, size: int) -> Tensor:
         raise ValueError(f"There are {len(rows)} rows, but sets for {len(sets)}.")
     if is_plain(values) and len(values) < 2**31:
         return torch.from_numpy(_winners(to_array(values.contiguous()), rows, sets, size)).long()
-    starts = sets.searchsorted(np.arange(size))
-    index = (torch.as_tensor(each, device=values.device) for each in (rows, starts))
-    return torch._embedding_bag(values.detach(), *index, mode=_MAX)[3]
+    starts = torch.as_tensor(sets.searchsorted(np.arange(size)), device=values.device)
+    index = torch.as_tensor(rows, device=values.device)
+    return torch._embedding_bag(values.detach(), index, starts, mode=_MAX)[3]
 
 
 @compiled(ROWS, INTS, INTS, INT)
