@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
@@ -20,8 +21,8 @@ INTS = numba.types.Array(numba.int64, 1, "A", readonly=True)
 def compiled(*argument_types: Any) -> Callable[[Function], Function]:
     """Compile a function for these Numba types, and no others, when it is first called.
 
-    It checks no index, so its caller must. It can call only functions under Numba's
-    ``register_jitable``, and the cache does not notice a change to one in another file.
+    It checks no index, so its caller must. It can call other such functions, and those under
+    Numba's ``register_jitable``, but the cache does not notice a change to one in another file.
     """
 
     def decorate(function: Function) -> Function:
@@ -31,18 +32,21 @@ def compiled(*argument_types: Any) -> Callable[[Function], Function]:
         def call(*arguments: Any) -> Any:
             return loop()(*arguments)
 
+        overload(call, strict=False)(lambda *_: function)
         return cast(Function, call)
 
     return decorate
 
 
-def compile_now(function: Callable[..., Any], signature: Any, jit: Any = numba.njit) -> Any:
+def compile_now(
+    function: Callable[..., Any], signature: Any, jit: Any = numba.njit, **options: Any
+) -> Any:
     """``function`` as machine code, from the cache if it is there."""
     with event.install_listener("numba:run_pass", _Notice()):
         try:
-            return jit(signature, cache=True, **_OPTIONS)(function)
+            return jit(signature, cache=True, **_OPTIONS, **options)(function)
         except (OSError, RuntimeError):  # no folder takes the cache
-            return jit(signature, **_OPTIONS)(function)
+            return jit(signature, **_OPTIONS, **options)(function)
 
 
 class _Notice(event.Listener):
