@@ -103,6 +103,11 @@ def inverse(permutation: Array) -> Array:
     return place
 
 
+def is_identity(index: Array, size: int) -> bool:
+    """Whether ``index`` picks each of ``size`` rows in its place."""
+    return len(index) == size and bool((index == np.arange(size)).all())
+
+
 def ranks(groups: Array) -> Array:
     """For each element, how many earlier ones belong to its group."""
     size = int(groups.max(initial=0)) + 1
@@ -185,7 +190,8 @@ def rows_by_owner(owners: Array, wanted: Array, size: int) -> tuple[Array, Array
 
 def scramble(values: Array) -> Array:
     """A fixed bijection of 64-bit integers that spreads every bit over all (SplitMix64)."""
-    return _scramble(values.view(np.int64).reshape(-1)).reshape(values.shape)
+    # Cached code returns a copy of the dtype, for which np.add.at is twenty times slower.
+    return _scramble(values.view(np.int64).reshape(-1)).view(np.int64).reshape(values.shape)
 
 
 def add_hashes(totals: Array, targets: Array, labels: Array, sources: Array, salts: Array) -> None:
