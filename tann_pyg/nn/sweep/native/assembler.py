@@ -34,7 +34,7 @@ class Code(NamedTuple):
 
     records: tuple[Array, Array, Array, Array]
     buffers: list[Hashable]
-    """Those that follow the totals and the constants."""
+    """Those that follow the indices."""
     terms: list[Term]
     """Those among them that have to be computed."""
     constants: Tensor
@@ -142,7 +142,7 @@ class Assembler:
     def _buffer(self, name: Hashable) -> int:
         if isinstance(name, Index):
             return INDICES + name.value
-        return self._buffers.setdefault(name, CONSTANTS + 1 + len(self._buffers))
+        return self._buffers.setdefault(name, INDICES + len(Index) + len(self._buffers))
 
 
 def _stride(value: Value) -> int:

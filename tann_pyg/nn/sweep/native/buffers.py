@@ -4,7 +4,10 @@ They are ``x``, ``attr``, ``sibling_attr``, ``table``, ``states`` and ``out``, e
 gradient under ``grad_`` and that name; and the terms and stashes, each under itself.
 """
 
+import threading
 from collections.abc import Sequence
+from itertools import accumulate
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -22,6 +25,7 @@ from tann_pyg.nn.sweep.native.values import Stash, Unsupported
 from tann_pyg.nn.sweep.native.vectors import FLOAT, LANES
 
 _HUGE = 2**22  # bytes from which NumPy asks for huge pages, which are much quicker to touch first
+_CACHE = 2**20  # bytes that a core has to itself
 _CPU = torch.device("cpu")
 
 
@@ -61,14 +65,14 @@ class Buffers:
             kept.append(_empty(inputs[0].size(0), program.table_width))
         named = self.named(inputs, kept)
         named["out"] = out = _empty(self.out_rows, program.out_width)
-        self._run(program.forward, named, 0)
+        self._run(program.forward, named, 0, 0)
         return out, kept
 
     def backward(
         self, inputs: Sequence[Any], kept: Sequence[Tensor], grad: Tensor, needs: Sequence[bool]
     ) -> list[Tensor | None]:
         """The inputs' gradients. It overwrites the states in ``kept``."""
-        program, named, threads = self.program, self.named(inputs, kept), self.layout.threads
+        program, named = self.program, self.named(inputs, kept)
         grads = [
             _empty(*inputs[0].shape) if needs[0] else None,
             torch.zeros_like(inputs[1]) if needs[1] else None,
@@ -78,10 +82,8 @@ class Buffers:
         named["grad_out"], named["grad_states"] = grad, kept[0]
         if program.table_width:
             named["grad_table"] = _empty(self.layout.table_copies, program.table_width).zero_()
-        total = _empty(threads, program.totals_size)
-        self._run(program.backward, named, total.data_ptr())
-
-        named[TOTAL] = total = total.sum(dim=0) if threads > 1 else total
+        named[TOTAL] = total = _empty(1, program.totals_size)
+        self._run(program.backward, named, total.data_ptr(), program.totals_size)
         for term, part in program.totals.items():
             named[term] = total.view(-1)[part]
         for first, *others in (views or [None] for views in self.needs.gradients):
@@ -95,32 +97,55 @@ class Buffers:
             dict(zip(self._names, (*inputs, *kept), strict=False), table=kept[-1]) | self._positions
         )
 
-    def _run(self, code: Code, named: dict[Any, Any], totals: int) -> None:
+    def _run(self, code: Code, named: dict[Any, Any], totals: int, totals_size: int) -> None:
         for term in code.terms:
             term.evaluate(named)
-        layout, sizes = self.layout, [0]
-        for rows, width in zip(layout.room[-1].tolist(), code.scratch_widths, strict=True):
-            sizes.append(sizes[-1] + rows * width)
-        scratch = _empty(1, sizes[-1] + code.packed_size + LANES)
-        start = scratch.data_ptr()
-        addresses = [start + size * FLOAT for size in sizes]
-        addresses += [*layout.addresses.tolist(), totals, code.constants.data_ptr()]
-        addresses += [
+        layout, is_backward = self.layout, code is self.program.backward
+        common = [code.constants.data_ptr(), *layout.addresses.tolist()]
+        common += [
             self._origin(name, named) if type(name) is Stash else named[name].data_ptr()
             for name in code.buffers
         ]
-        options = (
-            self.program.totals_size * FLOAT,
-            layout.threads,
-            int(code is self.program.backward),
-        )
-        kernel.run(*code.records, *layout[:3], np.array(addresses, np.int64), *options)
+        # Reading what another core has written is slow, so small weights are packed by each.
+        is_shared, table, held = code.packed_size * FLOAT > _CACHE, list[list[int]](), []
+        for thread, room in enumerate(layout.room.tolist()):
+            sizes = [*map(mul, room, code.scratch_widths), code.packed_size, totals_size]
+            sizes[kernel.PACKED] *= not (is_shared and thread)
+            held.append(_workspace.take(thread, sum(sizes) + LANES))
+            own = list(
+                accumulate([size * FLOAT for size in sizes[:-1]], initial=held[-1].data_ptr())
+            )
+            if not thread:
+                own[kernel.TOTALS] = totals
+            elif is_shared:
+                own[kernel.PACKED] = table[0][kernel.PACKED]
+            table.append(own + common)
+        addresses = np.array(table, np.int64)
+        kernel.run(*code.records, *layout[:3], addresses, totals_size, int(is_backward))
 
     def _origin(self, stash: Stash, named: dict[Any, Any]) -> int:
         """The address that row 0 would have."""
         if stash not in named:  # nor is its kind of step in this graph
             return 0
         return named[stash].data_ptr() - self.stashes[stash][0] * stash.width * FLOAT
+
+
+class _Workspace(threading.local):
+    """Each thread works in the same memory in every pass, which then stays in its own core's cache."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, Tensor] = {}
+
+    def take(self, thread: int, size: int) -> Tensor:
+        block = self._kept.get(thread)
+        if block is None or block.numel() < size:
+            block = _empty(1, size)
+            if size * FLOAT < _HUGE:
+                self._kept[thread] = block
+        return block
+
+
+_workspace = _Workspace()
 
 
 def _positions(program: Program, call: Call) -> dict[Any, Tensor]:

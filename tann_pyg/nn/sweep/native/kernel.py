@@ -22,21 +22,20 @@ from tann_pyg.nn.sweep.native.threads import (
     START,
     address_of,
     call,
+    floats_at,
     value_at,
 )
-from tann_pyg.nn.sweep.native.values import Index
 from tann_pyg.nn.sweep.native.vectors import FLOAT
 
 OPERATIONS = [*NAMES, "product", "outer_products"]
-_COPY, _PRODUCT, _OUTER_PRODUCTS = map(OPERATIONS.index, ("copy", "product", "outer_products"))
+_PRODUCT = OPERATIONS.index("product")
 PHASES = 3
 """Before the levels of a tile, for each level, and after them."""
 SCRATCHES = 4
 """The first buffers hold a tile's passing values, one for each of the first spaces."""
-PACKED, INDICES = SCRATCHES, SCRATCHES + 1
-"""The packed weights follow them in the same memory. Then comes each ``Index``."""
-TOTALS, CONSTANTS = INDICES + len(Index), INDICES + len(Index) + 1
-"""The totals have a copy for each thread. The constants start with zeros."""
+PACKED, TOTALS, CONSTANTS, INDICES = range(SCRATCHES, SCRATCHES + 4)
+"""Then come the packed weights, the sums over rows, the constants, which start with zeros, and
+each ``Index``."""
 
 
 def _record(fields: str) -> np.dtype:
@@ -52,8 +51,8 @@ OPERAND = _record("buffer slot offset stride step index")
 # A panel of weights to pack, and its place among the packed ones.
 PACKING = _record("buffer offset stride step depth width place")
 # Some phases of one kind of step, on the nodes from `first` up to `last`. The rows of the node
-# `origin` stand at row `room[share]` of the scratches. All threads finish a stage before the next.
-TASK = _record("kind first_phase last_phase first last origin thread share stage")
+# `origin` come first in the scratches. All threads finish a stage before any starts the next.
+TASK = _record("kind first_phase last_phase first last origin thread stage")
 
 
 class Job(NamedTuple):
@@ -68,11 +67,11 @@ class Job(NamedTuple):
     starts: Array
     """``[spaces, N + 1]``, each node's first row in each space."""
     room: Array
-    """``[threads + 1, SCRATCHES]``, each thread's first row, and the number of rows."""
+    """``[threads, SCRATCHES]``, the rows that each thread's scratches have."""
     addresses: Array
-    """Of each buffer."""
-    totals_size: int
-    threads: int
+    """``[threads, buffers]``. Each thread has its own scratches and totals."""
+    totals: int
+    """Their width. In the end the first thread's are the sum of all."""
     backwards: int
 
 
@@ -80,11 +79,8 @@ def _array(dtype: Any, dimensions: int) -> Any:
     return numba.types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C")
 
 
-_FIELDS = (
-    *(_array(INSTRUCTION, 1), _array(OPERAND, 2), _array(np.int64, 2), _array(PACKING, 1)),
-    *(_array(TASK, 1), _array(np.int64, 2), _array(np.int64, 2), _array(np.int64, 1)),
-    *[numba.int64] * 3,
-)
+_RECORDS = _array(INSTRUCTION, 1), _array(OPERAND, 2), _array(np.int64, 2), _array(PACKING, 1)
+_FIELDS = (*_RECORDS, _array(TASK, 1), *[_array(np.int64, 2)] * 3, numba.int64, numba.int64)
 _OPENMP = numba.types.UniTuple(numba.int64, len(OPENMP))
 _SHARED = numba.types.Tuple([numba.types.NamedTuple(_FIELDS, Job), _OPENMP])
 
@@ -102,14 +98,15 @@ def _compile() -> tuple[Callable[..., None], Any]:
     version = int.from_bytes(hashlib.sha256(sources).digest()[:7])
 
     def worker(shared: int) -> int:
-        _work(*value_at(shared, _SHARED))
+        job, openmp = value_at(shared, _SHARED)
+        _work(job, openmp)
         return version
 
     def start(worker: int, openmp: Any, *fields: Any) -> None:
         job = Job(*fields)
         shared = address_of((job, openmp))
-        if job.threads > 1:
-            call(openmp[START], (worker, shared, job.threads, 0))
+        if len(job.room) > 1:
+            call(openmp[START], (worker, shared, len(job.room), 0))
         else:
             call(worker, (shared,))
 
@@ -120,20 +117,15 @@ def _compile() -> tuple[Callable[..., None], Any]:
     )
 
 
-@register_jitable(_nrt=False)
+# Inlined, since LLVM would optimise all their code again for each function that calls them.
+@numba.njit(inline="always")
 def _work(job: Job, openmp: Any) -> None:
     """One thread's part. OpenMP may start fewer than were asked for, so each may stand for more."""
-    me, team = 0, 1
-    if job.threads > 1:
+    me, team, threads = 0, 1, len(job.room)
+    if threads > 1:
         me, team = call(openmp[NUMBER], ()), call(openmp[SIZE], ())
-    for number in range(me, len(job.packings), team):
-        each = job.packings[number]
-        source = (job.addresses[each.buffer] + each.offset, each.stride, each.step)
-        pack(job.addresses[PACKED] + each.place, source, each.depth, each.width)
-    for thread in range(me, job.threads * job.backwards, team):
-        totals = (job.addresses[TOTALS] + thread * job.totals_size, 0, FLOAT)
-        zero = (job.addresses[CONSTANTS], 0, 0)
-        apply(_COPY, 1, job.totals_size // FLOAT, totals, zero, zero, zero)
+    for thread in range(me, threads, team):
+        _prepare(job, thread)
     stage = -1
     for number in range(len(job.tasks)):
         task = job.tasks[len(job.tasks) - 1 - number if job.backwards else number]
@@ -146,9 +138,29 @@ def _work(job: Job, openmp: Any) -> None:
                 first, last = PHASES - last, PHASES - first
             for place in range(job.sections[task.kind, first], job.sections[task.kind, last]):
                 _execute(job, task, place)
+    if team > 1:
+        call(openmp[BARRIER], ())
+    first, last = job.totals * me // team, job.totals * (me + 1) // team
+    for thread in range(1, threads):
+        total, other = floats_at(job.addresses[0, TOTALS]), floats_at(job.addresses[thread, TOTALS])
+        for place in range(first, last):
+            total[place] += other[place]
 
 
-@register_jitable(_nrt=False, forceinline=True)
+@register_jitable(_nrt=False)
+def _prepare(job: Job, thread: int) -> None:
+    """Clear the thread's totals, and pack its own weights or its share of everybody's."""
+    addresses, totals = job.addresses[thread], floats_at(job.addresses[thread, TOTALS])
+    for place in range(job.totals):
+        totals[place] = 0
+    are_shared = job.addresses[0, PACKED] == job.addresses[-1, PACKED]
+    for number, each in enumerate(job.packings):
+        if not are_shared or number % len(job.room) == thread:
+            source = (addresses[each.buffer] + each.offset, each.stride, each.step)
+            pack(addresses[PACKED] + each.place, source, each.depth, each.width)
+
+
+@numba.njit(inline="always")
 def _execute(job: Job, task: Any, place: int) -> None:
     instruction, operands = job.instructions[place], job.operands
     operation, width = instruction.operation, instruction.width
@@ -168,31 +180,31 @@ def _execute(job: Job, task: Any, place: int) -> None:
         a = _at_row(job, places[1], bases[1], row)
         b = _at_row(job, places[2], bases[2], row)
         c = _at_row(job, places[3], bases[3], row)
-        if operation == _PRODUCT:
-            multiply(rows, width, instruction.depth, target, a, (b[0], PANEL * FLOAT, b[2]), c)
-        elif operation == _OUTER_PRODUCTS:
-            turned, panels = (a[0], a[2], a[1]), (b[0], b[1], PANEL * FLOAT)
-            total = (target[0], width * FLOAT, FLOAT)
-            multiply(instruction.depth, width, rows, total, turned, panels, total)
-        else:
+        if operation < _PRODUCT:
             apply(operation, at_once, width, target, a, b, c)
+            continue
+        depth = instruction.depth
+        if operation == _PRODUCT:
+            b = (b[0], PANEL * FLOAT, b[2])
+        else:  # outer products, added to a total
+            rows, depth, a, b = depth, rows, (a[0], a[2], a[1]), (b[0], b[1], PANEL * FLOAT)
+            target = c = (target[0], width * FLOAT, FLOAT)
+        multiply(rows, width, depth, target, a, b, c)
 
 
 @register_jitable(_nrt=False, forceinline=True)
 def _locate(job: Job, task: Any, operand: Any) -> int:
     """The address that row 0 would have."""
     buffer = operand.buffer
-    address = job.addresses[buffer] + operand.offset
+    address = job.addresses[task.thread, buffer] + operand.offset
     if buffer < SCRATCHES:
-        row = job.room[task.share, buffer] - job.starts[buffer, task.origin]
-        address += operand.slot * job.room[job.threads, buffer] + row * operand.stride
-    elif buffer == TOTALS:
-        address += task.thread * job.totals_size
+        address += operand.slot * job.room[task.thread, buffer]
+        address -= job.starts[buffer, task.origin] * operand.stride
     return address
 
 
 @register_jitable(_nrt=False, forceinline=True)
 def _at_row(job: Job, operand: Any, base: int, row: int) -> Matrix:
     if operand.index:
-        row = value_at(job.addresses[operand.index] + 8 * row, numba.int64)
+        row = value_at(job.addresses[0, operand.index] + 8 * row, numba.int64)
     return base + row * operand.stride, operand.stride, operand.step

@@ -14,9 +14,9 @@ from tann_pyg.nn.sweep.native.values import Index, Space
 from tann_pyg.nn.sweep.schedule import by_owner
 
 # In a load, a node counts two and an edge one.
-TILE_LOAD = 192  # whose values stay in the cache
-PART_LOAD = 8  # below which a thread's time goes to reading the weights
-THREAD_WORK = 3_000_000  # multiplications that pay for waking another thread
+TILE_LOAD = 300  # whose values stay in the cache
+PART_LOAD = 16  # below which a thread's time goes to reading the weights
+THREAD_WORK = 10_000_000  # multiplications that pay for waking another thread
 PART_WORK = 500_000  # and those that pay for waiting for it once more
 
 NODES, EDGES, SENT, SIBLINGS, READS, OUTPUTS, USES = map(int, Space)
@@ -38,7 +38,6 @@ class Layout(NamedTuple):
     """Of each ``Index``."""
     indices: tuple[Array, ...]
     """These keep that memory alive."""
-    threads: int
 
 
 def lay_out(call: Call, kinds: int, work: int, learns: bool) -> Layout:
@@ -53,7 +52,7 @@ def lay_out(call: Call, kinds: int, work: int, learns: bool) -> Layout:
     edges = *plan.incoming, *(plan.outgoing or (_NONE,) * 3), *siblings
     sizes = call.x.size(0) * call.is_table, kinds, learns, threads, least, max(TILE_LOAD, least)
     *parts, made = _lay_out((*rows, *edges), *sizes)
-    return Layout(*parts, (*made, *rows, *edges), threads)  # type: ignore[call-arg]
+    return Layout(*parts, (*made, *rows, *edges))  # type: ignore[call-arg]
 
 
 @compiled(numba.types.UniTuple(INT[::1], 15), INT, INT, INT, INT, INT, INT)

@@ -6,6 +6,7 @@ packed once for a sweep, into panels of as many columns as the registers hold.
 
 from typing import Any
 
+import numba
 from numba.extending import register_jitable
 
 from tann_pyg.nn.sweep.native.vectors import (
@@ -47,7 +48,7 @@ def pack(target: int, source: Matrix, depth: int, width: int) -> None:
                 _turn_square(into, corner, step, width - column, depth - row)
 
 
-@register_jitable(_nrt=False)
+@numba.njit(inline="always")
 def multiply(
     rows: int, width: int, depth: int, target: Matrix, left: Matrix, right: Matrix, plus: Matrix
 ) -> None:

@@ -56,6 +56,16 @@ def address_of(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def floats_at(_: Any, address: Any) -> Any:
+    """The address as a pointer."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], ir.FloatType().as_pointer())
+
+    return numba.types.CPointer(numba.float32)(address), generate
+
+
+@intrinsic
 def value_at(_: Any, address: Any, kind: Any) -> Any:
     """The value of that Numba type that ``address_of`` was given."""
 

@@ -22,51 +22,42 @@ def make_tasks(
     """
     kinds, firsts, lasts = steps[:, 0], steps[:, 1], steps[:, 2]
     bound = 0
-    for step in range(len(kinds)):
-        bound += PHASES * (1 + _load(starts, firsts[step], lasts[step]) // least)
-    tasks = np.empty(bound, TASK)
-    # Each thread's most rows, in the tiles that it has to itself; and last, those of shared tiles.
-    needs = np.zeros((threads + 1, SCRATCHES), np.int64)
+    for step in range(len(steps)):
+        bound += PHASES + 2 * _load(starts, firsts[step], lasts[step]) // least
+    tasks, room = np.empty(bound, TASK), np.zeros((threads, SCRATCHES), np.int64)
     count = stage = step = 0
-    was_shared_out = False
-    while step < len(kinds):
-        origin, end = firsts[step], step + 1
-        while (
-            end < len(kinds)
-            and kinds[end] == kinds[step]
-            and _load(starts, origin, lasts[end]) <= most * threads
-        ):
+    was_shared = False
+    while step < len(steps):
+        first, end, load = firsts[step], step + 1, _load(starts, firsts[step], lasts[step])
+        busy = min(max(load // least, 1), threads)
+        parts = busy * -(-load // (most * busy))
+        stage += was_shared or busy > 1
+        was_shared = busy > 1
+        while parts == 1 and end < len(steps) and kinds[end] == kinds[step]:
+            is_narrow = threads == 1 or _load(starts, firsts[end], lasts[end]) < 2 * least
+            if not is_narrow or _load(starts, first, lasts[end]) > most:
+                break
             end += 1
-        levels = end - step
-        for turn in range(1 if levels == 1 else levels + 2):
-            first, last, phase = origin, lasts[end - 1], 0 if turn == 0 else PHASES - 1
-            if 0 < turn <= levels:
-                first, last, phase = firsts[step + turn - 1], lasts[step + turn - 1], 1
-            load = _load(starts, first, last)
-            parts = min(max(load // least, 1), threads) * -(-load // (most * threads))
-            stage += was_shared_out or parts > 1
-            was_shared_out, start = parts > 1, first
-            for part in range(parts):
-                stop = start
-                while stop < last and _load(starts, first, stop) * parts < load * (part + 1):
-                    stop += 1
-                task, thread = tasks[count], part % threads
-                task.kind, task.first, task.last = kinds[step], start, stop
-                task.thread, task.stage, task.first_phase = thread, stage, phase
-                task.last_phase = PHASES if levels == 1 else phase + 1
-                task.origin, task.share = (start, thread) if levels == 1 else (origin, 0)
-                owner = thread if levels == 1 else threads
-                for space in range(SCRATCHES):
-                    rows = starts[space, stop] - starts[space, task.origin]
-                    needs[owner, space] = max(needs[owner, space], rows)
-                count += stop > start
-                start = stop
+        start, last = first, lasts[end - 1]
+        for part in range(parts):
+            stop, thread = start if part + 1 < parts else last, part * busy // parts
+            while stop < last and _load(starts, first, stop) * parts < load * (part + 1):
+                stop += 1
+            for space in range(SCRATCHES):
+                rows = starts[space, stop] - starts[space, start]
+                room[thread, space] = max(room[thread, space], rows)
+            # A tile of several levels takes a task before them, one for each, and one after.
+            turns = end - step + 2 if end > step + 1 else int(stop > start)
+            for turn in range(turns):
+                task, count = tasks[count], count + 1
+                task.kind, task.origin, task.thread, task.stage = kinds[step], start, thread, stage
+                task.first, task.last = start, stop
+                if 0 < turn < turns - 1:
+                    task.first, task.last = firsts[step + turn - 1], lasts[step + turn - 1]
+                task.first_phase = int(turn > 0) + int(0 < turn == turns - 1)
+                task.last_phase = PHASES if turns == 1 else task.first_phase + 1
+            start = stop
         step = end
-    room = np.zeros((threads + 1, SCRATCHES), np.int64)
-    for space in range(SCRATCHES):
-        for thread in range(threads):
-            room[thread + 1, space] = room[thread, space] + needs[thread, space]
-        room[threads, space] = max(room[threads, space], needs[threads, space])
     return tasks[:count], room
 
 
