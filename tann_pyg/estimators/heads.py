@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from tann_pyg.nn.experts.dropout import dropout
 from tann_pyg.nn.ops.products import linear
 
 _DROPOUT = 0.2
@@ -39,7 +40,7 @@ class CosineHead(nn.Module):
         self.scale = 4 + 2 * math.log(out_channels)  # one class must be able to outweigh the rest
 
     def features(self, h: Tensor) -> Tensor:
-        return F.normalize(F.dropout(self.norm(h), _DROPOUT, self.training))
+        return F.normalize(dropout(self.norm(h), _DROPOUT, self.training))
 
     def forward(self, features: Tensor) -> Tensor:
         weight = self.directions.weight

@@ -11,9 +11,8 @@ from tann_pyg.data import NeuroTree, find_roots
 from tann_pyg.data.arrays import Array, distinct, first_outside, stable_order, to_array
 from tann_pyg.data.schema import CHILD_OF, NODE
 from tann_pyg.nn.hooks import any_hooked
-from tann_pyg.nn.ops import Runs, peaks
-from tann_pyg.nn.ops.peaks import winners
-from tann_pyg.nn.ops.sums import is_plain, row_sums
+from tann_pyg.nn.ops.peaks import maxima, peaks
+from tann_pyg.nn.ops.sums import row_sums
 
 POOLS = ("root", "max", "mean", "sum")
 SCOPES = ("nodes", "children")
@@ -105,13 +104,7 @@ class _Members(NamedTuple):
         if how != "max":
             weights = times / np.bincount(trees, times)[trees] if how == "mean" else times
             return row_sums(h, rows, trees.searchsorted(np.arange(size + 1)), weights)
-        if is_plain(h):
-            first = winners(h, rows, trees, size)
-            # Where the first winner is also the last, there is no tie.
-            if not h.requires_grad or first.equal(winners(h, rows[::-1], trees[::-1], size)):
-                return h.gather(0, first)
-        index, run, counts = (torch.as_tensor(a, device=h.device) for a in (rows, trees, times))
-        return Runs.of(run, size).reduce(h.index_select(0, index), how, counts.to(h.dtype)[:, None])
+        return maxima(h, rows, trees, size, times)
 
 
 def _is_grouped(tree: Array, size: int) -> bool:

@@ -1,20 +1,24 @@
-"""The maxima of a linear map over sets of rows.
+"""Maxima over sets of rows: of the rows themselves, and of a linear map of them.
 
-One row reaches each maximum, so the backward pass needs no product over all rows.
+One row reaches each maximum of the map, so its backward pass needs no product over all rows.
 """
 
 from typing import Any
 
+import numba
 import numpy as np
 import torch
 from torch import Tensor
 
 from tann_pyg.data.arrays import Array, checked, to_array
 from tann_pyg.data.compiled import INT, INTS, compiled
-from tann_pyg.nn.ops.products import linear
+from tann_pyg.nn.ops.products import linear, padded
+from tann_pyg.nn.ops.runs import Runs
 from tann_pyg.nn.ops.sums import ROWS, add_rows, is_plain, row_sums
+from tann_pyg.nn.ops.threads import map_on_threads
 
 _CHANNELS_AT_ONCE = 128  # whose values for all rows stay in the cache
+_WORTH_THREADS = 500  # rows
 _MAX = 2
 
 
@@ -23,10 +27,22 @@ def peaks(x: Tensor, weight: Tensor, rows: Array, sets: Array, size: int) -> Ten
     return _Peaks.apply(x, weight, rows, sets, size) if size else linear(x[:0], weight)
 
 
+def maxima(x: Tensor, rows: Array, sets: Array, size: int, times: Array) -> Tensor:
+    """The maxima of ``x[rows]``. Ties share the gradient by how many ``times`` each counts."""
+    if is_plain(x):
+        return _Maxima.apply(x, rows, sets, size, times)
+    return _maxima_by_torch(x, rows, sets, size, times)
+
+
+def _maxima_by_torch(x: Tensor, rows: Array, sets: Array, size: int, times: Array) -> Tensor:
+    index, run, counts = (torch.as_tensor(each, device=x.device) for each in (rows, sets, times))
+    return Runs.of(run, size).reduce(x.index_select(0, index), "max", counts.to(x.dtype)[:, None])
+
+
 def winners(values: Tensor, rows: Array, sets: Array, size: int) -> Tensor:
     """``[size, C]``, the first of each set's ``rows`` with the highest value in each column.
 
-    No set is empty. They are ascending, unless the ``values`` are plain.
+    No set is empty, and they are ascending.
     """
     rows, sets = checked("A row", rows, len(values)), checked("A set", sets, size)
     if len(rows) != len(sets):
@@ -51,16 +67,59 @@ def _winners(values: Array, rows: Array, sets: Array, size: int) -> Array:
     return winner
 
 
+@compiled(ROWS, ROWS, ROWS, INTS, INTS, INTS, numba.float32[:, ::1])
+def _share(
+    x: Array, highest: Array, grad: Array, rows: Array, sets: Array, times: Array, out: Array
+) -> None:
+    """Add each maximum's gradient to the rows that reach it."""
+    width, ties = x.shape[1], np.zeros(highest.shape, np.float32)
+    for place, row in enumerate(rows):
+        at, count = sets[place], np.float32(times[place])
+        for column in range(width):
+            ties[at, column] += count * np.float32(x[row, column] == highest[at, column])
+    for place, row in enumerate(rows):
+        at, count = sets[place], np.float32(times[place])
+        for column in range(width):
+            share = count * np.float32(x[row, column] == highest[at, column]) / ties[at, column]
+            out[row, column] += share * grad[at, column]
+
+
+class _Maxima(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, *members: Any) -> Tensor:
+        highest, ctx.members = x.gather(0, winners(x, *members[:3])), members
+        ctx.save_for_backward(x, highest)
+        return highest.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        (x, highest), (rows, sets, _, times) = ctx.saved_tensors, ctx.members
+        if (again := torch.is_grad_enabled()) or not is_plain(grads[0]):
+            with torch.enable_grad():
+                highest = _maxima_by_torch(x, *ctx.members)
+            (grad,) = torch.autograd.grad(highest, x, grads, create_graph=again)
+        else:
+            given = (to_array(each.contiguous()) for each in (x, highest, grads[0]))
+            _share(*given, rows, sets, times, to_array(grad := x.new_zeros(x.shape)))
+        return grad, None, None, None, None
+
+
 class _Peaks(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, *members: Any) -> Tensor:
-        highest, found = [], []
-        for some in weight.split(_CHANNELS_AT_ONCE):
-            values = linear(x, some)
-            found.append(winners(values, *members))
-            highest.append(values.gather(0, found[-1]))
-        ctx.save_for_backward(x, weight, torch.cat(found, dim=1))
-        return torch.cat(highest, dim=1)
+        def detect(some: Tensor) -> tuple[Tensor, Tensor]:
+            values = linear(rows, some)
+            return values.gather(0, found := winners(values, *members)), found
+
+        rows, parts = padded(x.detach()), weight.detach().split(_CHANNELS_AT_ONCE)
+        # A core that searches the values that it has itself computed finds them in its cache.
+        is_shared = (
+            is_plain(x) and len(x) >= _WORTH_THREADS and not torch.is_autocast_enabled("cpu")
+        )
+        results = map_on_threads(detect, parts) if is_shared else map(detect, parts)
+        highest, found = (torch.cat(each, dim=1) for each in zip(*results, strict=True))
+        ctx.save_for_backward(x, weight, found)
+        return highest
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:

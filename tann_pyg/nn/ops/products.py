@@ -45,17 +45,17 @@ class _Product(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
         # Shrinking keeps the leading rows, and unlike a view leaves a result that may be edited.
-        return _onednn(_padded(x), weight, bias).resize_(x.size(0), weight.size(0))
+        return _onednn(padded(x), weight, bias).resize_(x.size(0), weight.size(0))
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         (grad,), (x, weight) = grads, ctx.saved_tensors
         for_x, for_weight, for_bias = ctx.needs_input_grad
         product = F.linear if torch.is_grad_enabled() else _onednn
-        padded = _padded(grad)
+        rows = padded(grad)
         return (
-            product(padded, weight.t())[: x.size(0)] if for_x else None,
-            product(_padded(x).t(), padded.t()).t() if for_weight else None,
+            product(rows, weight.t())[: x.size(0)] if for_x else None,
+            product(rows.t(), padded(x).t()) if for_weight else None,
             grad.sum(dim=0) if for_bias else None,
         )
 
@@ -68,7 +68,7 @@ def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
 
 
-def _padded(rows: Tensor) -> Tensor:
+def padded(rows: Tensor) -> Tensor:
     """With rows of zeros appended, up to the next of the few sizes."""
     count = rows.size(0)
     step = max(4, (1 << count.bit_length()) // (2 * _SIZES_PER_DOUBLING))

@@ -10,12 +10,14 @@ from numba.extending import intrinsic
 from torch import Tensor, nn
 
 from tann_pyg.data.arrays import Array, checked, to_array
-from tann_pyg.data.compiled import INTS, compiled
+from tann_pyg.data.compiled import INT, INTS, compiled
+from tann_pyg.nn.ops.threads import available_threads, map_on_threads
 
 ROWS = numba.types.Array(numba.float32, 2, "C", readonly=True)
 _WEIGHTS = numba.types.Array(numba.float32, 1, "A", readonly=True)
 _AHEAD = 20  # rows, which come from memory while earlier ones are added
 _CACHE_LINE = 64
+_WORTH_THREADS = 2**20  # numbers
 
 
 def is_plain(x: Tensor) -> bool:
@@ -63,21 +65,36 @@ def add_rows(out: Tensor, targets: Array, table: Tensor, sources: Array, weights
     targets, sources = checked("A row", targets, len(out)), checked("A row", sources, len(table))
     is_recorded = torch.is_grad_enabled() and (out.requires_grad or table.requires_grad)
     if is_plain(out) and is_plain(table) and out.is_contiguous() and not is_recorded:
-        rows = to_array(table.contiguous())
-        _add_rows(to_array(out), targets, rows, sources, weights.astype(np.float32, copy=False))
+        given = (
+            to_array(out),
+            targets,
+            to_array(table.contiguous()),
+            sources,
+            weights.astype(np.float32, copy=False),
+        )
+        parts = available_threads() if len(targets) * out.size(1) >= _WORTH_THREADS else 1
+        map_on_threads(lambda part: _add_rows(*given, part, parts), range(parts))
         return out
     to, of, times = (torch.tensor(each, device=out.device) for each in (targets, sources, weights))
     return out.index_add_(0, to, table.index_select(0, of) * times.to(out.dtype)[:, None])
 
 
-@compiled(numba.float32[:, ::1], INTS, ROWS, INTS, _WEIGHTS)
-def _add_rows(out: Array, targets: Array, table: Array, sources: Array, weights: Array) -> None:
-    start, step = np.intp(out.ctypes.data), out.strides[0]
+@compiled(numba.float32[:, ::1], INTS, ROWS, INTS, _WEIGHTS, INT, INT)
+def _add_rows(
+    out: Array, targets: Array, table: Array, sources: Array, weights: Array, part: int, parts: int
+) -> None:
+    """To one of that many parts of ``out``."""
+    first, last = len(out) * part // parts, len(out) * (part + 1) // parts
+    own, count = np.empty(len(targets), np.int64), 0
     for place, target in enumerate(targets):
-        ahead = start + targets[min(place + _AHEAD, len(targets) - 1)] * step
+        own[count] = place
+        count += (first <= target) & (target < last)
+    start, step = np.intp(out.ctypes.data), out.strides[0]
+    for number, place in enumerate(own[:count]):
+        ahead = start + targets[own[min(number + _AHEAD, count - 1)]] * step
         for offset in range(0, step, _CACHE_LINE):
             _prefetch(ahead + offset)
-        source, weight = sources[place], weights[place]
+        target, source, weight = targets[place], sources[place], weights[place]
         for column in range(table.shape[1]):
             out[target, column] += weight * table[source, column]
 

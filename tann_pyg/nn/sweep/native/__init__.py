@@ -8,6 +8,6 @@ In the order in which to read them:
   ``lowering``, by way of ``rewrites``. The rules keep ``shadows`` and make ``values``.
 - ``program`` orders those, and ``assembler`` encodes them.
 - ``function`` joins autograd, ``buffers`` lays out one graph, and ``tiles`` cuts it into tasks.
-- ``kernel`` runs the tasks on torch's ``threads``. Its ``operations`` and ``products`` are written
-  on ``vectors``.
+- ``kernel`` runs the tasks on torch's threads. Its ``operations`` and ``products`` are written
+  on ``vectors`` and ``pointers``.
 """

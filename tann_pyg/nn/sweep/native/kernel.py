@@ -12,19 +12,10 @@ from numba.extending import register_jitable
 
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.compiled import compile_now
+from tann_pyg.nn.ops.threads import BARRIER, NUMBER, OPENMP, SIZE, START
 from tann_pyg.nn.sweep.native.operations import NAMES, apply
+from tann_pyg.nn.sweep.native.pointers import address_of, call, floats_at, value_at
 from tann_pyg.nn.sweep.native.products import PANEL, Matrix, multiply, pack
-from tann_pyg.nn.sweep.native.threads import (
-    BARRIER,
-    NUMBER,
-    OPENMP,
-    SIZE,
-    START,
-    address_of,
-    call,
-    floats_at,
-    value_at,
-)
 from tann_pyg.nn.sweep.native.vectors import FLOAT
 
 OPERATIONS = [*NAMES, "product", "outer_products"]
@@ -94,7 +85,10 @@ def run(*fields: Any) -> None:
 @cache
 def _compile() -> tuple[Callable[..., None], Any]:
     # Numba's cache looks at a function's own file and closure, but not at the code that it calls.
-    sources = b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
+    files = (
+        Path(__file__).with_stem(name) for name in ("operations", "products", "pointers", "vectors")
+    )
+    sources = b"".join(map(Path.read_bytes, files))
     version = int.from_bytes(hashlib.sha256(sources).digest()[:7])
 
     def worker(shared: int) -> int:

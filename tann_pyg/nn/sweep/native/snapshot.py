@@ -153,10 +153,11 @@ class Snapshot:
         if (package in _STATELESS and package != "tann_pyg") or not self._is_new(kind):
             return None
         self._watched.append(vars(kind).values())
+        others = (*_NO_STEPS, "forward") if isinstance(self.layer, kind) else _NO_STEPS
         return tuple(
             (name, self._describe_shared(value, ()))
             for name, value in vars(kind).items()
-            if name in _SPECIAL_STEPS or not name.startswith(_NO_STEPS)
+            if name in _SPECIAL_STEPS or not name.startswith(others)
         )
 
     def _describe_function(self, function: FunctionType) -> Hashable:

@@ -1,36 +1,11 @@
-"""How the kernel borrows torch's own OpenMP threads.
+"""What Numba lacks for calling C functions and passing them memory."""
 
-Other threads would compete with torch's, which spin after each operation. Numba's threading
-layers also change torch's thread count, and abort after a fork or under two callers.
-"""
-
-import ctypes
-import os
 from typing import Any
 
 import numba
-import torch
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
-
-_NAMES = ("GOMP_parallel", "GOMP_barrier", "omp_get_thread_num", "omp_get_num_threads")
-START, BARRIER, NUMBER, SIZE = range(len(_NAMES))
-
-
-def _find_openmp() -> tuple[int, ...]:
-    torchs = ctypes.CDLL(torch._C.__file__)  # a search here covers the libraries that it needs
-    found = [getattr(torchs, name, None) for name in _NAMES]
-    return tuple(ctypes.cast(each, ctypes.c_void_p).value or 0 for each in found)
-
-
-OPENMP = _find_openmp()
-_OWNER = os.getpid()
-
-
-def available_threads() -> int:
-    """As many as torch uses, if its OpenMP can be called. Its threads do not survive a fork."""
-    return torch.get_num_threads() if all(OPENMP) and os.getpid() == _OWNER else 1
 
 
 @intrinsic
