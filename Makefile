@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/pip install --quiet
 
 .PHONY: demo test lint docs benchmark
 
@@ -24,7 +24,7 @@ benchmark: .venv/installed
 	$(INSTALL) biopython==1.89 dynet38==2.2 newick==1.11.0 nltk==3.10.4
 	$(BIN)/python -m examples.benchmarks.suite
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed: pyproject.toml .python-version
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --editable '.[test,lint]'
 	touch $@

@@ -23,15 +23,6 @@ THIRD = json.loads((FILES / "expected-3.json").read_text())
 
 # Both versions' models answer for the inputs in SECOND.
 both_versions = pytest.mark.parametrize(("version", "expected"), [(2, SECOND), (3, THIRD)])
-also_pickled = pytest.mark.parametrize(
-    ("version", "expected"), [(2, SECOND), ("pickled-2", SECOND), (3, THIRD)]
-)
-
-
-def stored_at(name, read=load):
-    """A pickle is what ``torch.save`` made of the whole object."""
-    path = FILES / f"{name}.pt"
-    return torch.load(path, weights_only=False) if "pickled" in name else read(path)
 
 
 def test_a_version_1_classifier_predicts_as_it_did(tmp_path):
@@ -50,9 +41,8 @@ def test_a_version_1_trie_model_predicts_as_it_did():
     assert found == pytest.approx(EXPECTED["predictions"], abs=1e-5)
 
 
-@pytest.mark.parametrize("version", [2, "pickled-2"])
-def test_a_version_2_data_set_holds_what_the_converter_makes(version):
-    stored = stored_at(f"dataset-{version}", NeuroTreeDataset.load)
+def test_a_version_2_data_set_holds_what_the_converter_makes():
+    stored = NeuroTreeDataset.load(FILES / "dataset-2.pt")
     fresh = NeuroTreeDataset(SECOND["sources"], from_python)
     assert subtrees(stored.batch()) == subtrees(fresh.batch())
     assert texts(stored[1], "name") == ["total_1", "b", "c"]
@@ -79,13 +69,13 @@ def test_a_classifier_predicts_as_it_did(version, expected, tmp_path):
             assert each.predict_proba(trees)[:, 0] == pytest.approx(expected["trees"], abs=1e-5)
 
 
-@also_pickled
+@both_versions
 def test_a_graph_classifier_and_its_kernel_predict_as_they_did(version, expected):
     graphs = [
         Data(x=torch.tensor(labels)[:, None], edge_index=to_undirected(torch.tensor(pairs).t()))
         for pairs, labels in SECOND["graphs"]
     ]
-    found = stored_at(f"graph-classifier-{version}").predict_proba(graphs)[:, 0]
+    found = load(FILES / f"graph-classifier-{version}.pt").predict_proba(graphs)[:, 0]
     assert found == pytest.approx(expected["graph_probabilities"], abs=1e-5)
 
 
@@ -99,9 +89,9 @@ def test_a_node_classifier_predicts_as_it_did(version, expected):
         )
 
 
-@also_pickled
+@both_versions
 def test_a_table_model_predicts_as_it_did(version, expected):
-    found = stored_at(f"table-{version}").predict_proba(SECOND["rows"])[:, 0]
+    found = load(FILES / f"table-{version}.pt").predict_proba(SECOND["rows"])[:, 0]
     assert found == pytest.approx(expected["fruit"], abs=1e-5)
 
 

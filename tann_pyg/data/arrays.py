@@ -7,6 +7,7 @@ A compiled loop checks no bounds, so the function in front of it passes each ind
 """
 
 import numpy as np
+import torch
 from numba.extending import register_jitable
 from torch import Tensor
 
@@ -20,6 +21,14 @@ def to_array(tensor: Tensor) -> Array:
     # EdgeIndex and Index wrap a plain tensor.
     plain = tensor if type(tensor) is Tensor else getattr(tensor, "as_tensor", lambda: tensor)()
     return plain.numpy(force=True)
+
+
+def to_tensor(array: Array, device: torch.device) -> Tensor:
+    """``array`` on the device, without waiting for the work that is queued there."""
+    tensor = torch.from_numpy(array)
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def offsets(counts: Array) -> Array:

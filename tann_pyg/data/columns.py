@@ -93,13 +93,6 @@ class Columns:
         }
         return Columns.from_counts(counted, strings)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "ptrs" not in state:  # pickled in that layout
-            stores = state["stores"].items()
-            columns = ((key, name, *each) for key, store in stores for name, each in store.items())
-            state = vars(self.from_ptrs(columns, state["strings"]))
-        vars(self).update(state)
-
     def __len__(self) -> int:
         return self.ptrs.shape[1] - 1
 

@@ -4,13 +4,12 @@ import sys
 import threading
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
 from numba.extending import overload
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 INT = numba.int64
@@ -18,7 +17,7 @@ INT = numba.int64
 INTS = numba.types.Array(numba.int64, 1, "A", readonly=True)
 
 
-def compiled(*argument_types: Any) -> Callable[[Function], Function]:
+def compiled[Function: Callable[..., Any]](*argument_types: Any) -> Callable[[Function], Function]:
     """Compile a function for these Numba types, and no others, when it is first called.
 
     It checks no index, so its caller must. It can call other such functions, and those under

@@ -45,12 +45,6 @@ class Kernel:
     coefficients: Tensor = field(default_factory=lambda: torch.empty(0))
     """``[R, out_channels]``."""
 
-    def __new__(cls, *values: Any, **_: Any) -> "Kernel":
-        """Pickles of 0.2.0 pass the fields here, and call nothing else."""
-        kernel = super().__new__(cls)
-        vars(kernel).update(zip((each.name for each in fields(cls)), values, strict=False))
-        return kernel
-
     @classmethod
     def for_trees(
         cls, trees: NeuroTreeDataset, objective: Objective, held: Array

@@ -99,10 +99,6 @@ class TANNNetwork(Model):
         bank = MLPBank(channels, design.dropout, reads_sparse, is_chain, size)
         self.tann = TANN(rules.trie, bank, design.combine)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state["_buffers"].setdefault("columns", None)  # which pickles of 0.2.0 lack
-        super().__setstate__(state)
-
     @classmethod
     def for_matrix(cls, x: Matrix, design: Design, split: Split) -> "TANNNetwork":
         """A new network for these training samples."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import Generic, TypeVar, cast
+from typing import TypeVar, cast
 from urllib.parse import quote, unquote
 
 from torch import nn
@@ -10,7 +10,7 @@ from torch import nn
 Member = TypeVar("Member", bound=nn.Module)
 
 
-class DomainDict(nn.Module, Generic[Member]):
+class DomainDict[Member: nn.Module](nn.Module):
     """A ``ModuleDict`` for any names: ``type``, ``keys`` and ``a.b`` all break the plain one."""
 
     def __init__(self, modules: Mapping[str, Member]) -> None:

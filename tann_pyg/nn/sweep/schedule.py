@@ -24,7 +24,7 @@ class Groups(NamedTuple):
     """``[E]``, the row that owns each place."""
 
     def siblings(self, columns: Array) -> tuple[Array, Array, Array]:
-        """A_c without its diagonal, by owner: pairs of places, their columns, and each row's first."""
+        """A_c off its diagonal, by owner: pairs of places, their columns, and each row's first."""
         pairs = inverse(self.order)[columns]
         off_diagonal = (pairs[0] != pairs[1]).nonzero()[0]
         order, ptr = grouped(pairs[1, off_diagonal], len(self.order))

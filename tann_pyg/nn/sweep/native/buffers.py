@@ -131,7 +131,7 @@ class Buffers:
 
 
 class _Workspace(threading.local):
-    """Each thread works in the same memory in every pass, which then stays in its own core's cache."""
+    """Each thread works in the same memory in every pass, which stays in its core's cache."""
 
     def __init__(self) -> None:
         self._kept: dict[int, Tensor] = {}

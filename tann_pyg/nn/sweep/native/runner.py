@@ -65,7 +65,7 @@ class Runner:
         if isinstance(program, str):
             raise Unsupported(program)
         inputs += weights
-        if tracks and any([each is not None and each.requires_grad for each in inputs]):
+        if tracks and any(each is not None and each.requires_grad for each in inputs):
             return Sweeping.apply(Buffers(program, call, True), call, version.frozen, *inputs)
         return Buffers(program, call, False).forward(inputs)[0]
 

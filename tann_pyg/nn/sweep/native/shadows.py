@@ -132,7 +132,7 @@ class Shadows:
         return self._value(row[0]) if len(row) and (row == row[0]).all() else None
 
     def runs(self, *rows: Array) -> Iterator[tuple[int, int, list[Operand]]]:
-        """Cut the rows' columns into runs, in which each row is one operand: start, width, those."""
+        """The runs of columns in which each row is one operand: start, width and operands."""
         steps = np.diff(rows)
         jumps = ((steps < 0) | (steps > 1)).any(axis=0)
         turns = np.diff(steps, prepend=steps[:, :1]).any(axis=0)

@@ -74,7 +74,7 @@ class Snapshot:
         return len(now) == len(self._then) and all(map(is_, now, self._then))
 
     def restore(self) -> None:
-        """Undo what the cell's code has done to lists and dictionaries that the layer does not own."""
+        """Undo what the cell has done to lists and dictionaries that the layer does not own."""
         for content, then in self._shared:
             content.clear()
             content.update(then) if isinstance(content, dict) else content.extend(then)
