@@ -14,11 +14,13 @@ from torch_geometric.nn import GCNConv, global_mean_pool
 from tann_pyg import NeuroNode
 from tann_pyg.nn import Cell, DFCConv, DFDConv
 from tann_pyg.nn.cells import CELLS
-from tann_pyg.nn.sweep.native import layout
+from tann_pyg.nn.sweep.native.cpu import processor
 from tests.strategies import MAX_CHILDREN
 
 CHILD_OF = ("node", "child_of", "node")
 SIBLING = ("link", "sibling", "link")
+
+NATIVE_DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 
 both_layers = pytest.mark.parametrize("layer", [DFCConv, DFDConv])
 every_cell = pytest.mark.parametrize("cell", CELLS)
@@ -75,7 +77,7 @@ def step_rows(rows):
     """Cut levels into steps and tiles, and projections into blocks, of about ``rows`` nodes."""
     with (
         mock.patch("tann_pyg.nn.sweep.eager.STEP_ROWS", rows),
-        mock.patch.multiple(layout, TILE_LOAD=2 * rows, PART_LOAD=1, PART_WORK=1, THREAD_WORK=1),
+        mock.patch.multiple(processor, TILE_LOAD=2 * rows, PART_LOAD=1, PART_WORK=1, THREAD_WORK=1),
     ):
         yield
 
@@ -105,7 +107,7 @@ def assert_same_function(actual, expected, inputs, **tolerance):
 
 
 def assert_native_matches(conv, *given, reference=None, tolerance=2e-5, **options):
-    """The native sweep against a ``reference`` for the layer's twin in double precision.
+    """The native sweep, on each device, against a ``reference`` for a twin in double precision.
 
     By default that is the twin's eager sweep. Errors count in proportion to the largest number.
     """
@@ -114,23 +116,28 @@ def assert_native_matches(conv, *given, reference=None, tolerance=2e-5, **option
         out = run(*given, **options)
         inputs = [*given, *layer.parameters()]
         inputs = [each for each in inputs if each is not None and each.requires_grad]
-        mix = torch.randn(out.shape, generator=torch.Generator().manual_seed(0)).to(out.dtype)
+        mix = torch.randn(out.shape, generator=torch.Generator().manual_seed(0)).to(out)
         return out.detach(), *torch.autograd.grad(out, inputs, mix, materialize_grads=True)
 
-    def doubled(value):
+    def moved(value, *where):
         if value is None or not value.is_floating_point():
             return value
-        return value.detach().double().requires_grad_(value.requires_grad)
+        return value.detach().to(*where).requires_grad_(value.requires_grad)
 
-    found, twin = results(conv, conv, given), copy.deepcopy(conv).double()
-    assert conv.last_path.name == "native", conv.last_path.reason
-    wanted = results(reference(twin) if reference else twin, twin, list(map(doubled, given)))
-    for actual, expected in zip(found, wanted, strict=True):
-        scale = 1 + (expected.abs().max().item() if expected.numel() else 0)
-        assert_close(actual.double(), expected, atol=tolerance * scale, rtol=0)
-    with torch.no_grad():
-        assert torch.equal(conv(*given, **options), found[0])
-    assert conv.last_path.name == "native", conv.last_path.reason
+    twin = copy.deepcopy(conv).double()
+    doubled = [moved(each, torch.double) for each in given]
+    wanted = results(reference(twin) if reference else twin, twin, doubled)
+    for device in NATIVE_DEVICES:
+        own = conv if device == "cpu" else copy.deepcopy(conv).to(device)
+        inputs = [moved(each, device) for each in given]
+        found = results(own, own, inputs)
+        assert own.last_path.name == "native", own.last_path.reason
+        with torch.no_grad():
+            found = (own(*inputs, **options), *found)
+        assert own.last_path.name == "native", own.last_path.reason
+        for actual, expected in zip(found, (wanted[0], *wanted), strict=True):
+            scale = 1 + (expected.abs().max().item() if expected.numel() else 0)
+            assert_close(actual.to(expected), expected, atol=tolerance * scale, rtol=0)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import numba
 from numba.core import event
 from numba.extending import overload
 
+_ANNOUNCED = threading.Lock()
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 INT = numba.int64
@@ -48,14 +49,15 @@ def compile_now(
             return jit(signature, **_OPTIONS, **options)(function)
 
 
+def announce() -> None:
+    """Explain the wait, once in a process."""
+    if _ANNOUNCED.acquire(blocking=False):
+        print("tann-pyg is compiling its loops, once for this machine.", file=sys.stderr)
+
+
 class _Notice(event.Listener):
-    """Explains the wait, once in a process."""
-
-    _is_given = threading.Lock()
-
     def on_start(self, event: event.Event) -> None:
-        if self._is_given.acquire(blocking=False):
-            print("tann-pyg is compiling its loops, once for this machine.", file=sys.stderr)
+        announce()
 
     def on_end(self, event: event.Event) -> None:
         pass

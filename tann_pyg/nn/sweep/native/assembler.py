@@ -5,12 +5,14 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from tann_pyg.data.arrays import Array
-from tann_pyg.nn.sweep.native.kernel import (
+from tann_pyg.nn.sweep.native.cpu.products import PANEL, panel_size
+from tann_pyg.nn.sweep.native.cpu.vectors import LANES
+from tann_pyg.nn.sweep.native.operations import ELEMENTWISE
+from tann_pyg.nn.sweep.native.records import (
     CONSTANTS,
+    FLOAT,
     INDICES,
     INSTRUCTION,
     OPERAND,
@@ -20,10 +22,7 @@ from tann_pyg.nn.sweep.native.kernel import (
     SCRATCHES,
     TOTALS,
 )
-from tann_pyg.nn.sweep.native.operations import ELEMENTWISE
-from tann_pyg.nn.sweep.native.products import PANEL, panel_size
 from tann_pyg.nn.sweep.native.values import ZERO, Index, Instruction, Operand, Term, Value
-from tann_pyg.nn.sweep.native.vectors import FLOAT, LANES
 
 TOTAL = Term(is_late=True)
 """All sums over rows, end to end."""
@@ -37,7 +36,7 @@ class Code(NamedTuple):
     """Those that follow the indices."""
     terms: list[Term]
     """Those among them that have to be computed."""
-    constants: Tensor
+    constants: Array
     scratch_widths: list[int]
     packed_size: int
 
@@ -80,7 +79,8 @@ class Assembler:
         operands = records[1]
         is_number = (operands["buffer"] == CONSTANTS) & (operands["slot"] != 0)
         operands["offset"][is_number] += len(zeros) * FLOAT
-        constants = torch.tensor([*zeros, *self._constants], dtype=torch.double).float()
+        with np.errstate(over="ignore"):
+            constants = np.array([*zeros, *self._constants], np.float32)
         terms = [each for each in self._buffers if isinstance(each, Term) and each.function]
         return Code(records, list(self._buffers), terms, constants, self._widths, self._packed_size)
 
@@ -91,7 +91,8 @@ class Assembler:
         for value in values:
             sources = dict.fromkeys(value.sources())
             spent = [each for each in sources if each.buffer is None and last_reader[each] is value]
-            for each in (*spent, value) if _may_overwrite(value) else (value, *spent):
+            early = [each for each in spent if _may_overwrite(value, each)]
+            for each in dict.fromkeys((*early, value, *spent)):
                 slots = free[each.space, _stride(each)]
                 if each is not value:
                     slots.append(self._slots[each])
@@ -150,7 +151,9 @@ def _stride(value: Value) -> int:
     return value.width if value.buffer is not None else (-(-value.width // LANES) | 1) * LANES
 
 
-def _may_overwrite(value: Value) -> bool:
+def _may_overwrite(value: Value, source: Value) -> bool:
+    """Whether each element of the source is read only for the element that would take its place."""
     first, *others = value.instructions
-    is_indexed = any(each.index is not None for each in first.sources)
-    return first.operation in ELEMENTWISE and not others and not is_indexed
+    reads = [each for each in first.sources if each.value is source]
+    is_in_step = all(each == Operand(source) for each in reads)
+    return first.operation in ELEMENTWISE and not others and is_in_step

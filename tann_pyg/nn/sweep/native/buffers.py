@@ -4,29 +4,37 @@ They are ``x``, ``attr``, ``sibling_attr``, ``table``, ``states`` and ``out``, e
 gradient under ``grad_`` and that name; and the terms and stashes, each under itself.
 """
 
-import threading
 from collections.abc import Sequence
-from itertools import accumulate
-from operator import mul
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import first_outside
+from tann_pyg.data.arrays import first_outside, to_tensor
 from tann_pyg.nn.sweep.call import Call
-from tann_pyg.nn.sweep.native import kernel
 from tann_pyg.nn.sweep.native.assembler import TOTAL, Code
-from tann_pyg.nn.sweep.native.layout import lay_out
+from tann_pyg.nn.sweep.native.cpu.vectors import LANES
+from tann_pyg.nn.sweep.native.layout import Layout, lay_out
 from tann_pyg.nn.sweep.native.program import Program
+from tann_pyg.nn.sweep.native.records import FLOAT
 from tann_pyg.nn.sweep.native.tracer import POSITIONS
 from tann_pyg.nn.sweep.native.values import Stash, Unsupported
-from tann_pyg.nn.sweep.native.vectors import FLOAT, LANES
 
-_HUGE = 2**22  # bytes from which NumPy asks for huge pages, which are much quicker to touch first
-_CACHE = 2**20  # bytes that a core has to itself
-_CPU = torch.device("cpu")
+
+class Machine(Protocol):
+    """What runs one call: ``cpu.Processor`` or ``cuda.Card``."""
+
+    device: torch.device
+
+    def cut(self, nodes: int, work: int) -> tuple[int, int, int]:
+        """The threads and the least and most load, for that many nodes of that much work."""
+
+    def empty(self, rows: int, width: int) -> Tensor:
+        """New memory for floats."""
+
+    def run(self, code: Code, layout: Layout, buffers: list[int], totals: Tensor | None) -> None:
+        """One pass, given the addresses of the code's buffers. A backward one fills ``totals``."""
 
 
 class Buffers:
@@ -36,14 +44,17 @@ class Buffers:
         stashes: The first row of each, and the end of its last.
     """
 
-    def __init__(self, program: Program, call: Call, learns: bool) -> None:
-        self.program, self.out_rows = program, len(call.out_rows)
-        self.layout = lay_out(call, len(program.kinds), program.work, learns)
+    def __init__(self, program: Program, call: Call, learns: bool, machine: Machine) -> None:
+        self.program, self.machine, self.out_rows = program, machine, len(call.out_rows)
+        cut = machine.cut(len(call.x_rows), program.work)
+        self.layout = lay_out(call, len(program.kinds), learns, cut)
         spans = self.layout.spans.tolist()
         self.needs = program.needs(tuple([nodes[1] > 0 for nodes, *_ in spans]))
         self.stashes = {stash: spans[kind][stash.space] for kind, stash in self.needs.stashes}
         self._names = ["x", "attr", "sibling_attr", *program.weights, "states", *self.stashes]
-        self._positions = _positions(program, call) if program.reads_positions else {}
+        self._given: dict[Any, Any] = {"device": machine.device}
+        if program.reads_positions:
+            self._given |= _positions(program, call)
 
     def forward(
         self, inputs: Sequence[Any], earlier: Sequence[Tensor] = ()
@@ -52,38 +63,38 @@ class Buffers:
 
         Random numbers are taken from what an ``earlier`` pass kept, if there was one.
         """
-        program = self.program
-        kept = [_empty(self.layout.state_rows, program.state_width)]
+        program, empty = self.program, self.machine.empty
+        kept = [empty(self.layout.state_rows, program.state_width)]
         for stash, (first, last) in self.stashes.items():
             if stash.draw is None:  # a product may read a little past the end
-                kept.append(_empty(last - first + -(-LANES // stash.width), stash.width))
+                kept.append(empty(last - first + -(-LANES // stash.width), stash.width))
             elif earlier:
                 kept.append(earlier[len(kept)])
             else:
-                kept.append(stash.draw(_empty(last - first, stash.width)))
+                kept.append(stash.draw(empty(last - first, stash.width)))
         if program.table_width:
-            kept.append(_empty(inputs[0].size(0), program.table_width))
+            kept.append(empty(inputs[0].size(0), program.table_width))
         named = self.named(inputs, kept)
-        named["out"] = out = _empty(self.out_rows, program.out_width)
-        self._run(program.forward, named, 0, 0)
+        named["out"] = out = empty(self.out_rows, program.out_width)
+        self._run(program.forward, named, None)
         return out, kept
 
     def backward(
         self, inputs: Sequence[Any], kept: Sequence[Tensor], grad: Tensor, needs: Sequence[bool]
     ) -> list[Tensor | None]:
         """The inputs' gradients. It overwrites the states in ``kept``."""
-        program, named = self.program, self.named(inputs, kept)
+        program, empty, named = self.program, self.machine.empty, self.named(inputs, kept)
         grads = [
-            _empty(*inputs[0].shape) if needs[0] else None,
+            empty(*inputs[0].shape) if needs[0] else None,
             torch.zeros_like(inputs[1]) if needs[1] else None,
             torch.zeros_like(inputs[2]) if needs[2] else None,
         ]
         named["grad_x"], named["grad_attr"], named["grad_sibling_attr"] = grads
         named["grad_out"], named["grad_states"] = grad, kept[0]
         if program.table_width:
-            named["grad_table"] = _empty(self.layout.table_copies, program.table_width).zero_()
-        named[TOTAL] = total = _empty(1, program.totals_size)
-        self._run(program.backward, named, total.data_ptr(), program.totals_size)
+            named["grad_table"] = empty(self.layout.table_copies, program.table_width).zero_()
+        named[TOTAL] = total = empty(1, program.totals_size)
+        self._run(program.backward, named, total)
         for term, part in program.totals.items():
             named[term] = total.view(-1)[part]
         for first, *others in (views or [None] for views in self.needs.gradients):
@@ -93,35 +104,18 @@ class Buffers:
         return grads
 
     def named(self, inputs: Sequence[Any], kept: Sequence[Tensor]) -> dict[Any, Any]:
-        return (
-            dict(zip(self._names, (*inputs, *kept), strict=False), table=kept[-1]) | self._positions
-        )
+        return dict(zip(self._names, (*inputs, *kept), strict=False), table=kept[-1]) | self._given
 
-    def _run(self, code: Code, named: dict[Any, Any], totals: int, totals_size: int) -> None:
-        for term in code.terms:
-            term.evaluate(named)
-        layout, is_backward = self.layout, code is self.program.backward
-        common = [code.constants.data_ptr(), *layout.addresses.tolist()]
-        common += [
+    def _run(self, code: Code, named: dict[Any, Any], totals: Tensor | None) -> None:
+        if code.terms:
+            with torch.autocast(self.machine.device.type, enabled=False):
+                for term in code.terms:
+                    term.evaluate(named)
+        buffers = [
             self._origin(name, named) if type(name) is Stash else named[name].data_ptr()
             for name in code.buffers
         ]
-        # Reading what another core has written is slow, so small weights are packed by each.
-        is_shared, table, held = code.packed_size * FLOAT > _CACHE, list[list[int]](), []
-        for thread, room in enumerate(layout.room.tolist()):
-            sizes = [*map(mul, room, code.scratch_widths), code.packed_size, totals_size]
-            sizes[kernel.PACKED] *= not (is_shared and thread)
-            held.append(_workspace.take(thread, sum(sizes) + LANES))
-            own = list(
-                accumulate([size * FLOAT for size in sizes[:-1]], initial=held[-1].data_ptr())
-            )
-            if not thread:
-                own[kernel.TOTALS] = totals
-            elif is_shared:
-                own[kernel.PACKED] = table[0][kernel.PACKED]
-            table.append(own + common)
-        addresses = np.array(table, np.int64)
-        kernel.run(*code.records, *layout[:3], addresses, totals_size, int(is_backward))
+        self.machine.run(code, self.layout, buffers, totals)
 
     def _origin(self, stash: Stash, named: dict[Any, Any]) -> int:
         """The address that row 0 would have."""
@@ -130,40 +124,16 @@ class Buffers:
         return named[stash].data_ptr() - self.stashes[stash][0] * stash.width * FLOAT
 
 
-class _Workspace(threading.local):
-    """Each thread works in the same memory in every pass, which stays in its core's cache."""
-
-    def __init__(self) -> None:
-        self._kept: dict[int, Tensor] = {}
-
-    def take(self, thread: int, size: int) -> Tensor:
-        block = self._kept.get(thread)
-        if block is None or block.numel() < size:
-            block = _empty(1, size)
-            if size * FLOAT < _HUGE:
-                self._kept[thread] = block
-        return block
-
-
-_workspace = _Workspace()
-
-
 def _positions(program: Program, call: Call) -> dict[Any, Tensor]:
     """The children's positions, and the indices that the cell makes of them."""
     position, plan = call.edges.position, call.plan
     if position.dtype != np.int64 or position.ndim != 1:
         raise Unsupported("position is not a vector of int64")
     pairs = zip(POSITIONS.values(), (plan.incoming, plan.outgoing), strict=True)
-    known = {term: torch.from_numpy(position[edges.order]) for term, edges in pairs if edges}
+    known: dict[Any, Any] = {"device": "cpu"}
+    known |= {term: torch.from_numpy(position[edges.order]) for term, edges in pairs if edges}
     for term, limit in program.limits.items():
         if first_outside(term.evaluate(known).numpy(), limit) >= 0:
             raise Unsupported(f"a position lies outside the {limit} rows that it picks from")
-    return known
-
-
-def _empty(rows: int, width: int) -> Tensor:
-    if rows * width * FLOAT < _HUGE:
-        return torch.empty(rows, width, dtype=torch.float32, device=_CPU)
-    flat = np.empty(rows * width + LANES, np.float32)
-    skip = -flat.ctypes.data // FLOAT % LANES
-    return torch.from_numpy(flat[skip : skip + rows * width].reshape(rows, width))
+    del known["device"]
+    return {term: to_tensor(each.numpy(), call.x.device) for term, each in known.items()}

@@ -39,8 +39,8 @@ class Sweeping(torch.autograd.Function):
 
 
 def is_plain(tensor: Tensor) -> bool:
-    """Whether its numbers lie in this process's memory, as a batch of gradients' do not."""
-    is_ordinary = type(tensor) in (Tensor, torch.nn.Parameter) and tensor.is_cpu
+    """Whether its numbers lie in memory as they are, as a batch of gradients' do not."""
+    is_ordinary = type(tensor) in (Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
     return is_ordinary and torch._C._has_storage(tensor) and not tensor.is_neg()
 
 

@@ -7,17 +7,10 @@ import numpy as np
 
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.compiled import INT, compiled
-from tann_pyg.nn.ops.threads import available_threads
 from tann_pyg.nn.sweep.call import Call
 from tann_pyg.nn.sweep.native.tiles import make_tasks, separate_uses
 from tann_pyg.nn.sweep.native.values import Index, Space
 from tann_pyg.nn.sweep.schedule import by_owner
-
-# In a load, a node counts two and an edge one.
-TILE_LOAD = 300  # whose values stay in the cache
-PART_LOAD = 16  # below which a thread's time goes to reading the weights
-THREAD_WORK = 10_000_000  # multiplications that pay for waking another thread
-PART_WORK = 500_000  # and those that pay for waiting for it once more
 
 NODES, EDGES, SENT, SIBLINGS, READS, OUTPUTS, USES = map(int, Space)
 _INDICES = len(Index)
@@ -37,22 +30,18 @@ class Layout(NamedTuple):
     addresses: Array
     """Of each ``Index``."""
     indices: tuple[Array, ...]
-    """These keep that memory alive."""
+    """The arrays at those addresses."""
 
 
-def lay_out(call: Call, kinds: int, work: int, learns: bool) -> Layout:
-    """For a program with that many kinds of step, and about that much work for a node."""
+def lay_out(call: Call, kinds: int, learns: bool, cut: tuple[int, int, int]) -> Layout:
+    """For a program with that many kinds of step. ``cut`` ends the arguments of ``make_tasks``."""
     plan, siblings = call.plan, (_NONE,) * 4
     if call.edges.siblings is not None:
         pairs, order, ptr = (plan.outgoing or plan.incoming).siblings(call.edges.siblings)
         siblings = order, ptr, *pairs
-    threads = max(min(available_threads(), len(plan.order) * work // THREAD_WORK), 1)
-    least = max(PART_WORK // work, PART_LOAD)
     rows = plan.bounds, plan.kinds, call.x_rows, call.out_rows, plan.reads
     edges = *plan.incoming, *(plan.outgoing or (_NONE,) * 3), *siblings
-    sizes = call.x.size(0) * call.is_table, kinds, learns, threads, least, max(TILE_LOAD, least)
-    *parts, made = _lay_out((*rows, *edges), *sizes)
-    return Layout(*parts, (*made, *rows, *edges))  # type: ignore[call-arg]
+    return Layout(*_lay_out((*rows, *edges), call.x.size(0) * call.is_table, kinds, learns, *cut))
 
 
 @compiled(numba.types.UniTuple(INT[::1], 15), INT, INT, INT, INT, INT, INT)
@@ -88,11 +77,8 @@ def _lay_out(
     steps = np.empty((len(kinds) + 1, 3), np.int64)
     steps[0, 0], steps[0, 1], steps[0, 2] = num_kinds - 1, 0, table_rows
     for level, kind in enumerate(kinds):
-        steps[level + 1, 0], steps[level + 1, 1], steps[level + 1, 2] = (
-            kind,
-            bounds[level],
-            bounds[level + 1],
-        )
+        steps[level + 1, 0] = kind
+        steps[level + 1, 1], steps[level + 1, 2] = bounds[level], bounds[level + 1]
     steps = steps[int(table_rows == 0) :]
     tasks, room = make_tasks(steps, starts, threads, least, most)
     table_copy, copied = separate_uses(tasks, x_row, learns * table_rows, threads, num_kinds - 1)
@@ -108,29 +94,12 @@ def _lay_out(
             if is_first:
                 spans[kind, space, 0] = starts[space, steps[step, 1]]
             spans[kind, space, 1] = starts[space, steps[step, 2]]
-    made = (
-        table_copy,
-        edge_gradient,
-        read_gradient,
-        read_owner,
-        output_row,
-        output_owner,
-        use_copy,
-        use_owner,
-    )
-    in_order = (
-        x_row,
-        first_edge,
-        edge_column,
-        edge_owner,
-        edge_state,
-        sent_column,
-        sent_owner,
-        sibling_column,
-        source,
-        target,
-    )
+    # In the order of ``Index``.
+    of_edges = x_row, first_edge, edge_column, edge_owner, edge_state, sent_column, sent_owner
+    of_siblings, of_gradients = (sibling_column, source, target), (table_copy, edge_gradient)
+    of_users = read_gradient, read_owner, output_row, output_owner, use_copy, use_owner
+    ordered = of_edges + of_siblings + of_gradients + of_users
     addresses = np.empty(_INDICES, np.int64)
-    for place, index in enumerate(in_order + made):
+    for place, index in enumerate(ordered):
         addresses[place] = index.ctypes.data
-    return tasks, starts, room, spans, state_rows, len(copied), addresses, made
+    return tasks, starts, room, spans, state_rows, len(copied), addresses, ordered

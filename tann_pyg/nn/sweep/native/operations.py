@@ -1,7 +1,8 @@
-"""The kernel's operations on rows. To add one, add a line to ``ELEMENTWISE``.
+"""The operations on rows, for both kernels. To add one, add a line to ``ELEMENTWISE``.
 
 An operation is named as in ``torch.ops.aten``, and takes that operator's leading arguments, up to
-three, be they tensors or numbers. Truth values are 0 and 1.
+three, be they tensors or numbers. Truth values are 0 and 1. It is run once, on objects that write
+code: a ``Vector`` of ``cpu.vectors``, or a ``Formula`` of ``cuda.formulas``.
 """
 
 import inspect
@@ -10,7 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
-from tann_pyg.nn.sweep.native.vectors import LANES, VECTOR, Int, Variable, Vector, written_by
+type Vector = Any
 
 ELEMENTWISE: dict[str, Callable[..., Vector]] = {
     "copy": lambda a: a,
@@ -22,17 +23,17 @@ ELEMENTWISE: dict[str, Callable[..., Vector]] = {
     "addcmul": lambda a, b, c: b.times_plus(c, a),
     "neg": lambda a: -a,
     "reciprocal": lambda a: 1 / a,
-    "abs": lambda a: a.llvm("fabs"),
+    "abs": lambda a: a.call("fabs"),
     "sgn": lambda a: _truth(a, a > 0) - _truth(a, a < 0),
-    "sqrt": lambda a: a.llvm("sqrt"),
-    "rsqrt": lambda a: 1 / a.llvm("sqrt"),
-    "pow": lambda a, b: a.llvm("pow", b),
+    "sqrt": lambda a: a.call("sqrt"),
+    "rsqrt": lambda a: 1 / a.call("sqrt"),
+    "pow": lambda a, b: a.call("pow", b),
     "exp": lambda a: _exp(a),
-    "expm1": lambda a: a.libm("expm1f"),
-    "log": lambda a: a.libm("logf"),
-    "log1p": lambda a: a.libm("log1pf"),
-    "sin": lambda a: a.libm("sinf"),
-    "cos": lambda a: a.libm("cosf"),
+    "expm1": lambda a: a.call("expm1"),
+    "log": lambda a: a.call("log"),
+    "log1p": lambda a: a.call("log1p"),
+    "sin": lambda a: a.call("sin"),
+    "cos": lambda a: a.call("cos"),
     "erf": lambda a: _erf(a),
     "sigmoid": lambda a: 1 / (1 + _exp(-a)),
     "sigmoid_backward": lambda grad, y: grad * (1 - y) * y,
@@ -101,53 +102,6 @@ def _tanh(x: Vector) -> Vector:
 
 def _erf(x: Vector) -> Vector:
     """Abramowitz and Stegun's formula 7.1.26, which is good to 1.5e-7."""
-    t = 1 / x.llvm("fabs").times_plus(0.3275911, 1)
+    t = 1 / x.call("fabs").times_plus(0.3275911, 1)
     series = _polynomial(t, [1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592, 0])
-    return (1 - series * _exp(-(x * x))).llvm("copysign", x)
-
-
-@written_by
-def apply(operation: Int, rows: Int, width: Int, *operands: list[Int]) -> None:
-    """Run the operation at that place in ``NAMES`` on some rows.
-
-    The operands are the target and three sources. Each is an address, the bytes from row to row,
-    and the bytes from column to column: a float's, or none if one number serves the whole row.
-    """
-    for case in operation.cases(len(NAMES)):
-        name = NAMES[case]
-        used = operands[: 1 + ARITY.get(name, 1)]
-        with rows.times() as row:
-            target, *sources = [(address + row * stride, step) for address, stride, step in used]
-            if name in ELEMENTWISE:
-                _map_row(ELEMENTWISE[name], width, target[0], sources)
-            else:
-                _reduce_row(*REDUCTIONS[name], width, target[0], sources[0][0])
-
-
-def _map_row(
-    function: Callable[..., Vector], width: Int, target: Int, sources: list[tuple[Int, Int]]
-) -> None:
-    builder, streams = width.builder, []
-    for address, step in sources:
-        repeated = Variable(address.broadcast()).address()
-        streams.append((repeated.choose(step.equals(0), address), step * LANES))
-
-    def run(place: Int, mask: Any = None) -> None:
-        given = [(address + place * step).load(mask) for address, step in streams]
-        (target + place * VECTOR).store(function(*given), mask)
-
-    with (width // LANES).times() as place:
-        run(place)
-    with builder.if_then(width % LANES > 0):
-        run(width // LANES, (width % LANES).mask())
-
-
-def _reduce_row(name: str, neutral: float, width: Int, target: Int, source: Int) -> None:
-    join, whole = ELEMENTWISE[name], width // LANES
-    running = Variable((source + whole * VECTOR).load((width % LANES).mask(), neutral))
-    with whole.times() as place:
-        running.set(join(running.get(), (source + place * VECTOR).load()))
-    total = running.get()
-    for bit in range(LANES.bit_length() - 1):
-        total = join(total, total.shuffle(total, [lane ^ (1 << bit) for lane in range(LANES)]))
-    target.store(total, width.like(1).mask())
+    return (1 - series * _exp(-(x * x))).call("copysign", x)

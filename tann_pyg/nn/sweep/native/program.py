@@ -7,9 +7,9 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 from tann_pyg.nn.sweep.native.assembler import TOTAL, Assembler, Code
+from tann_pyg.nn.sweep.native.cpu.vectors import LANES
 from tann_pyg.nn.sweep.native.tracer import POSITIONS, Step, Tracer
 from tann_pyg.nn.sweep.native.values import ZERO, Space, Stash, Term, Value, View, ancestry
-from tann_pyg.nn.sweep.native.vectors import LANES
 
 
 class Kind(NamedTuple):

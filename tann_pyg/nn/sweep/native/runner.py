@@ -1,6 +1,6 @@
 """Whether a call can run natively, and with which program."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -12,13 +12,17 @@ from torch.autograd import forward_ad
 from torch.nn.modules.module import _has_any_global_hook
 
 from tann_pyg.nn.sweep.call import Call
-from tann_pyg.nn.sweep.native.buffers import Buffers
+from tann_pyg.nn.sweep.native.buffers import Buffers, Machine
+from tann_pyg.nn.sweep.native.cpu import Processor
+from tann_pyg.nn.sweep.native.cuda import Card
 from tann_pyg.nn.sweep.native.function import Sweeping, is_plain
 from tann_pyg.nn.sweep.native.program import Program
 from tann_pyg.nn.sweep.native.snapshot import Snapshot, twin
 from tann_pyg.nn.sweep.native.tracer import Input, Signature, Tracer
 from tann_pyg.nn.sweep.native.values import Unsupported
 
+_HALVES = (torch.float16, torch.bfloat16)
+_MACHINES: dict[str, Callable[[torch.device], Machine]] = {"cpu": Processor, "cuda": Card}
 _MOST_CHANGES = 8  # calls in a row that each need a new trace, which costs more than it saves
 
 
@@ -54,20 +58,23 @@ class Runner:
             Unsupported: If it takes the eager sweep. Nothing has happened then.
         """
         _check_context()
-        inputs = [_checked(*pair) for pair in call.named_tensors()]
+        machine = _machine_for(device := call.x.device)
+        inputs = [_checked(*pair, device) for pair in call.named_tensors()]
         version, tracks = self._current(layer), torch.is_grad_enabled()
         weights = version.live.tensors
         shapes = [each if each is None else _as_input(each, tracks) for each in inputs]
         signature = Signature(*shapes, call.edges.siblings is not None, call.is_table, tracks)
-        key = (signature, *map(_form, weights))
+        key = (signature, torch.get_default_dtype(), *[_form(each, device) for each in weights])
         if (program := version.programs.get(key)) is None:
             program = version.programs[key] = _program_for(version, signature, key)
         if isinstance(program, str):
             raise Unsupported(program)
         inputs += weights
-        if tracks and any(each is not None and each.requires_grad for each in inputs):
-            return Sweeping.apply(Buffers(program, call, True), call, version.frozen, *inputs)
-        return Buffers(program, call, False).forward(inputs)[0]
+        learns = tracks and any(each is not None and each.requires_grad for each in inputs)
+        buffers = Buffers(program, call, learns, machine)
+        if learns:
+            return Sweeping.apply(buffers, call, version.frozen, *inputs).to(call.x.dtype)
+        return buffers.forward(inputs)[0].to(call.x.dtype)
 
     def _current(self, layer: Any) -> _Version:
         last = version = self._version
@@ -90,9 +97,13 @@ def _differ(last: Any, version: _Version) -> bool:
     return same_mode and last.live.description != version.live.description
 
 
+def _machine_for(device: torch.device) -> Machine:
+    if device.type not in _MACHINES:
+        raise Unsupported(f"there is no kernel for the device {device}")
+    return _MACHINES[device.type](device)
+
+
 def _check_context() -> None:
-    if torch.is_autocast_enabled("cpu"):
-        raise Unsupported("autocast is on")
     if (
         torch._C._len_torch_dispatch_stack()
         or torch._C._are_functorch_transforms_active()
@@ -104,13 +115,15 @@ def _check_context() -> None:
         raise Unsupported("there is a hook on all modules")
 
 
-def _checked(name: str, tensor: Tensor | None) -> Tensor | None:
+def _checked(name: str, tensor: Tensor | None, device: torch.device) -> Tensor | None:
     if tensor is None:
         return None
     if tensor.dtype != torch.float32:
-        raise Unsupported(f"{name} is {tensor.dtype}, not float32")
-    if not is_plain(tensor):
-        raise Unsupported(f"{name} is no plain tensor on the CPU")
+        if tensor.dtype not in _HALVES or not torch.is_autocast_enabled(device.type):
+            raise Unsupported(f"{name} is {tensor.dtype}, not float32")
+        tensor = tensor.float()
+    if tensor.device != device or not is_plain(tensor):
+        raise Unsupported(f"{name} is no plain tensor on {device}")
     return tensor.contiguous()
 
 
@@ -118,10 +131,10 @@ def _as_input(tensor: Tensor, tracks: bool) -> Input:
     return Input(tensor.shape[1:], tracks and tensor.requires_grad)
 
 
-def _form(weight: Tensor) -> Hashable:
+def _form(weight: Tensor, device: torch.device) -> Hashable:
     """What may change in a tensor while it stays the same object."""
-    if not (is_plain(weight) and weight.is_contiguous()):
-        raise Unsupported("a weight is no plain, contiguous tensor on the CPU")
+    if not (weight.device == device and is_plain(weight) and weight.is_contiguous()):
+        raise Unsupported(f"a weight is no plain, contiguous tensor on {device}")
     return weight.shape, weight.dtype, weight.requires_grad
 
 
@@ -144,7 +157,8 @@ def _trace(frozen: Snapshot, signature: Signature) -> Program | str:
     """The program, or why there is none."""
     tracks, tensors = signature.is_grad_enabled, frozen.tensors
     weights = [
-        each.detach().clone().requires_grad_(tracks and each.requires_grad) for each in tensors
+        each.detach().to("cpu", copy=True).requires_grad_(tracks and each.requires_grad)
+        for each in tensors
     ]
     layer = twin(frozen.layer, dict(zip(map(id, tensors), weights, strict=True)))
     before = Snapshot(layer)

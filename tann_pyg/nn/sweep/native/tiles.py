@@ -9,7 +9,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from tann_pyg.data.arrays import Array
-from tann_pyg.nn.sweep.native.kernel import PHASES, SCRATCHES, TASK
+from tann_pyg.nn.sweep.native.records import PHASES, SCRATCHES, TASK
 
 
 @register_jitable

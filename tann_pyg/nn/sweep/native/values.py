@@ -53,10 +53,12 @@ class Term:
     options: dict[str, Any] = field(default_factory=dict)
     is_late: bool = False
 
-    def evaluate(self, known: dict[Any, Tensor]) -> Tensor:
+    def evaluate(self, known: dict[Any, Any]) -> Tensor:
         if self not in known:
             assert self.function is not None
-            known[self] = self.function(*_evaluated(self.arguments, known), **self.options)
+            result = self.function(*_evaluated(self.arguments, known), **self.options)
+            # The trace ran on the CPU, so that is where the cell's own constants are made.
+            known[self] = result.to(known["device"]) if isinstance(result, Tensor) else result
         return known[self]
 
 
@@ -68,12 +70,12 @@ class View(NamedTuple):
     strides: tuple[int, ...]
     offset: int
 
-    def evaluate(self, known: dict[Any, Tensor]) -> Tensor:
+    def evaluate(self, known: dict[Any, Any]) -> Tensor:
         base = self.term.evaluate(known)
         return base.as_strided(self.shape, self.strides, base.storage_offset() + self.offset)
 
 
-def _evaluated(given: Any, known: dict[Any, Tensor]) -> Any:
+def _evaluated(given: Any, known: dict[Any, Any]) -> Any:
     if isinstance(given, Term | View):
         return given.evaluate(known)
     return [_evaluated(each, known) for each in given] if isinstance(given, list | tuple) else given

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
 from tann_pyg.nn import DFCConv
-from tests.helpers import both_layers, chain, every_cell
+from tests.helpers import NATIVE_DEVICES, both_layers, chain, every_cell
 from tests.strategies import TANGLE, random_dag
 
 EDGES, SIBLINGS = TANGLE.edge_index, TANGLE.sibling_index
@@ -17,10 +17,11 @@ EDGES, SIBLINGS = TANGLE.edge_index, TANGLE.sibling_index
 
 def assert_as_eager(conv, run, width=4):
     """``run(layer, x)`` gives the same on both sweeps."""
-    x, twin = torch.randn(9, width, requires_grad=True), copy.deepcopy(conv)
-    twin.native = False
-    assert_close(run(conv, x), run(twin, x), atol=1e-4, rtol=1e-4, equal_nan=True)
-    assert conv.last_path.name == "native", conv.last_path.reason
+    for device in NATIVE_DEVICES:
+        own, twin = (copy.deepcopy(conv).to(device) for _ in range(2))
+        x, twin.native = torch.randn(9, width, device=device, requires_grad=True), False
+        assert_close(run(own, x), run(twin, x), atol=1e-4, rtol=1e-4, equal_nan=True)
+        assert own.last_path.name == "native", own.last_path.reason
 
 
 def gradients(total, conv, x, **options):
@@ -44,7 +45,7 @@ def test_several_forward_passes_may_come_before_a_backward_one(layer):
 @pytest.mark.parametrize("cell", ["gaau", "lan", "treelstm"])
 def test_second_derivatives_of_a_layer_that_is_applied_twice(layer, cell):
     def run(conv, x):
-        h = conv(conv(x, EDGES), EDGES, x.sum() * torch.ones(10) / 9, SIBLINGS)
+        h = conv(conv(x, EDGES), EDGES, x.sum() * x.new_ones(10) / 9, SIBLINGS)
         slopes = gradients(h.sin().sum(), conv, x, create_graph=True)
         return slopes, gradients(sum(each.tanh().sum() for each in slopes) / 100, conv, x)
 
@@ -95,7 +96,7 @@ def test_any_one_weight_may_be_the_only_one_that_learns():
 @every_cell
 def test_nan_reaches_the_nodes_that_depend_on_it_and_no_others(layer, cell):
     def run(conv, x):
-        x = x.index_put((torch.tensor(4), torch.tensor(1)), torch.tensor(torch.nan))
+        x = x.index_put((torch.tensor(4), torch.tensor(1)), x.new_tensor(torch.nan))
         h = conv(x, EDGES)
         assert 1 < h.isnan().any(dim=1).sum() < 9
         return h, gradients(h.sum(), conv, x)[0].isnan().any(dim=1)

@@ -9,8 +9,7 @@ from typing import Any
 import numba
 from numba.extending import register_jitable
 
-from tann_pyg.nn.sweep.native.vectors import (
-    FLOAT,
+from tann_pyg.nn.sweep.native.cpu.vectors import (
     LANES,
     REGISTERS,
     VECTOR,
@@ -19,6 +18,7 @@ from tann_pyg.nn.sweep.native.vectors import (
     Vector,
     written_by,
 )
+from tann_pyg.nn.sweep.native.records import FLOAT
 
 # A block of the result takes three quarters of the registers.
 _ROWS, _VECTORS = 6, REGISTERS // 8

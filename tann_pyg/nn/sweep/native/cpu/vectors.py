@@ -14,11 +14,12 @@ from llvmlite import ir
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
+from tann_pyg.nn.sweep.native.records import FLOAT
+
 _FEATURES = numba.config.CPU_FEATURES
 _FEATURES = codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
-FLOAT = 4  # bytes
 VECTOR = LANES * FLOAT
 
 _I32, _I64, _F32 = ir.IntType(32), ir.IntType(64), ir.FloatType()
@@ -123,21 +124,19 @@ class Vector:
         """These numbers in the lanes of the mask, and the others elsewhere."""
         return Vector(self.builder, self.builder.select(mask, self.value, self.like(other).value))
 
-    def llvm(self, name: str, *others: "Vector | float") -> "Vector":
-        """One of LLVM's functions of vectors, such as ``sqrt``."""
-        given = [each.value for each in map(self.like, (self, *others))]
-        return Vector(self.builder, _call(self.builder, f"llvm.{name}.v{LANES}f32", _FLOATS, given))
-
-    def libm(self, name: str) -> "Vector":
-        """One of C's functions of a float, lane by lane."""
-        builder, result = self.builder, self.value
+    def call(self, name: str, *others: "Vector | float") -> "Vector":
+        """One of C's mathematical functions, such as ``sqrt``."""
+        builder, given = self.builder, [each.value for each in map(self.like, (self, *others))]
+        if name not in ("expm1", "log1p"):  # which LLVM lacks
+            return Vector(builder, _call(builder, f"llvm.{name}.v{LANES}f32", _FLOATS, given))
+        result = self.value
         for lane in map(_I32, range(LANES)):
-            each = _call(builder, name, _F32, [builder.extract_element(self.value, lane)])
+            each = _call(builder, f"{name}f", _F32, [builder.extract_element(self.value, lane)])
             result = builder.insert_element(result, each, lane)
         return Vector(builder, result)
 
     def times_plus(self, factor: "Vector | float", addend: "Vector | float") -> "Vector":
-        return self.llvm("fmuladd", factor, addend)
+        return self.call("fmuladd", factor, addend)
 
     def shifted_bits(self, places: int) -> "Vector":
         bits = self.builder.shl(self.builder.bitcast(self.value, _INTS), _INTS([places] * LANES))

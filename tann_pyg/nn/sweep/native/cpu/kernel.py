@@ -1,4 +1,4 @@
-"""The one kernel. It runs any cell's instructions, tile by tile, and checks no bounds."""
+"""The processor's kernel. It runs any cell's instructions, tile by tile, and checks no bounds."""
 
 import hashlib
 from collections.abc import Callable
@@ -13,37 +13,21 @@ from numba.extending import register_jitable
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.compiled import compile_now
 from tann_pyg.nn.ops.threads import BARRIER, NUMBER, OPENMP, SIZE, START
-from tann_pyg.nn.sweep.native.operations import NAMES, apply
-from tann_pyg.nn.sweep.native.pointers import address_of, call, floats_at, value_at
-from tann_pyg.nn.sweep.native.products import PANEL, Matrix, multiply, pack
-from tann_pyg.nn.sweep.native.vectors import FLOAT
-
-OPERATIONS = [*NAMES, "product", "outer_products"]
-_PRODUCT = OPERATIONS.index("product")
-PHASES = 3
-"""Before the levels of a tile, for each level, and after them."""
-SCRATCHES = 4
-"""The first buffers hold a tile's passing values, one for each of the first spaces."""
-PACKED, TOTALS, CONSTANTS, INDICES = range(SCRATCHES, SCRATCHES + 4)
-"""Then come the packed weights, the sums over rows, the constants, which start with zeros, and
-each ``Index``."""
-
-
-def _record(fields: str) -> np.dtype:
-    return np.dtype([(name, np.int64) for name in fields.split()], align=True)
-
-
-# An instruction runs over the rows that a task's nodes have in its space.
-INSTRUCTION = _record("operation space width depth")
-# Its target and three sources. `offset`, `stride` and `step` are bytes: to the first column, from
-# row to row, and from column to column. In a scratch, a value starts at `slot` times the scratch's
-# rows. `index` is the buffer that says which row to take, or 0.
-OPERAND = _record("buffer slot offset stride step index")
-# A panel of weights to pack, and its place among the packed ones.
-PACKING = _record("buffer offset stride step depth width place")
-# Some phases of one kind of step, on the nodes from `first` up to `last`. The rows of the node
-# `origin` come first in the scratches. All threads finish a stage before any starts the next.
-TASK = _record("kind first_phase last_phase first last origin thread stage")
+from tann_pyg.nn.sweep.native.cpu.pointers import address_of, call, floats_at, value_at
+from tann_pyg.nn.sweep.native.cpu.products import PANEL, Matrix, multiply, pack
+from tann_pyg.nn.sweep.native.cpu.rows import apply
+from tann_pyg.nn.sweep.native.records import (
+    FLOAT,
+    INSTRUCTION,
+    OPERAND,
+    PACKED,
+    PACKING,
+    PHASES,
+    PRODUCT,
+    SCRATCHES,
+    TASK,
+    TOTALS,
+)
 
 
 class Job(NamedTuple):
@@ -85,9 +69,8 @@ def run(*fields: Any) -> None:
 @cache
 def _compile() -> tuple[Callable[..., None], Any]:
     # Numba's cache looks at a function's own file and closure, but not at the code that it calls.
-    files = (
-        Path(__file__).with_stem(name) for name in ("operations", "products", "pointers", "vectors")
-    )
+    here = Path(__file__).parent
+    files = [*sorted(here.glob("*.py")), here.parent / "operations.py", here.parent / "records.py"]
     sources = b"".join(map(Path.read_bytes, files))
     version = int.from_bytes(hashlib.sha256(sources).digest()[:7])
 
@@ -174,11 +157,11 @@ def _execute(job: Job, task: Any, place: int) -> None:
         a = _at_row(job, places[1], bases[1], row)
         b = _at_row(job, places[2], bases[2], row)
         c = _at_row(job, places[3], bases[3], row)
-        if operation < _PRODUCT:
+        if operation < PRODUCT:
             apply(operation, at_once, width, target, a, b, c)
             continue
         depth = instruction.depth
-        if operation == _PRODUCT:
+        if operation == PRODUCT:
             b = (b[0], PANEL * FLOAT, b[2])
         else:  # outer products, added to a total
             rows, depth, a, b = depth, rows, (a[0], a[2], a[1]), (b[0], b[1], PANEL * FLOAT)
