@@ -5,6 +5,7 @@ gradient under ``grad_`` and that name; and the terms and stashes, each under it
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, Protocol
 
 import numpy as np
@@ -51,7 +52,14 @@ class Buffers:
         spans = self.layout.spans.tolist()
         self.needs = program.needs(tuple([nodes[1] > 0 for nodes, *_ in spans]))
         self.stashes = {stash: spans[kind][stash.space] for kind, stash in self.needs.stashes}
-        self._names = ["x", "attr", "sibling_attr", *program.weights, "states", *self.stashes]
+        self._names: list[Any] = [
+            "x",
+            "attr",
+            "sibling_attr",
+            *program.weights,
+            "states",
+            *self.stashes,
+        ]
         self._given: dict[Any, Any] = {"device": machine.device}
         if program.reads_positions:
             self._given |= _positions(program, call)
@@ -97,14 +105,15 @@ class Buffers:
         self._run(program.backward, named, total)
         for term, part in program.totals.items():
             named[term] = total.view(-1)[part]
-        for first, *others in (views or [None] for views in self.needs.gradients):
-            grads.append(
-                first and sum([each.evaluate(named) for each in others], first.evaluate(named))
-            )
+        for views in self.needs.gradients:
+            parts = [view.evaluate(named) for view in views]
+            grads.append(reduce(torch.add, parts) if parts else None)
         return grads
 
     def named(self, inputs: Sequence[Any], kept: Sequence[Tensor]) -> dict[Any, Any]:
-        return dict(zip(self._names, (*inputs, *kept), strict=False), table=kept[-1]) | self._given
+        """The buffers of the forward pass. Where there is a table, it is kept last."""
+        given = zip(self._names, (*inputs, *kept), strict=False)
+        return dict(given, table=kept[-1]) | self._given
 
     def _run(self, code: Code, named: dict[Any, Any], totals: Tensor | None) -> None:
         if code.terms:

@@ -27,7 +27,9 @@ class Sweeping(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         (grad,), needs, buffers = grads, ctx.needs_input_grad[3:], ctx.buffers
-        saved = [each if each is None else each.contiguous() for each in ctx.saved_tensors]
+        saved: list[Any] = [
+            each if each is None else each.contiguous() for each in ctx.saved_tensors
+        ]
         inputs, kept = saved[: len(needs)], saved[len(needs) :]
         if torch.is_grad_enabled() or not is_plain(grad):
             return None, None, None, *_by_eager_sweep(ctx, inputs, kept, grad, needs)

@@ -35,7 +35,8 @@ class Layout(NamedTuple):
 
 def lay_out(call: Call, kinds: int, learns: bool, cut: tuple[int, int, int]) -> Layout:
     """For a program with that many kinds of step. ``cut`` ends the arguments of ``make_tasks``."""
-    plan, siblings = call.plan, (_NONE,) * 4
+    plan = call.plan
+    siblings: tuple[Array, ...] = (_NONE,) * 4
     if call.edges.siblings is not None:
         pairs, order, ptr = (plan.outgoing or plan.incoming).siblings(call.edges.siblings)
         siblings = order, ptr, *pairs

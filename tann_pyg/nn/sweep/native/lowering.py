@@ -72,7 +72,7 @@ class Lowering(Shadows):
                 continue
             # What is the same in every column is computed for one.
             distinct = width if any(each.step for each in operands) else 1
-            sources = [each._replace(index=index) for each in operands]
+            sources = [each._replace(picks=index) for each in operands]
             ids = self.ids(self.computed(operation, space, distinct, *sources))
             parts.append(ids.repeat(width // distinct))
         return np.concatenate(parts)
@@ -273,7 +273,7 @@ def _scatter(
     if how != "sum" or not include_self:
         return NotImplemented
     total = low.total(result)
-    table = Operand(total, index=low.table_index(picks, result), stride=len(row))
+    table = Operand(total, picks=low.table_index(picks, result), stride=len(row))
     _add_rows(low, table, low.space_of(rows), row)
     arguments = (low.view(initial), low.view(result))
     return low.set_term(result, Term(_plus, arguments, is_late=True))
@@ -293,7 +293,7 @@ def _join_rows(
     values = []
     for _, width, (initial, source) in low.runs(first, row):
         values.append(written(Operand(Value(into, width)), "copy", into, width, initial))
-        picked = Operand(values[-1], index=picks.buffer)
+        picked = Operand(values[-1], picks=picks.buffer)
         if not keeps:
             written(picked, "copy", space, width, Operand(low.constant(neutral), step=0))
         written(picked, operation, space, width, picked, source)
@@ -311,10 +311,8 @@ def _count(
 @_lowers("_embedding_bag_forward_only")
 def _sum_runs(low: Lowering, _: Any, result: Tensor, rows: Tensor, *others: Any) -> Any:
     """The sum in ``Runs.reduce``."""
-    if any(others[2:]) or [low.index(each).buffer for each in others[:2]] != [
-        None,
-        Index.FIRST_EDGE,
-    ]:
+    rows_and_starts = [low.index(each).buffer for each in others[:2]]
+    if any(others[2:]) or rows_and_starts != [None, Index.FIRST_EDGE]:
         return NotImplemented
     picks = Value(Space.EDGES, 1, Index.EDGE_OWNER, points_into=Space.NODES)
     zeros, row = low.row(0, result.shape), low.row(rows, rows.shape)

@@ -62,8 +62,12 @@ class Runner:
         inputs = [_checked(*pair, device) for pair in call.named_tensors()]
         version, tracks = self._current(layer), torch.is_grad_enabled()
         weights = version.live.tensors
-        shapes = [each if each is None else _as_input(each, tracks) for each in inputs]
-        signature = Signature(*shapes, call.edges.siblings is not None, call.is_table, tracks)
+        x, attr, sibling_attr = [
+            each if each is None else _as_input(each, tracks) for each in inputs
+        ]
+        assert x is not None
+        has_siblings = call.edges.siblings is not None
+        signature = Signature(x, attr, sibling_attr, has_siblings, call.is_table, tracks)
         key = (signature, torch.get_default_dtype(), *[_form(each, device) for each in weights])
         if (program := version.programs.get(key)) is None:
             program = version.programs[key] = _program_for(version, signature, key)

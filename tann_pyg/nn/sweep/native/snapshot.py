@@ -79,7 +79,7 @@ class Snapshot:
             content.clear()
             content.update(then) if isinstance(content, dict) else content.extend(then)
 
-    def _describe(self, value: Any) -> Hashable:
+    def _describe(self, value: Any) -> Any:
         """An attribute. The layer's twin has its own copy, so tracing cannot change it."""
         if isinstance(value, _PLAIN + _TORCHS_PLAIN):
             return type(value), repr(value)
@@ -113,7 +113,7 @@ class Snapshot:
                     raise Unsupported(f"the cell's {type(value).__name__} has a hook")
         return self._describe_shared(type(value), ()), *described
 
-    def _describe_shared(self, value: Any, names: tuple[str, ...]) -> Hashable:
+    def _describe_shared(self, value: Any, names: tuple[str, ...]) -> Any:
         """Code, and what it reads. ``names`` are the attributes that it may ask of a module."""
         shared = partial(self._describe_shared, names=names)
         if isinstance(value, _PLAIN + _TORCHS_PLAIN):
@@ -148,7 +148,7 @@ class Snapshot:
         kind = getattr(value, "__name__", type(value).__name__)
         raise Unsupported(f"the cell's code uses a {kind}, which may change unseen")
 
-    def _describe_class(self, kind: type) -> Hashable:
+    def _describe_class(self, kind: type) -> Any:
         package = _package(kind)
         if (package in _STATELESS and package != "tann_pyg") or not self._is_new(kind):
             return None
@@ -160,7 +160,7 @@ class Snapshot:
             if name in _SPECIAL_STEPS or not name.startswith(others)
         )
 
-    def _describe_function(self, function: FunctionType) -> Hashable:
+    def _describe_function(self, function: FunctionType) -> Any:
         names = tuple(dict.fromkeys(_names_in(function.__code__)))
         if effects := _SIDE_EFFECTS.intersection(names):
             raise Unsupported(f"the cell's code calls {min(effects)}")
@@ -170,7 +170,7 @@ class Snapshot:
         read = self._describe_shared((*closure, *defaults), names)
         return function.__code__, read, self._describe_names(function.__globals__, names)
 
-    def _describe_names(self, namespace: Mapping[str, Any], names: tuple[str, ...]) -> Hashable:
+    def _describe_names(self, namespace: Mapping[str, Any], names: tuple[str, ...]) -> Any:
         present = [name for name in names if name in namespace]
         self._watched.append(values := _Live(lambda: map(namespace.get, present)))
         return self._describe_shared(tuple(values), names)
@@ -202,9 +202,7 @@ def twin(value: Any, replaced: dict[int, Any]) -> Any:
     if not _is_copied(value):
         return value
     is_container = isinstance(value, dict | list | set)
-    made = replaced[id(value)] = (
-        copy.copy(value) if is_container else type(value).__new__(type(value))
-    )
+    made = replaced[id(value)] = copy.copy(value) if is_container else value.__new__(type(value))
     if isinstance(value, dict):
         made.update({key: twin(each, replaced) for key, each in value.items()})
     elif isinstance(value, list):

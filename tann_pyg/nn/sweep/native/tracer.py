@@ -135,7 +135,7 @@ class Tracer:
         shown, kept = layer.out_channels, state if sent is None else sent
         space = self.low.space_of(kept)
         self.step.forward.append(self._write(kept, Operand(Value(space, width, "states"))))
-        out = Operand(Value(OUTPUTS, shown, "out"), index=Index.OUTPUT_ROW)
+        out = Operand(Value(OUTPUTS, shown, "out"), picks=Index.OUTPUT_ROW)
         self.step.forward.append(self._write(state[:, :shown], out, index=Index.OUTPUT_OWNER))
         by_readers, by_outputs = ("grad_states", READS, width), ("grad_out", OUTPUTS, shown)
         if sent is None:
@@ -177,8 +177,8 @@ class Tracer:
     ) -> Tensor:
         """Rows that ``index`` picks of a buffer. Their gradient is copied or added to its twin."""
         width = math.prod(like.shape)
-        source = Operand(Value(space, width, name), index=index)
-        target = Operand(Value(space, width, f"grad_{name}"), index=back or index)
+        source = Operand(Value(space, width, name), picks=index)
+        target = Operand(Value(space, width, f"grad_{name}"), picks=back or index)
         return self._read(source, like, how, target)
 
     def _read(self, source: Operand, like: Input, how: str, gradient: Operand) -> Tensor:
@@ -213,7 +213,7 @@ class Tracer:
         for start, width, (source,) in self.low.runs(self.low.row(rows, rows.shape)):
             part = target._replace(column=target.column + start)
             if how == "copy":
-                written(part, how, space, width, source._replace(index=index))
+                written(part, how, space, width, source._replace(picks=index))
             elif source.value is not ZERO.value:
                 written(part, how, space, width, part, source)
         return target.value
@@ -222,8 +222,8 @@ class Tracer:
         """Each row adds up what its users left in these buffers, so that threads never race."""
         total = written(Operand(Value(space, width)), "copy", space, width, ZERO)
         for name, users, used in pulls:
-            owner = Operand(total, index=_INDICES[users][1])
-            left = Operand(Value(users, used, name), index=_INDICES[users][0])
+            owner = Operand(total, picks=_INDICES[users][1])
+            left = Operand(Value(users, used, name), picks=_INDICES[users][0])
             written(owner, "add", users, used, owner, left)
         tensor = torch.ones(self.low.rows[space], width, dtype=torch.float32)
         return self.low.set_row(tensor, [total])

@@ -115,7 +115,7 @@ class Operand(NamedTuple):
     value: Value
     column: int = 0
     step: int = 1
-    index: Hashable = None
+    picks: Hashable = None
     """The buffer that says which row to take for each row of the instruction."""
     stride: int | None = None
     """From row to row, where the value is a matrix of weights."""
