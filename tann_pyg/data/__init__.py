@@ -1,5 +1,6 @@
 """Neurotrees, their data sets and their batches."""
 
+from tann_pyg.data import pyg_repairs  # noqa: F401
 from tann_pyg.data.dataset import NeuroTreeDataset
 from tann_pyg.data.levels import find_roots
 from tann_pyg.data.loader import NeuroTreeLoader
