@@ -18,9 +18,12 @@ lint: .venv/installed
 docs: .venv/installed
 	$(BIN)/sphinx-build -W --keep-going docs build/docs
 
-# These peers' own requirements could replace torch.
+# The first peers' own requirements could replace torch. DGL has no wheel for this Python, so it
+# calls its library through ctypes, and its later releases load only with torch 2.2 or older.
 benchmark: .venv/installed
-	$(INSTALL) --no-deps dgl==1.1.3 packaging pytorch-tree-lstm==0.1.3 fastfeedforward==0.2.1
+	$(INSTALL) --no-deps --python-version 3.11 --only-binary :all: --upgrade \
+		--target "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')" dgl==1.1.3
+	$(INSTALL) --no-deps pytorch-tree-lstm==0.1.3 fastfeedforward==0.2.1
 	$(INSTALL) biopython==1.89 dynet38==2.2 newick==1.11.0 nltk==3.10.4
 	$(BIN)/python -m examples.benchmarks.suite
 
