@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import TypeVar, cast
+from typing import cast
 from urllib.parse import quote, unquote
 
 from torch import nn
-
-Member = TypeVar("Member", bound=nn.Module)
 
 
 class DomainDict[Member: nn.Module](nn.Module):
