@@ -50,14 +50,13 @@ def fold(
     child, parent = np.append(child, roots), np.append(parent, np.full_like(roots, top))
     order, starts = stable_order(parent), offsets(np.bincount(parent, minlength=top + 1))
     below = child[order]
-    # Where no link skips a level, the shortest paths are the longest, and much sooner found.
-    nearest, via = dijkstra(_graph(below, starts), indices=top, return_predecessors=True)
-    depths = heights(parent, child, top + 1, nearest if np.isfinite(nearest).all() else None) - 1
+    depths = heights(parent, child, top + 1) - 1
 
     is_shown = np.full(top + 1, top <= most)
     if top > most:
         seeds = [top, *roots[:1].tolist(), *wanted]
-        is_shown[_choose(below, starts, _sizes(nearest, via), seeds, most * 2 // 3)] = True
+        sizes = _sizes(_graph(below, starts), top)
+        is_shown[_choose(below, starts, sizes, seeds, most * 2 // 3)] = True
         # A lone leaf takes no more room than its fold would.
         cut = (is_shown[parent] & ~is_shown[child]).nonzero()[0]
         lone = child[cut[np.bincount(parent[cut])[parent[cut]] == 1]]
@@ -88,8 +87,9 @@ def _graph(ends: Array, starts: Array) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array(parts, shape=(len(starts) - 1,) * 2)
 
 
-def _sizes(nearest: Array, via: Array) -> Array:
+def _sizes(graph: scipy.sparse.csr_array, top: int) -> Array:
     """The size of each subtree in the tree of shortest paths."""
+    nearest, via = dijkstra(graph, indices=top, return_predecessors=True)
     sizes, order = [1] * len(via), nearest.argsort(kind="stable")[:0:-1]
     for node, above in zip(order.tolist(), via[order].tolist(), strict=True):
         sizes[above] += sizes[node]
