@@ -1,4 +1,5 @@
 import ast
+import re
 import sysconfig
 from collections import Counter
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tann_pyg import from_python
+from tests.convert.versions import since
 from tests.helpers import CHILD_OF, assert_same_tree, subtrees, texts
 
 
@@ -74,6 +76,75 @@ def test_different_programs_give_different_trees():
     trees = list(map(from_python, PROGRAMS))
     assert all(tree.validate() for tree in trees)
     assert len(set(map(outline, trees))) == len(PROGRAMS)
+
+
+NEW_SYNTAX = [
+    (
+        "type A[T: b, *U, **V] = c",
+        "TypeAlias(name=Name:A, type_params=TypeVar:T(bound=Name:b), "
+        "type_params=TypeVarTuple:U, type_params=ParamSpec:V, value=Name:c)",
+    ),
+    since(
+        "3.13",
+        "class A[T = b]: pass",
+        "ClassDef:A(body=Pass, type_params=TypeVar:T(default_value=Name:b))",
+    ),
+    since(
+        "3.14",
+        "t'a{ b !r:c}'",
+        "Expr(value=TemplateStr(values=Constant:'a', values=Interpolation:conversion=114("
+        "value=Name:b, format_spec=JoinedStr(values=Constant:'c'))))",
+    ),
+    since(
+        "3.14",
+        "try: pass\nexcept A, B: pass",
+        "Try(body=Pass, handlers=ExceptHandler(type=Tuple(elts=Name:A, elts=Name:B), body=Pass))",
+    ),
+    since("3.15", "lazy import a", "Import:is_lazy=1(names=alias:a)"),
+    since("3.15", "lazy from a import b", "ImportFrom:a:is_lazy=1(names=alias:b)"),
+    since(
+        "3.15",
+        "[*a for a in b]",
+        "Expr(value=ListComp(elt=Starred(value=Name:a), "
+        "generators=comprehension(target=Name:a, iter=Name:b)))",
+    ),
+    since(
+        "3.15",
+        "{**a for a in b}",
+        "Expr(value=DictComp(key=Name:a, generators=comprehension(target=Name:a, iter=Name:b)))",
+    ),
+]
+# As Python 3.11 gave them, before these nodes gained fields and f-strings a new parser.
+OLD_SYNTAX = [
+    ("import a", "Import(names=alias:a)"),
+    ("from .a import b", "ImportFrom:a:level=1(names=alias:b)"),
+    ("def f(): pass", "FunctionDef:f(args=arguments, body=Pass)"),
+    ("class A: pass", "ClassDef:A(body=Pass)"),
+    ("type = lazy", "Assign(targets=Name:type, value=Name:lazy)"),
+    since(
+        "3.14",
+        "'' f'a{b = :{c}}' ''",
+        "Expr(value=JoinedStr(values=Constant:'ab = ', values=FormattedValue(value=Name:b, "
+        "format_spec=JoinedStr(values=FormattedValue(value=Name:c)))))",
+    ),
+]
+
+
+@pytest.mark.parametrize(("source", "expected"), NEW_SYNTAX + OLD_SYNTAX)
+def test_each_versions_syntax_gives_this_tree(source, expected):
+    found = re.sub(r"\(ctx=\w+\)|, ctx=\w+", "", outline(from_python(source)))
+    assert found == f"Module(body={expected})"
+
+
+@pytest.mark.parametrize("source", [since("3.15", "lazy from .a import b")])
+def test_a_lazy_relative_import_keeps_both_flags(source):
+    assert texts(from_python(source), "constant") == ["level=1", "is_lazy=1"]
+
+
+@pytest.mark.parametrize("source", [since("3.14", "t'{secret} secret {secret=:secret}'")])
+def test_without_names_a_template_keeps_no_text(source):
+    other = source.replace("secret", "b")
+    assert_same_tree(from_python(source, names=False), from_python(other, names=False))
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,8 @@ class Scope(dict[str, Variable]):
     """``scope[name]`` is the variable, once all scopes know their ``local`` and ``declared`` names.
 
     A *frame* is a module, function or lambda, with the classes and comprehensions that run
-    inside it. It is known by the number of its syntax node.
+    inside it, or a type that is evaluated only on demand. It is known by the number of its
+    syntax node.
     """
 
     __slots__ = ("declared", "frame", "kind", "local", "module", "parent")

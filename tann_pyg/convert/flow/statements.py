@@ -144,12 +144,16 @@ class Statements(Expressions):
         if parts["decorator_list"]:
             yield self.evaluate(*parts["decorator_list"])
         if parts["type_params"]:
+            if types[node] in _FUNCTIONS:  # Its annotations see them, but not its defaults.
+                inside = self.children(header.pop(0))
+                yield self.evaluate(*(part for part in inside if types[part] != "arg"))
+                header[:0] = (part for part in inside if types[part] == "arg")
             self.scope = Scope("type parameters", outer)
             for parameter in parts["type_params"]:
                 since = len(self.reads)
-                yield self.evaluate(parameter)
+                yield self._evaluate_lazily(parameter, parameter)
                 self.bind(nodes[parameter].name, self.value(parameter, since))
-        yield self.evaluate(*header)
+        yield self._evaluate_lazily(node, *header) if parts["name"] else self.evaluate(*header)
         value, name = self.value(node, start), nodes[node].name
         if types[node] == "ClassDef":
             yield self._class_body(node)
@@ -160,6 +164,12 @@ class Statements(Expressions):
         self.scope = outer
         self.calls += [(child, self.block_of[self.segment]) for child in parts["decorator_list"]]
         self.bind(name.id if parts["name"] else name, value)
+
+    def _evaluate_lazily(self, owner: int, *parts: int) -> Step:
+        """An alias's value, a bound or a default, which may name what is bound after it."""
+        outer, self.scope = self.scope, Scope("type parameters", self.scope, owner)
+        yield self.evaluate(*parts)
+        self.scope = outer
 
     def _class_body(self, node: int) -> Step:
         scope = self.scope = Scope("class", self.scope)

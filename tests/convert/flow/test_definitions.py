@@ -1,8 +1,7 @@
-import sys
-
 import pytest
 
 from tests.convert.flow.programs import Flow
+from tests.convert.versions import since
 
 # The lines whose values reach the x on the line with the comment.
 REACHING = [
@@ -57,17 +56,30 @@ REACHING = [
     ("x = 1\nclass A:\n x = 2\n [x for a in b] #", {1}),
     ("x = 1\nwhile p:\n class A:\n  x #\n  x = 2", {1}),
     ("class x:\n def f():\n  x #", {1}),
-]
-GENERIC = [
     ("x = 1\ndef f[x](a):\n x #", {2}),
     ("x = 1\nclass A[x]: pass\nx #", {1}),
     ("x = 1\nclass A:\n x = 2\n def f[T](a: x): pass #", {3}),
     ("x = 1\nclass A:\n x = 2\n def f[T]():\n  x #", {1}),
     ("x = 1\ntype x[T: int] = list[T]\nx #", {2}),
+    ("type x = list[x] #", {1}),
+    ("type A = list[x] #\nclass x: pass", {2}),
+    ("x = 1\ntype A[\n x] = list[x] #", {3}),
+    ("x = 1\nclass A:\n x = 2\n type B[T] = x #", {3}),
+    ("def f[T: x](): pass #\nx = 1", {2}),
+    ("x = 1\nclass A[T: x, #\n x]: pass", {3}),
+    ("x = 1\ndef f[x](a=\n x): pass #", {1}),
+    since("3.13", "class A[T = x]: pass #\nx = 1", {2}),
+    since("3.13", "x = 1\ndef f[*T = *x, **P = x](): pass #", {1}),
+    since("3.14", "x = 1\nt'{(x := 2)} {a:{x}}' #", {2}),
+    since("3.14", "x = 1\ntry: f()\nexcept E, x: pass #", {1}),
+    since("3.15", "lazy import x.y\nx #", {1}),
+    since("3.15", "x = 1\nlazy from a import b as x\nx #", {2}),
+    since("3.15", "x = 1\n[*x #\n for x in r]", {3}),
+    since("3.15", "x = 1\n{**x #\n for x in r}", {3}),
 ]
 
 
-@pytest.mark.parametrize(("source", "lines"), REACHING + GENERIC * (sys.version_info >= (3, 12)))
+@pytest.mark.parametrize(("source", "lines"), REACHING)
 def test_exactly_these_values_reach_a_read(source, lines):
     line = source[: source.index("#")].count("\n") + 1
     assert Flow(source).value_lines("x", line) == lines

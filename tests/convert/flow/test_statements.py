@@ -3,6 +3,7 @@
 import pytest
 
 from tests.convert.flow.programs import Flow
+from tests.convert.versions import since
 
 GRAPHS = {
     "with": (
@@ -143,6 +144,16 @@ GRAPHS = {
         ]
         """,
         "entry>1 1>3 3>4 3>1 4>3 4>5 5>2 2>5 5>3 1>exit",
+    ),
+    "unpacking comprehension": since(
+        "3.15",
+        """
+        {
+            **a
+            for i in r
+        }
+        """,
+        "entry>1 1>3 3>2 2>3 3>1 1>exit",
     ),
     "nothing": ("", "entry>exit"),
 }

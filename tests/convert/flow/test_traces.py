@@ -13,6 +13,7 @@ import random
 import shlex
 import sys
 import textwrap
+import warnings
 from collections import defaultdict
 from pathlib import Path
 
@@ -63,7 +64,11 @@ class Run:
         self.steps, self.values = set(), defaultdict(set)
         names = {name: getattr(self, name) for name in ("use", "each", "risk", "manager")}
         self.names = names | {"E": E, "F": F}
-        exec(compile(source, "<generated>", "exec"), self.names)
+        with warnings.catch_warnings():
+            # Python frowns on a jump out of a finally, which these programs make on purpose.
+            warnings.filterwarnings("ignore", ".* in a 'finally' block", SyntaxWarning)
+            code = compile(source, "<generated>", "exec")
+        exec(code, self.names)
 
     def __call__(self, choose):
         self.choose = self.names["c"] = choose
