@@ -12,7 +12,7 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "tann_pyg.cli.arguments" in imported
-    assert imported.isdisjoint({"torch", "numpy", "sklearn"})
+    assert imported.isdisjoint({"torch", "numba", "numpy", "sklearn"})
     assert all(
         name in done.stdout for name in ("fit", "predict", "explain", "evaluate", "draw", "demo")
     )
