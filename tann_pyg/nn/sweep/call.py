@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 from torch import Tensor
 
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.schedule import Plan
 from tann_pyg.nn.links import Edges
-from tann_pyg.nn.sweep.schedule import Plan
 
 
 class Call(NamedTuple):

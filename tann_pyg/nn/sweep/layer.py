@@ -10,6 +10,7 @@ from torch_geometric.nn import MessagePassing
 
 from tann_pyg.data.arrays import Array, to_array
 from tann_pyg.data.checks import check_rows, checked_siblings
+from tann_pyg.data.schedule import Schedule
 from tann_pyg.nn.cells import Cell, Dimensions, Projection, make_cell
 from tann_pyg.nn.idle import involve_idle
 from tann_pyg.nn.links import Edges, Links
@@ -17,7 +18,6 @@ from tann_pyg.nn.sweep import eager
 from tann_pyg.nn.sweep.call import Call
 from tann_pyg.nn.sweep.native.runner import Runner
 from tann_pyg.nn.sweep.native.values import Unsupported
-from tann_pyg.nn.sweep.schedule import Schedule
 
 _STAGES = ("propagate", "message", "aggregate", "update")
 _OF_STAGES = attrgetter(*_STAGES)

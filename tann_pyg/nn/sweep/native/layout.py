@@ -7,11 +7,11 @@ import numpy as np
 
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.compiled import INT, compiled
+from tann_pyg.data.schedule import by_owner
 from tann_pyg.nn.ops.threads import available_threads
 from tann_pyg.nn.sweep.call import Call
 from tann_pyg.nn.sweep.native.tiles import make_tasks, separate_uses
 from tann_pyg.nn.sweep.native.values import Index, Space
-from tann_pyg.nn.sweep.schedule import by_owner
 
 # In a load, a node counts two and an edge one.
 TILE_LOAD = 300  # whose values stay in the cache
