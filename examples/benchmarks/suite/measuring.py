@@ -3,6 +3,7 @@
 import gc
 import os
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -57,6 +58,12 @@ def peak_megabytes(run):
     return (max(accumulate(sizes, initial=0)) + in_python) / 2**20
 
 
+def in_new_thread(function, *arguments):
+    """The native sweep keeps some memory for each thread that calls it, which must count too."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
+
+
 def measure(case, seed, seconds, growth):
     def figures(size, everyone):
         gc.collect()
@@ -65,7 +72,7 @@ def measure(case, seed, seconds, growth):
         names = list(contenders)[: None if everyone else 1]
         ms = race({name: contenders[name] for name in names}, seconds)
         weighed = (name for name in names if not name.startswith(UNWEIGHED))
-        return ms, {name: peak_megabytes(contenders[name]) for name in weighed}
+        return ms, {name: in_new_thread(peak_megabytes, contenders[name]) for name in weighed}
 
     ms, megabytes = figures(case.size, everyone=True)
     larger = None
