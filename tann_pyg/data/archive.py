@@ -13,7 +13,6 @@ from typing import Any, BinaryIO
 import numpy as np
 import torch
 from torch import Tensor
-from torch._subclasses import FakeTensorMode
 
 FilePath = str | os.PathLike[str]
 
@@ -102,29 +101,28 @@ def read_archive(
     return content
 
 
-def _load(file: BinaryIO) -> Any:
+def _load(file: BinaryIO, device: str = "cpu") -> Any:
     file.seek(0)
-    return torch.load(file, map_location="cpu", weights_only=True)
+    return torch.load(file, map_location=device, weights_only=True)
 
 
 def _map(file: BinaryIO, entry: str) -> dict[str, Any] | None:
     """Read-only, since Linux refuses torch's own, writable map of a file larger than memory."""
-    with FakeTensorMode():  # It reads no tensor, and notes where each lies.
-        content = _load(file)
+    content = _load(file, "meta")  # That reads no tensor, and notes where each lies.
     if not isinstance(content, dict) or entry not in content:
         return None
     whole = np.memmap(file, mode="r").view(np.ndarray)
 
-    def mapped(fake: Any) -> Tensor:
-        if not fake.numel():
-            return torch.empty(fake.shape, dtype=fake.dtype)
-        start = fake.untyped_storage()._checkpoint_offset
-        data = torch.from_numpy(whole[start : start + fake.numel() * fake.element_size()])
-        return data.view(fake.dtype).view(fake.shape)
+    def mapped(stub: Any) -> Tensor:
+        if not stub.numel():
+            return torch.empty(stub.shape, dtype=stub.dtype)
+        start = stub.untyped_storage()._checkpoint_offset
+        data = torch.from_numpy(whole[start : start + stub.numel() * stub.element_size()])
+        return data.view(stub.dtype).view(stub.shape)
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-        return content | {entry: {name: mapped(fake) for name, fake in content[entry].items()}}
+        return content | {entry: {name: mapped(stub) for name, stub in content[entry].items()}}
 
 
 def check_plain(value: Any, place: str) -> None:

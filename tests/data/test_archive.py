@@ -1,6 +1,8 @@
 import os
 import pickle
 import stat
+import subprocess
+import sys
 from itertools import permutations
 from pathlib import Path
 
@@ -123,3 +125,15 @@ def test_a_bad_path_is_named(tmp_path):
         write_archive(tmp_path, "model", 1, {})
     with pytest.raises(FileNotFoundError):
         read_archive(tmp_path / "file.pt", "model", 1)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
+def test_a_process_that_maps_a_data_set_can_still_fork_and_use_cuda():
+    script = (
+        "import os, sys, torch, tann_pyg\n"
+        "tann_pyg.NeuroTreeDataset.load(sys.argv[1], mmap=True)\n"
+        "print(os.wait()[1]) if os.fork() else os._exit(torch.cuda._is_in_bad_fork())"
+    )
+    path = Path(__file__).parents[1] / "released" / "dataset-3.pt"
+    done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)
+    assert done.stdout == "0\n", done.stderr
