@@ -21,6 +21,19 @@ settings.load_profile("quick")
 torch.set_num_threads(1)
 
 
+def pytest_configure(config):
+    """Fill Numba's cache before any test or worker starts, so that none sees the notice."""
+    if hasattr(config, "workerinput"):
+        return
+    import tann_pyg.convert  # noqa: F401
+    from tann_pyg.data.compiled import LOOPS
+    from tann_pyg.nn import DFCConv
+
+    DFCConv(1, 1)(torch.ones(2, 1), torch.tensor([[0], [1]]))  # for the sweep's kernel
+    for loop in LOOPS:
+        loop()
+
+
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)

@@ -15,6 +15,8 @@ _OPTIONS = {"nogil": True, "error_model": "numpy"}
 INT = numba.int64
 # Arrays that a loop only reads. Any layout will do, so that a view costs no second compilation.
 INTS = numba.types.Array(numba.int64, 1, "A", readonly=True)
+LOOPS: list[Callable[[], Any]] = []
+"""For each ``compiled`` function so far, a call that compiles it ahead of its use."""
 
 
 def compiled[Function: Callable[..., Any]](*argument_types: Any) -> Callable[[Function], Function]:
@@ -26,6 +28,7 @@ def compiled[Function: Callable[..., Any]](*argument_types: Any) -> Callable[[Fu
 
     def decorate(function: Function) -> Function:
         loop = cache(lambda: compile_now(function, argument_types))
+        LOOPS.append(loop)
 
         @wraps(function)
         def call(*arguments: Any) -> Any:
