@@ -8,7 +8,7 @@ import torch
 
 
 def on_two_ranks(work, folder):
-    """What ``work()`` returns on each rank. It must be fit for ``torch.load``."""
+    """What ``work()`` returns on each rank. It must be fit for ``torch.save``."""
 
     def run(rank):
         try:
@@ -31,4 +31,4 @@ def on_two_ranks(work, folder):
     for rank in ranks:
         rank.join(timeout=300)
         rank.kill()
-    return [torch.load(folder / f"rank {rank}.pt") for rank in (0, 1)]
+    return [torch.load(folder / f"rank {rank}.pt", weights_only=False) for rank in (0, 1)]

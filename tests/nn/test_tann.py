@@ -1,5 +1,4 @@
 import copy
-import os
 
 import numpy as np
 import pytest
@@ -18,6 +17,7 @@ from tann_pyg.data import Trie
 from tann_pyg.nn import AAN, TANN, MLPBank, RowAdam
 from tann_pyg.nn.experts import tiles
 from tests.helpers import GNN
+from tests.ranks import on_two_ranks
 
 every_combine = pytest.mark.parametrize("combine", ["leaf", "chain", "sum"])
 
@@ -213,9 +213,8 @@ def test_under_autocast_the_type_does_not_depend_on_the_routes(combine):
     assert {output.dtype for output in outputs} == {torch.bfloat16}
 
 
-def train_one_rank(rank, folder):
-    torch.distributed.init_process_group("gloo", f"file://{folder}/group", rank=rank, world_size=2)
-    results = []
+def train_one_rank():
+    rank, results = torch.distributed.get_rank(), []
     for make, find_unused in ((mlp, False), (mlp, True), (MLPBank([3, 4, 3]), False)):
         model = TANN(Trie.complete(2), make)
         wrapped = DistributedDataParallel(model, find_unused_parameters=find_unused)
@@ -227,21 +226,11 @@ def train_one_rank(rank, folder):
         results.append(
             [each(torch.ones(4, 3), torch.arange(3, 7)).detach() for each in (start, model)]
         )
-    torch.save(results, folder / f"{rank}.pt")
-    torch.distributed.barrier()
-    os._exit(0)  # gloo's teardown can hang in a forked process
+    return results
 
 
-def test_two_ranks_with_different_experts_end_with_equal_weights(tmp_path, monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    fork = torch.multiprocessing.get_context("fork")
-    ranks = [fork.Process(target=train_one_rank, args=(rank, tmp_path)) for rank in (0, 1)]
-    for rank in ranks:
-        rank.start()
-    for rank in ranks:
-        rank.join(timeout=30)
-        rank.kill()
-    first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
+def test_two_ranks_with_different_experts_end_with_equal_weights(tmp_path):
+    first, second = on_two_ranks(train_one_rank, tmp_path)
     assert_close(first, second)
     for before, after in first:
         assert (before != after).any(dim=1).tolist() == [True, True, False, False]
