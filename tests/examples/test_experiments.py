@@ -27,7 +27,7 @@ def test_sentiment(table, folder):
 
 
 def test_autoencoder(table):
-    rows = table(autoencoder, "--steps", 20, "--files", 8)
+    rows = table(autoencoder, "--steps", 40, "--files", 8)
     assert min(row[0] for row in rows.values()) > 50
 
 
