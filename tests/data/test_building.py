@@ -196,7 +196,7 @@ def test_a_tree_from_a_file_can_be_edited_and_saved_by_itself(stored, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork.*")
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 def test_a_worker_gives_the_same_batches_and_sends_no_texts(stored, method):
     view = stored[[7, 1, 4]]
     loader = NeuroTreeLoader(view, 2, num_workers=1, multiprocessing_context=method)
