@@ -230,7 +230,9 @@ class Hyperplanes:
             arrays |= {name: getattr(self.weights, name) for name in _SPARSE_PARTS}
         else:
             arrays["weights"] = self.weights
-        return {"split": self.split} | {name: torch.tensor(each) for name, each in arrays.items()}
+        return {"split": self.split} | {
+            name: torch.tensor(each, device="cpu") for name, each in arrays.items()
+        }
 
     @classmethod
     def rebuild(cls, saved: dict[str, Any]) -> "Hyperplanes":

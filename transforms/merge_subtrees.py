@@ -60,7 +60,9 @@ class MergeSubtrees(BaseTransform):
 def _attributes(store: Any, size: int, *known: str) -> list[Tensor]:
     """The store's other attributes that have a row for each of its ``size`` members."""
     return [
-        value if isinstance(value, Tensor) else torch.tensor(list(map(_row_id, value))).long()
+        value
+        if isinstance(value, Tensor)
+        else torch.tensor(list(map(_row_id, value)), device="cpu").long()
         for name, value in store.items()
         if name not in known and _has_rows(value) and len(value) == size
     ]

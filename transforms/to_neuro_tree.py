@@ -156,7 +156,7 @@ def _edge_index(given: Mapping[str, Any]) -> tuple[Tensor, Mapping[str, Any]]:
             return (edge_index.flip(0) if name == "adj_t" else edge_index), {**given, **found}
     if given.get("face") is not None:
         raise ValueError("The graph has faces but no edges. Apply PyG's FaceToEdge first.")
-    return torch.empty(2, 0, dtype=torch.long), given
+    return torch.empty(2, 0, dtype=torch.long, device="cpu"), given
 
 
 def _num_vertices(
@@ -193,7 +193,11 @@ def _chosen(
 def _rows(name: str, value: Any, size: int, owner: str) -> Tensor | list[Any]:
     """An attribute as a dense tensor of int64 or of floats, unless it is a list."""
     if isinstance(value, np.ndarray):
-        value = torch.tensor(value.copy()) if value.dtype.kind in "biuf" else value.tolist()
+        value = (
+            torch.tensor(value.copy(), device="cpu")
+            if value.dtype.kind in "biuf"
+            else value.tolist()
+        )
     shape = [len(value)] if isinstance(value, list) else list(getattr(value, "shape", ()))
     if not isinstance(value, Tensor | list) or shape[:1] != [size]:
         raise ValueError(

@@ -219,7 +219,7 @@ class TrieRouter(BaseTransform):
 
     def _record_slices(self, batch: Any, store: Any, leaf: Tensor) -> None:
         """Tell a batch how ``leaf`` is cut, or unbatching would drop it."""
-        ptr = torch.arange(len(leaf) + 1) if self.level == "graph" else store.ptr
+        ptr = torch.arange(len(leaf) + 1, device="cpu") if self.level == "graph" else store.ptr
         for name, value in (("_slice_dict", ptr), ("_inc_dict", None)):
             known = getattr(batch, name)
             new = {"leaf": value} if store is batch else {NODE: known[NODE] | {"leaf": value}}

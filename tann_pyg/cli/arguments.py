@@ -87,6 +87,9 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
     demo = add_command("demo", "learn which standard-library package a function comes from")
 
+    for command in (fit, predict, explain, evaluate, demo):
+        where = "where the network runs, such as cuda, cuda:1 or mps (default: cpu)"
+        command.add_argument("--device", default="cpu", metavar="NAME", help=where)
     for command in (fit, predict, explain, evaluate, draw):
         _add_files(command)
     for command in (fit, evaluate, demo):

@@ -155,7 +155,10 @@ def _run_folds(
     """Each model's outcomes, in the folds' order. A fold is printed as it ends."""
     plan = [(number, prefix) for number in range(len(folds)) for prefix in models]
     jobs = [Job(*models[prefix], labels, folds[number]) for number, prefix in plan]
-    workers = args.jobs or (default_workers(jobs) if _has_folds(args) else 1)
+    # Each worker would take its own share of a device's memory.
+    workers = args.jobs or (
+        default_workers(jobs) if _has_folds(args) and args.device == "cpu" else 1
+    )
     done = []
     with closing(run_jobs(jobs, workers)) as outcomes:
         for outcome in outcomes:

@@ -21,12 +21,12 @@ def new_estimator(args: Namespace, regression: bool) -> Any:
     chosen = {name: getattr(args, name) for name in given(args, _PARAMETERS)}
     kinds = (NeuroTreeClassifier, NeuroTreeRegressor), (TableClassifier, TableRegressor)
     kind = kinds[bool(given(args, ["label"]))][bool(regression)]
-    return kind(random_state=args.seed, verbose=not args.quiet, **chosen)
+    return kind(device=args.device, random_state=args.seed, verbose=not args.quiet, **chosen)
 
 
 def load_estimator(args: Namespace) -> Any:
     """A saved estimator whose input the command can make."""
-    estimator = load(args.model)
+    estimator = load(args.model, args.device)
     if takes_tables(estimator):
         refuse(
             args, (*FOR_FILES, "nodes"), f"is not for tables, but {args.model} was fitted on one."

@@ -26,6 +26,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             command = import_module(f"tann_pyg.cli.{args.command}")
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell(f"tann-pyg: warning: {message}")
+            if "device" in args:
+                from tann_pyg.data.devices import checked_device  # --help needs no torch
+
+                checked_device(args.device)
             command.run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:

@@ -89,7 +89,7 @@ def _described(tree: NeuroTree, child: list[int], parent: list[int]) -> "nx.Grap
         if name in tree[NODE] and (name != "vertex" or is_unfolded):
             _offer(nodes, name, [None if v == nowhere else v for v in tree[NODE][name].tolist()])
     # The root that a converter put above a forest is no part of the graph.
-    vertex = tree[NODE].get("vertex", torch.empty(0)).tolist()
+    vertex = tree[NODE].get("vertex", torch.empty(0, device="cpu")).tolist()
     if not is_unfolded and size > 1 and vertex == [*range(size - 1), -1] and not nodes[-1]:
         nodes.pop()
 

@@ -130,7 +130,7 @@ def _assemble(
     return NeuroTree.assemble(
         root + 1,
         torch.from_numpy(edge_index),
-        torch.zeros(edge_index.shape[1], dtype=torch.long),
+        torch.zeros(edge_index.shape[1], dtype=torch.long, device="cpu"),
         _joined(_copied(graph.payloads, vertex, size, 0), roles),
         edge_attr=edge_attr,
         link_payloads=_copied(graph.edge_payloads, edge, graph.edges.shape[1], size),

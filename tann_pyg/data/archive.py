@@ -117,7 +117,7 @@ def _map(file: BinaryIO, entry: str) -> dict[str, Any] | None:
 
     def mapped(fake: Any) -> Tensor:
         if not fake.numel():
-            return torch.empty(fake.shape, dtype=fake.dtype)
+            return torch.empty(fake.shape, dtype=fake.dtype, device="cpu")
         start = fake.untyped_storage()._checkpoint_offset
         data = torch.from_numpy(whole[start : start + fake.numel() * fake.element_size()])
         return data.view(fake.dtype).view(fake.shape)

@@ -6,18 +6,23 @@ A compiled loop checks no bounds, so the function in front of it passes each ind
 ``checked``.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from numba.extending import register_jitable
 from torch import Tensor
 
 from tann_pyg.data.compiled import INT, INTS, compiled
+from tann_pyg.data.transfers import known_copy, moved, upload
 
 Array = np.ndarray
 
 
 def to_array(tensor: Tensor) -> Array:
-    """The values of ``tensor``, without a copy where it is on the CPU."""
+    """The values of ``tensor``, without a copy where the host has them."""
+    if not tensor.is_cpu and (known := known_copy(tensor)) is not None:
+        tensor = known
     # EdgeIndex and Index wrap a plain tensor.
     plain = tensor if type(tensor) is Tensor else getattr(tensor, "as_tensor", lambda: tensor)()
     return plain.numpy(force=True)
@@ -25,10 +30,18 @@ def to_array(tensor: Tensor) -> Array:
 
 def to_tensor(array: Array, device: torch.device) -> Tensor:
     """``array`` on the device, without waiting for the work that is queued there."""
-    tensor = torch.from_numpy(array)
-    if device.type == "cuda":
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
+    return moved(torch.from_numpy(array), device)
+
+
+def to_tensors(arrays: Iterable[Array], like: Tensor) -> list[Tensor]:
+    """Several arrays on the device of ``like``, in few copies. Floats take its type."""
+    tensors = map(torch.from_numpy, arrays)
+    return upload([x.to(like.dtype) if x.is_floating_point() else x for x in tensors], like.device)
+
+
+def take_rows(x: Tensor, rows: Array | None) -> Tensor:
+    """These rows of ``x``, or all."""
+    return x if rows is None else x.index_select(0, to_tensor(rows, x.device))
 
 
 def offsets(counts: Array) -> Array:
@@ -227,6 +240,15 @@ def _scramble(values: Array) -> Array:
     for place in range(len(values)):
         mixed[place] = _mix(values[place])
     return mixed
+
+
+@compiled(INTS)
+def checksum(values: Array) -> int:
+    """A 64-bit hash of the values in their order."""
+    total = 0
+    for place in range(len(values)):
+        total += _mix(values[place] + place * 0x2545F4914F6CDD1D)
+    return total
 
 
 @register_jitable

@@ -47,7 +47,7 @@ def tree_parts(
     if sibling_index is not None:
         siblings = checks.checked_siblings(as_numbers(sibling_index, "sibling_index"), edges[1])
         sibling_index = torch.from_numpy(siblings)
-    payloads = {name: (x, torch.arange(num_nodes)) for name, x in rows.items()}
+    payloads = {name: (x, torch.arange(num_nodes, device="cpu")) for name, x in rows.items()}
     given = {task: _present(task, each, num_nodes) for task, each in (targets or {}).items()}
     position = ranks(edges[1]) if ordered else np.zeros_like(edges[1])
 

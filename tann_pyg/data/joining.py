@@ -50,7 +50,11 @@ def _padded(key: Any, name: str, given: dict[int, Any], parts: Parts) -> dict[in
 
     def padding(count: int) -> Tensor:
         if key == NODE:
-            return no_targets(like, count) if is_target else torch.full([count], ORIGINS[name])
+            return (
+                no_targets(like, count)
+                if is_target
+                else torch.full([count], ORIGINS[name], device="cpu")
+            )
         # E_c's channels are weights: with zeros, the tree would lose its A_c.
         return neutral_rows(like, count).fill_(1) if key == SIBLING else neutral_rows(like, count)
 
@@ -103,4 +107,4 @@ def _as_tensor(value: Any) -> Tensor:
     if isinstance(value, np.ndarray):
         # A copy, since torch takes none that is reversed, read-only or in another byte order.
         value = np.array(value, value.dtype.newbyteorder("="))
-    return as_numbers(value, "") if type(value) is float else torch.as_tensor(value)
+    return as_numbers(value, "") if type(value) is float else torch.as_tensor(value, device="cpu")

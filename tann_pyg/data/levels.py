@@ -1,10 +1,9 @@
 """Topological levels and roots of a DAG."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array, checked, first_outside
+from tann_pyg.data.arrays import Array, checked, first_outside, to_tensor
 from tann_pyg.data.checks import checked_index
 from tann_pyg.data.compiled import INT, INTS, compiled
 
@@ -25,7 +24,7 @@ def find_roots(
         num_nodes = int(edge_index.max()) + 1 if edge_index.numel() else 0
     is_root = np.ones(num_nodes, dtype=bool)
     is_root[checked_index("edge_index", edge_index, num_nodes, "nodes")[child_row(flow)]] = False
-    return torch.as_tensor(is_root.nonzero()[0], device=edge_index.device)
+    return to_tensor(is_root.nonzero()[0], edge_index.device)
 
 
 def child_row(flow: str) -> int:

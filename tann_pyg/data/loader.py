@@ -6,7 +6,9 @@ from typing import Any
 from torch.utils.data import DataLoader, Dataset, RandomSampler, SequentialSampler, get_worker_info
 
 from tann_pyg.data.dataset import NeuroTreeDataset
+from tann_pyg.data.devices import host_by_default
 from tann_pyg.data.sampling import Budget, NodeBatchSampler
+from tann_pyg.data.structure import Structure
 from tann_pyg.data.tree import NeuroTree
 
 _NO_LIMIT = 2**32
@@ -16,7 +18,8 @@ class NeuroTreeLoader(DataLoader[Any]):
     """Yields PyG ``Batch`` objects, cut from concatenated storage with vector operations.
 
     Unlike PyG's ``DataLoader`` it takes trees with different domains. Its batches also carry
-    each node's height and a label of its subtree, which spare ``AAN`` that work.
+    each node's height and a label of its subtree, which spare ``AAN`` that work. Workers also
+    merge equal subtrees and schedule the upward sweep.
 
     Args:
         dataset: A ``NeuroTreeDataset``, or trees from which one is made now.
@@ -71,8 +74,11 @@ class NeuroTreeLoader(DataLoader[Any]):
         return NodeBatchSampler(sampler, budget, kwargs.pop("drop_last", False))
 
     def __iter__(self) -> Iterator[NeuroTree]:  # type: ignore[override]
-        batches = super().__iter__()
-        return map(self._with_strings, batches) if self.num_workers else batches
+        # torch's samplers draw on the host, and fail under another default device.
+        with host_by_default():
+            batches = super().__iter__()
+        fetched = iter(host_by_default()(batches.__next__), None)
+        return map(self._with_strings, fetched) if self.num_workers else fetched
 
     def _with_strings(self, batch: NeuroTree) -> NeuroTree:
         batch._global_store._mapping.setdefault("strings", [self.trees.strings] * batch.num_graphs)
@@ -93,7 +99,12 @@ class _Batches(Dataset[NeuroTree]):
 
     def __getitems__(self, indices: list[int]) -> NeuroTree:
         batch = self.trees.batch(indices)
-        if get_worker_info() is not None and batch.string_table is self.trees.strings:
+        if get_worker_info() is None:
+            return batch
+        structure = Structure(batch)
+        structure.graph(merged=True).schedule.plan(downward=False, depths=1, store_edges=False)
+        structure.attach()
+        if batch.string_table is self.trees.strings:
             del batch._global_store._mapping["strings"]  # All texts would go with every batch.
         return batch
 

@@ -91,11 +91,14 @@ class NeuroNode:
 
         texts: set[str] = set()
         stacked = {domain: stack_any(rows, domain, texts) for domain, rows in values.items()}
-        payloads = {domain: (x, torch.tensor(owners[domain])) for domain, (x, _) in stacked.items()}
+        payloads = {
+            domain: (x, torch.tensor(owners[domain], device="cpu"))
+            for domain, (x, _) in stacked.items()
+        }
         node_attrs: dict[str, Tensor] = {}
         for task, given in targets.items():
             node_attrs |= node_targets(task, list(given.values()), list(given), len(nodes), texts)
-        columns = torch.tensor(links, dtype=torch.long).view(-1, 3).t().contiguous()
+        columns = torch.tensor(links, dtype=torch.long, device="cpu").view(-1, 3).t().contiguous()
         weights = concatenate(sibling_attrs, "adjacency") if sibling_attrs else None
         if weights is not None and weights.dim() == 1 and (weights == 1).all():
             weights = None

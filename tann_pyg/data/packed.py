@@ -79,7 +79,7 @@ def as_bytes(tensor: Tensor) -> Array:
 
 
 def _tensor(data: bytes, dtype: str, shape: list[int]) -> Tensor:
-    tensor = torch.empty(shape, dtype=vars(torch)[dtype])
+    tensor = torch.empty(shape, dtype=vars(torch)[dtype], device="cpu")
     if data:
         tensor.view(-1).view(torch.uint8).numpy()[:] = np.frombuffer(data, np.uint8)
     return tensor

@@ -24,7 +24,7 @@ def as_numbers(value: Any, name: str) -> Tensor:
     if np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries. Fill them, or leave the value out.")
     try:
-        tensor = torch.as_tensor(np.array(value))
+        tensor = torch.as_tensor(np.array(value), device="cpu")
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{name} must be a number, or numbers of one shape, not {value!r:.80}."
@@ -55,7 +55,7 @@ def stack_payloads(values: Any, domain: str, texts: set[str], kind: str = "domai
     is_text = [isinstance(value, str) for value in values]
     if all(is_text):
         texts.update(map(str, values))
-        return torch.tensor([label_id(value) for value in values], dtype=torch.long)
+        return torch.tensor([label_id(value) for value in values], dtype=torch.long, device="cpu")
     if any(is_text):
         other = values[is_text.index(False)]
         if other is None or (isinstance(other, float) and np.isnan(other)):

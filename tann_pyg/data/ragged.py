@@ -6,11 +6,12 @@ Such a domain's ``x`` holds each payload's length, and its ``ragged_steps`` all,
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from tann_pyg.data.arrays import is_identity, offsets, ranges, to_array
+from tann_pyg.data.arrays import is_identity, offsets, ranges, take_rows, to_array, to_tensor
 from tann_pyg.data.payloads import concatenate, stack_payloads
 
 
@@ -48,7 +49,7 @@ def stack_any(values: Any, domain: str, texts: set[str]) -> Stacked:
         raise ValueError(f"Only some payloads of domain {domain!r} are Ragged. Mark all or none.")
     parts = [stack_payloads(each.steps, domain, texts) for each in values]
     steps = concatenate([part for part in parts if len(part)] or parts, f"domain {domain!r}")
-    return Stacked(torch.tensor([len(part) for part in parts]), steps)
+    return Stacked(torch.tensor([len(part) for part in parts], device="cpu"), steps)
 
 
 def are_tokens(steps: Tensor) -> bool:
@@ -61,15 +62,21 @@ def steps_of(lengths: Tensor, steps: Tensor, rows: Tensor) -> Tensor:
     counts, chosen = to_array(lengths), to_array(rows)
     if is_identity(chosen, len(counts)):
         return steps
-    places = ranges(offsets(counts)[chosen], counts[chosen])
-    return steps.index_select(0, torch.as_tensor(places, device=steps.device))
+    return take_rows(steps, ranges(offsets(counts)[chosen], counts[chosen]))
 
 
 def padded(lengths: Tensor, steps: Tensor) -> Tensor:
     """``[rows, T, ...]``, filled up with zeros. ``T`` is at least 1."""
     if not len(steps):
         return steps.new_zeros(len(lengths), 1, *steps.shape[1:])
-    return pad_sequence(list(steps.split(lengths.tolist())), batch_first=True)
+    counts = to_array(lengths)
+    if steps.is_cpu:
+        return pad_sequence(list(steps.split(counts.tolist())), batch_first=True)
+    # That would be a launch for each row.
+    size = int(counts.max())
+    places = to_tensor(ranges(np.arange(len(counts)) * size, counts), steps.device)
+    rows = steps.new_zeros(len(counts) * size, *steps.shape[1:]).index_copy(0, places, steps)
+    return rows.unflatten(0, (len(counts), size))
 
 
 def step_mask(lengths: Tensor, size: int) -> Tensor:

@@ -171,7 +171,7 @@ class _Spool:
     """A tensor that grows in a file."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._like, self._end = path, torch.empty(0, dtype=torch.uint8), 0
+        self._path, self._like, self._end = path, torch.empty(0, dtype=torch.uint8, device="cpu"), 0
         self.rows = 0
 
     def add(self, rows: Tensor | Array) -> None:

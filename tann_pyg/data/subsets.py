@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -15,10 +15,8 @@ from tann_pyg.data.schema import CHILD_OF, LINK, NODE, feeds
 if TYPE_CHECKING:
     from tann_pyg.data.tree import NeuroTree
 
-Tree = TypeVar("Tree", bound="NeuroTree")
 
-
-def on_nodes(tree: Tree, subset_dict: Mapping[str, Tensor]) -> Tree:
+def on_nodes[Tree: "NeuroTree"](tree: Tree, subset_dict: Mapping[str, Tensor]) -> Tree:
     """``NeuroTree.subgraph``."""
     subsets = dict(subset_dict)
     if LINK in subsets:
@@ -32,7 +30,7 @@ def on_nodes(tree: Tree, subset_dict: Mapping[str, Tensor]) -> Tree:
     return _restrict(tree, HeteroData.subgraph, subsets)
 
 
-def on_edges(tree: Tree, subset_dict: Mapping[Any, Tensor]) -> Tree:
+def on_edges[Tree: "NeuroTree"](tree: Tree, subset_dict: Mapping[Any, Tensor]) -> Tree:
     """``NeuroTree.edge_subgraph``."""
     subsets = {tree._to_canonical(key): subset for key, subset in subset_dict.items()}
     tree = _restrict(tree, HeteroData.edge_subgraph, subsets)
@@ -50,7 +48,9 @@ def _payloads(tree: "NeuroTree", owner: str, kept: Tensor) -> dict[str, Tensor]:
     return {name: rows[kept[owners]].unique() for name, (rows, owners) in indices.items()}
 
 
-def _restrict(whole: Tree, method: Callable[..., Tree], subsets: Mapping[Any, Tensor]) -> Tree:
+def _restrict[Tree: "NeuroTree"](
+    whole: Tree, method: Callable[..., Tree], subsets: Mapping[Any, Tensor]
+) -> Tree:
     """PyG's ``method``, which fails on lists and arrays: it gets their rows' numbers."""
     sequences = {
         (key, name): value
@@ -61,9 +61,9 @@ def _restrict(whole: Tree, method: Callable[..., Tree], subsets: Mapping[Any, Te
     ragged = [name for name in whole.domain_names if whole.is_ragged(name)]
     tree = copy.copy(whole) if sequences or ragged else whole
     for name in ragged:
-        tree[name]["ragged_steps"] = torch.arange(len(whole[name]["x"]))
+        tree[name]["ragged_steps"] = torch.arange(len(whole[name]["x"]), device="cpu")
     for (key, name), value in sequences.items():
-        tree[key][name] = torch.arange(len(value))
+        tree[key][name] = torch.arange(len(value), device="cpu")
     tree = method(tree, subsets)
     for name in ragged:
         tree[name]["ragged_steps"] = steps_of(

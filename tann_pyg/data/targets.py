@@ -25,7 +25,7 @@ def node_targets(
     if not given.is_floating_point():
         given = given.to(FLAG if given.dtype == torch.bool else torch.long)
     rows = no_targets(given, num_nodes)
-    rows[torch.as_tensor(np.asarray(nodes), dtype=torch.long)] = given
+    rows[torch.as_tensor(np.asarray(nodes), dtype=torch.long, device="cpu")] = given
     return {TARGET + task: rows}
 
 

@@ -19,6 +19,7 @@ from tann_pyg.data.payloads import as_numbers
 from tann_pyg.data.schema import CHILD_OF, FEEDS, LINK, NODE, SIBLING, TARGET, feeds
 from tann_pyg.data.strings import StringTable
 from tann_pyg.data.targets import has_target
+from tann_pyg.data.transfers import send
 from tann_pyg.data.wording import describe_tree
 
 
@@ -115,7 +116,11 @@ class NeuroTree(HeteroData):
                 "strings": StringTable() if strings is None else strings,
                 "converter": converter,
             },
-            NODE: {"num_nodes": num_nodes, "n_id": torch.arange(num_nodes), **(node_attrs or {})},
+            NODE: {
+                "num_nodes": num_nodes,
+                "n_id": torch.arange(num_nodes, device="cpu"),
+                **(node_attrs or {}),
+            },
             LINK: {"num_nodes": position.size(0), "position": position},
             CHILD_OF: {"edge_index": edge_index},
             SIBLING: {"edge_index": sibling_index},
@@ -131,7 +136,7 @@ class NeuroTree(HeteroData):
                 checks.check_domain_name(domain)
                 stores[domain] = {"x": x}
                 if owners.dim() == 1:
-                    owners = torch.stack([torch.arange(x.size(0)), owners])
+                    owners = torch.stack([torch.arange(x.size(0), device="cpu"), owners])
                 stores[feeds(domain, owner)] = {"edge_index": owners}
         for domain, values in (steps or {}).items():
             stores[domain]["ragged_steps"] = values
@@ -231,6 +236,20 @@ class NeuroTree(HeteroData):
             warnings.warn(str(error), stacklevel=2)
             return False
         return True
+
+    def to(self, device: Any, *args: str, non_blocking: bool = False) -> Self:
+        """Move the tensors, or those named, in one copy for each type and without waiting.
+
+        The host keeps their values, so that a model need not fetch them. Double precision stays
+        on the host if the device has none.
+        """
+        if device is None or torch.device(device).type == "cpu":
+            return super().to(device, *args, non_blocking=non_blocking)
+        return send(self, torch.device(device), *args, non_blocking=non_blocking)
+
+    def cuda(self, device: Any = None, *args: str, non_blocking: bool = False) -> Self:
+        """``to`` a CUDA device."""
+        return self.to("cuda" if device is None else device, *args, non_blocking=non_blocking)
 
     def subgraph(self, subset_dict: Mapping[str, Tensor]) -> Self:
         """The tree on a subset of its nodes. Their links, A_c and payloads go with them."""

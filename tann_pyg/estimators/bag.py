@@ -9,13 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.arrays import Array, commonest, to_array
+from tann_pyg.data.arrays import Array, commonest, to_array, to_tensors
 from tann_pyg.data.schema import NODE
+from tann_pyg.data.transfers import fetch
 from tann_pyg.estimators.credit import shared_with_children
 from tann_pyg.estimators.patterns import KINDS, find_patterns, locate_patterns
 from tann_pyg.nn.experts import SparseRows
 from tann_pyg.nn.ops.products import linear
-from tann_pyg.nn.ops.sums import add_rows, row_sums, runs_of
+from tann_pyg.nn.ops.sums import add_rows, add_rows_by_torch, row_sums, runs_of
 
 _MAX_PATTERNS = 200_000
 _MAX_RANK = 128
@@ -37,8 +38,11 @@ class Bag(nn.Module):
 
     patterns: Tensor
     rarity: Tensor
-    last_read: tuple[Tensor, Array, Array, Array] | None = None
-    """For ``BagDescent``: a training batch's sums, and each entry's column, sum and value."""
+    last_read: tuple[Tensor, Any, Any, Any] | None = None
+    """For ``BagDescent``: a training batch's sums, and each entry's column, sum and value.
+
+    Those are arrays on the CPU, and tensors on another device.
+    """
 
     def __init__(self, num_patterns: int, out_channels: int) -> None:
         super().__init__()
@@ -66,7 +70,7 @@ class Bag(nn.Module):
 
     def vectorize(self, occurrences: Occurrences) -> scipy.sparse.csr_array:
         """A row of unit length for each tree and, within it, each kind of pattern."""
-        rarity, blocks = self.rarity.numpy(), []
+        rarity, blocks = fetch([self.rarity])[0].numpy(), []
         for patterns, tree, size in occurrences:
             hit, column = self._look_up(patterns)
             row = (tree[hit] * KINDS + patterns[hit] % KINDS).astype(np.int32)
@@ -82,18 +86,35 @@ class Bag(nn.Module):
         shared = max((rows[kind::KINDS].mean(axis=0) ** 2).sum() for kind in range(KINDS))
         return float(shared + 1 / ((1 - _DROPOUT) * batch_size))
 
-    def forward(self, rows: scipy.sparse.csr_array, trees: Array) -> Tensor:
-        """``[KINDS, B, out_channels]`` for some of the trees that ``rows`` describes."""
+    @staticmethod
+    def select(rows: scipy.sparse.csr_array, trees: Array) -> SparseRows:
+        """What ``forward`` takes for some of the trees that ``rows`` describes."""
         x = SparseRows(rows.indptr, rows.indices, torch.from_numpy(rows.data), rows.shape[1])
-        chosen = (trees * KINDS + np.arange(KINDS)[:, None]).ravel()
-        x = x.select(chosen, _DROPOUT if self.training else None)
-        columns, values = x.columns.astype(np.int64), x.values.numpy()
-        total = row_sums(self.table.detach(), columns, x.ptr, values)
+        return x.select((trees * KINDS + np.arange(KINDS)[:, None]).ravel())
+
+    def forward(self, x: SparseRows) -> Tensor:
+        """``[KINDS, B, out_channels]``."""
+        table = self.table.detach()
+        columns: Any
+        owners: Any
+        values: Any
+        if table.is_cpu:
+            x = x.drop(_DROPOUT) if self.training else x
+            columns, owners, values = x.columns.astype(np.int64), runs_of(x.ptr), x.values.numpy()
+            total = row_sums(table, columns, x.ptr, values)
+        else:
+            # A device does better with a thread for each entry than with one for each long sum.
+            given = x.columns, runs_of(x.ptr).astype(x.columns.dtype), x.values.numpy()
+            columns, owners, values = to_tensors(given, table)
+            if self.training:
+                values = values * (torch.rand_like(values) >= _DROPOUT) / (1 - _DROPOUT)
+            zeros = table.new_zeros(x.shape[0], table.size(1))
+            total = add_rows_by_torch(zeros, owners, table, columns, values)
         if self.training:
-            self.last_read = total.requires_grad_(), columns, runs_of(x.ptr), values
+            self.last_read = total.requires_grad_(), columns, owners, values
         if isinstance(self.head, nn.Linear):
             total = linear(total, self.head.weight)
-        return total.view(KINDS, len(trees), -1)
+        return total.unflatten(0, (KINDS, -1))
 
     @torch.no_grad()
     def scores(self, batch: NeuroTree, rows: scipy.sparse.csr_array, directions: Tensor) -> Array:
@@ -123,7 +144,7 @@ class Bag(nn.Module):
 
     def _look_up(self, patterns: Array) -> tuple[Array, Array]:
         """Which of these are known, and their columns."""
-        known = self.patterns.numpy()
+        known = fetch([self.patterns])[0].numpy()
         column = known.searchsorted(patterns)
         hit = (known.take(column, mode="clip") == patterns).nonzero()[0]
         return hit, column[hit].astype(np.int32)
@@ -144,4 +165,5 @@ class BagDescent(torch.optim.Optimizer):
         (total, columns, owners, values), self._bag.last_read = self._bag.last_read, None
         assert total.grad is not None
         steps = -self.param_groups[0]["lr"] * values
-        add_rows(self._bag.table.data, columns, total.grad, owners, steps)
+        add: Any = add_rows if total.is_cpu else add_rows_by_torch
+        add(self._bag.table.data, columns, total.grad, owners, steps)

@@ -18,7 +18,8 @@ class SteadyDescent(torch.optim.Optimizer):
 
     def __init__(self, params: Any, lr: float, l2: float) -> None:
         super().__init__(params, {"lr": lr, "l2": l2})
-        self._square = self._weight = 0.0
+        self._square: Any = 0.0
+        self._weight = 0.0
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         [group] = self.param_groups
@@ -26,9 +27,9 @@ class SteadyDescent(torch.optim.Optimizer):
         rows, grad = table.grad._indices()[0], table.grad._values()
         if group["l2"]:
             grad.add_(table.data.index_select(0, rows), alpha=group["l2"])
-        self._square = _MEMORY * self._square + float(grad.view(-1) @ grad.view(-1))
+        square = grad.view(-1) @ grad.view(-1)
+        self._square = _MEMORY * self._square + (square.double() if square.is_cpu else square)
         self._weight = _MEMORY * self._weight + 1
-        if self._square:
-            table.data.index_add_(
-                0, rows, grad.mul_(-group["lr"] * (self._weight / self._square) ** 0.5)
-            )
+        # A tensor, since reading it would wait for the device. No gradient yet means no step.
+        scale = (self._weight / self._square).sqrt().nan_to_num(torch.nan, posinf=0)
+        table.data.index_add_(0, rows, grad.mul_(-group["lr"] * scale))

@@ -8,17 +8,25 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.devices import HOST, checked_device, host_by_default, seeded
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.saving import Savable
 
 
 @contextmanager
-def with_gradients() -> Iterator[None]:
+def with_gradients(device: torch.device = HOST) -> Iterator[None]:
     """Autograd in full precision, whatever mode the caller is in."""
-    with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast(device.type, enabled=False),
+        torch.autocast("cpu", enabled=False),
+        host_by_default(),
+    ):
         yield
 
 
@@ -42,9 +50,9 @@ class NetworkEstimator(Savable):
     ) -> Self:
         """Call ``train`` under this estimator's seed, and adopt the attributes that it returns."""
         seed = check_random_state(self.random_state).randint(2**31)
-        with torch.random.fork_rng(devices=[]), with_gradients():
+        device = checked_device(self.device)
+        with seeded(seed, device), with_gradients(device):
             objective, learned = self._objective(y, weights)
-            torch.default_generator.manual_seed(seed)
             learned |= train(objective, np.random.default_rng(seed))
         # Set only now, so that an interrupted fit leaves the earlier model whole.
         for name, value in learned.items():
@@ -52,6 +60,7 @@ class NetworkEstimator(Savable):
         return self
 
     def _check_parameters(self) -> None:
+        checked_device(self.device)
         defaults = self._extended()().get_params()
         for name, least in self._counts.items():
             value = getattr(self, name)
@@ -65,9 +74,18 @@ class NetworkEstimator(Savable):
         if not (isinstance(fraction, Real) and 0 <= fraction <= 0.5):
             raise ValueError(f"validation_fraction must lie between 0 and 0.5, not {fraction!r}.")
 
+    @host_by_default()
     def _outputs(self, X: Any) -> Tensor:
-        samples = self._read(X)
-        return self._finite(self.network_.predict(samples))
+        network = self._placed()
+        return self._finite(network.predict(self._read(X)))
+
+    def _placed(self) -> Any:
+        """The network, on the device that is asked for now."""
+        check_is_fitted(self)
+        if self.network_.device != (device := checked_device(self.device)):
+            with torch.inference_mode(False):
+                self.network_.to(device)
+        return self.network_
 
     @staticmethod
     def _finite(outputs: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tann_pyg.data.archive import FilePath, read_archive
+from tann_pyg.data.devices import Device, checked_device, host_by_default
 from tann_pyg.estimators.node_classifier import NeuroNodeClassifier
 from tann_pyg.estimators.saving import MODEL_FORMAT
 from tann_pyg.estimators.table_estimators import TableClassifier, TableRegressor
@@ -20,15 +21,21 @@ _LOADABLE = (
 )
 
 
-def load(path: FilePath) -> Any:
+@host_by_default()
+def load(path: FilePath, device: Device = "cpu") -> Any:
     """The estimator that ``save`` wrote to ``path``. Loading cannot run code.
+
+    Args:
+        path: The file.
+        device: Where it is to predict, wherever it was trained.
 
     Raises:
         ValueError: If the file is damaged, or of another kind or a later version.
     """
+    checked_device(device)
     saved = read_archive(path, *MODEL_FORMAT)
     try:
-        return from_saved(saved)
+        return from_saved(saved).set_params(device=device)
     except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
         reason = f"{type(error).__name__}: {error}".partition("\n")[0]
         raise ValueError(f"{path} is damaged: its parts do not fit together ({reason}).") from error

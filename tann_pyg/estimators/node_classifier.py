@@ -15,6 +15,7 @@ from torch_geometric.data import Data
 from tann_pyg.convert.networkx import is_networkx
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.devices import Device, host_by_default
 from tann_pyg.data.schema import NODE
 from tann_pyg.data.targets import is_missing
 from tann_pyg.estimators.estimator import with_gradients
@@ -53,6 +54,7 @@ class NeuroNodeClassifier(Classification):
             that with few labels, falling to 25 on large graphs.
         learning_rate: AdamW's peak rate.
         validation_fraction: The share of labels that decides when to stop.
+        device: Where the network trains and predicts, such as ``"cuda"`` or ``"mps"``.
         random_state: A seed, which makes ``fit`` repeat on one machine.
         verbose: Whether to show a progress bar.
 
@@ -79,6 +81,7 @@ class NeuroNodeClassifier(Classification):
         epochs: int | None = None,
         learning_rate: float = 3e-3,
         validation_fraction: float = 0.1,
+        device: Device = "cpu",
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = True,
     ) -> None:
@@ -92,9 +95,11 @@ class NeuroNodeClassifier(Classification):
         self.epochs = epochs
         self.learning_rate = learning_rate
         self.validation_fraction = validation_fraction
+        self.device = device
         self.random_state = random_state
         self.verbose = verbose
 
+    @host_by_default()
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train on the hierarchy ``X``: a networkx graph, a PyG ``Data`` or a ``NeuroTree``.
 
@@ -185,14 +190,15 @@ class NeuroNodeClassifier(Classification):
         if known is None and hierarchy.fingerprint() == self._fitted["fingerprint"]:
             known = self._fitted_labels()
         samples, keys = self._labelled(hierarchy, known), _listed(nodes)
-        probabilities = _probabilities(self.network_, samples, len(hierarchy.keys))
+        network = self.network_.on_cpu()
+        probabilities = _probabilities(network, samples, len(hierarchy.keys))
         explanations = {}
         for key, vertex in zip(keys, numbers_of(keys, hierarchy.keys).tolist(), strict=True):
             [prediction] = self._predictions(probabilities[vertex, None]).tolist()
             others = samples.only(samples.vertices != vertex)
-            logits = self.network_.predict_at(others, np.array([vertex]))
+            logits = network.predict_at(others, np.array([vertex]))
             slopes, [label] = self._slopes(logits, prediction if target is None else target)
-            scores = self.network_.scores(others, vertex, slopes[0])
+            scores = network.scores(others, vertex, slopes[0])
             tree = copy.copy(hierarchy.tree)
             tree[NODE]["vertex"] = samples.tree[NODE]["vertex"]
             explanations[key] = TreeExplanation(prediction, label, scores, tree, hierarchy.keys)
@@ -214,7 +220,7 @@ class NeuroNodeClassifier(Classification):
         def run(train: Array, held: Array, verbose: bool) -> tuple[NodeNetwork, Trainer]:
             network = NodeNetwork.for_tree(
                 samples.tree, len(objective.prior), copy.deepcopy(options)
-            )
+            ).to(self.device)
             trainer = Trainer(
                 samples, objective, -(-len(train) // PARTS), self.learning_rate, verbose, rng
             )
@@ -235,9 +241,11 @@ class NeuroNodeClassifier(Classification):
         # Spread labels show how common each class is. As far as they are trusted, a few labels
         # must not say so a second time through the prior.
         counts = objective.prior.exp() * samples.size + _EVEN
-        network.prior.lerp_((counts / counts.sum()).log(), network.blend.sum().clamp(max=1))
+        even = (counts / counts.sum()).log().to(network.device)
+        network.prior.lerp_(even, network.blend.sum().clamp(max=1))
         return network, trainer.history
 
+    @host_by_default()
     def _answer(self, X: Any, known: Any) -> tuple[list[Hashable], Array]:
         check_is_fitted(self)
         fitted = self._fitted
@@ -250,7 +258,7 @@ class NeuroNodeClassifier(Classification):
         if known is None and hierarchy.fingerprint() == fitted["fingerprint"]:
             return self._answer(hierarchy.keys, None)
         samples = self._labelled(hierarchy, known)
-        return hierarchy.keys, _probabilities(self.network_, samples, len(hierarchy.keys)).numpy()
+        return hierarchy.keys, _probabilities(self._placed(), samples, len(hierarchy.keys)).numpy()
 
     def _labelled(self, hierarchy: Hierarchy, known: Any) -> Labelled:
         labels = hierarchy.labels({} if known is None else known)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array, to_array
 from tann_pyg.data.schema import CHILD_OF, NODE, feeds
+from tann_pyg.data.transfers import moved_like
 from tann_pyg.estimators.credit import gathered_at_vertices, sweep_scores
 from tann_pyg.estimators.heads import LinearHead
 from tann_pyg.estimators.model import Model
@@ -90,7 +91,7 @@ class NodeNetwork(Model):
     @torch.no_grad()
     def predict_at(self, known: Labelled, vertices: Array) -> Tensor:
         """``[len(vertices), classes]``, the logits."""
-        return (self.prior + self.blended(self.eval().outputs(known, vertices))).double()
+        return self.result(self.eval().outputs(known, vertices)).double()
 
     def scores(self, known: Labelled, vertex: int, direction: Tensor) -> Array:
         """``[N]``, what each node does for one vertex's logits times the ``direction``."""
@@ -110,7 +111,7 @@ class NodeNetwork(Model):
 
     def _spread(self, known: Labelled, vertices: Array) -> Tensor:
         spread = known.spreading(known.vertices, known.codes, len(self.prior), vertices)
-        return spread.to(self.prior.dtype)
+        return moved_like(spread, self.prior)
 
     def parts(self, samples: Labelled, indices: Array) -> Iterable[Array]:
         if samples.size < _FEW:

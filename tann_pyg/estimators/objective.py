@@ -12,12 +12,13 @@ from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.transfers import upload
 
 _BLEND_PULL = 1.0  # towards an even blend, in units of one sample's loss
 
 
 class Objective(NamedTuple):
-    """A task's targets and loss."""
+    """A task's targets and loss. They lie on the host, and a batch's follow its outputs."""
 
     targets: Tensor
     weights: Tensor
@@ -37,9 +38,9 @@ class Objective(NamedTuple):
 
     def losses(self, outputs: Tensor, indices: Array, training: bool = False) -> Tensor:
         """The weighted loss of each sample, given what is added to the prior."""
-        return self.weights[indices] * self.loss(
-            self.prior + outputs, self.targets[indices], self.smoothing * training
-        )
+        own = [self.weights[indices], self.targets[indices], self.prior]
+        weights, targets, prior = upload(own, outputs.device)
+        return weights * self.loss(prior + outputs, targets, self.smoothing * training)
 
     def path_losses(self, paths: Tensor, indices: Array) -> Tensor:
         """Each path's mean loss in training."""

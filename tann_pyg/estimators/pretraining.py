@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tann_pyg.data import NeuroTreeDataset
+from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array
 from tann_pyg.estimators.model import Model
 from tann_pyg.estimators.objective import Objective
@@ -29,8 +29,11 @@ class Pretraining(Model):
             )
         self.tasks = MultiTask(aan, tasks)
 
-    def losses(self, samples: Any, indices: Array, objective: Objective) -> Tensor:
+    def prepare(self, samples: NeuroTreeDataset, indices: Array) -> NeuroTree:
         batch = samples.batch(indices)
+        return batch if self.prior.is_cpu else self.tasks.aan.prepare(batch)
+
+    def losses(self, batch: NeuroTree, indices: Array, objective: Objective) -> Tensor:
         return self.tasks.loss_of(batch, self.tasks.aan.read(batch, pooled=False))[None]
 
     def optimizers(

@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.devices import Device, checked_device
 from tann_pyg.estimators.explanations import Evidence, Explanation
 from tann_pyg.estimators.saving import Savable
 from tann_pyg.estimators.table_vectorizer import Rows, TableVectorizer
@@ -35,6 +36,7 @@ class TableEstimator(Savable):
         combine: str = "leaf",
         *,
         epochs: int | None = None,
+        device: Device = "cpu",
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = False,
     ) -> None:
@@ -42,6 +44,7 @@ class TableEstimator(Savable):
         self.hidden_channels = hidden_channels
         self.combine = combine
         self.epochs = epochs
+        self.device = device
         self.random_state = random_state
         self.verbose = verbose
 
@@ -52,6 +55,7 @@ class TableEstimator(Savable):
 
     def fit(self, X: Rows, y: Any, layout: Layout | None = None) -> Self:
         """Train a new model. ``layout``, from ``read_table``, tells the command about its files."""
+        checked_device(self.device)
         vectorizer = TableVectorizer()
         estimator = self._kind(**self.get_params()).fit(vectorizer.fit_transform(X), y)
         self.vectorizer_, self.estimator_, self.layout_ = vectorizer, estimator, layout
@@ -84,6 +88,7 @@ class TableEstimator(Savable):
 
     def _matrix(self, X: Rows) -> Any:
         check_is_fitted(self)
+        self.estimator_.device = self.device
         return self.vectorizer_.transform(X)
 
     def _describe(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tann_pyg.data import Trie
 from tann_pyg.data.arrays import Array, offsets
+from tann_pyg.data.devices import Device, host_by_default
 from tann_pyg.data.matrices import Matrix, as_matrix, refuse_times, used_columns
 from tann_pyg.estimators.estimator import NetworkEstimator
 from tann_pyg.estimators.explanations import Explanation, explain, trie_text
@@ -49,6 +50,7 @@ class TANNEstimator(NetworkEstimator):
         batch_size: By default 16 to 256, growing with the data set.
         learning_rate: Adam's peak rate.
         validation_fraction: The share of samples that decides when to stop and where to split.
+        device: Where the network trains and predicts, such as ``"cuda"`` or ``"mps"``.
         random_state: A seed, which makes ``fit`` repeat on one machine.
         verbose: Whether to show a progress bar for each level.
 
@@ -84,6 +86,7 @@ class TANNEstimator(NetworkEstimator):
         batch_size: int | None = None,
         learning_rate: float = 3e-3,
         validation_fraction: float = 0.1,
+        device: Device = "cpu",
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = False,
     ) -> None:
@@ -99,6 +102,7 @@ class TANNEstimator(NetworkEstimator):
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.validation_fraction = validation_fraction
+        self.device = device
         self.random_state = random_state
         self.verbose = verbose
 
@@ -107,6 +111,7 @@ class TANNEstimator(NetworkEstimator):
         check_is_fitted(self)
         return self.network_.rules.trie
 
+    @host_by_default()
     def fit(self, X: Any, y: Any) -> Self:
         """Train a new model."""
         self._check_parameters()
@@ -128,6 +133,7 @@ class TANNEstimator(NetworkEstimator):
                 found = relevance(x[rest], objective.strata[rest], design.out_channels)
                 network.relevance.copy_(torch.from_numpy(found))
             rows = network.rows(x, training=True)
+            network.to(self.device)
             batch_size = self.batch_size or min(max(rows.size // 16, 16), 256)
             trainer = Trainer(rows, objective, batch_size, self.learning_rate, self.verbose, rng)
             usual = _SPARSE_EPOCHS if design.sparse else _DENSE_EPOCHS
@@ -168,6 +174,7 @@ class TANNEstimator(NetworkEstimator):
         names = self.name_features(feature_names)
         return trie_text(self.network_.rules, leaves, names, max_depth, decimals)
 
+    @host_by_default()
     def explain(
         self, X: Any, feature_names: Sequence[str] | None = None, top: int = 5
     ) -> list[Explanation]:
@@ -176,7 +183,7 @@ class TANNEstimator(NetworkEstimator):
             raise ValueError(f"top must be a count of features, not {top!r}.")
         found = explain(
             rows=self._read(X),
-            network=self.network_,
+            network=self.network_.on_cpu(),
             predict=lambda outputs: self._predictions(self._finite(outputs)),
             slopes=lambda outputs: self._slopes(outputs, None)[0],
             names=self.name_features(feature_names),
@@ -288,6 +295,7 @@ class TANNClassifier(Classification, TANNEstimator):
         batch_size: int | None = None,
         learning_rate: float = 3e-3,
         validation_fraction: float = 0.1,
+        device: Device = "cpu",
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = False,
     ) -> None:

@@ -10,11 +10,13 @@ from torch import Tensor, nn
 
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.matrices import Matrix, measure_columns, rescale, to_dense, used_columns
+from tann_pyg.data.transfers import beside, fetch
 from tann_pyg.estimators.descent import SteadyDescent
 from tann_pyg.estimators.model import Model
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.weighting import reweight
 from tann_pyg.nn import TANN, MLPBank, RowAdam
+from tann_pyg.nn.doubles import KeepsDoubles
 from tann_pyg.nn.experts import SparseRows
 from tann_pyg.nn.experts.dropout import dropout
 from tann_pyg.nn.tann import expert_nodes
@@ -68,7 +70,7 @@ class Rows:
         return self._scaled.index_select(0, torch.from_numpy(indices))
 
 
-class TANNNetwork(Model):
+class TANNNetwork(Model, KeepsDoubles):
     """One hidden layer in each expert, with perhaps a shared one before them.
 
     In a chain the experts add to the trunk's state, and a shared head reads the last one's.
@@ -126,16 +128,19 @@ class TANNNetwork(Model):
         New ones are rescaled a part at a time. As in scikit-learn they keep their precision, so
         that in double precision rounding does not make a result depend on its batch.
         """
-        dtype = self.prior.numpy().dtype if training else x.dtype
-        center = self.center.numpy()
+        buffers = [self.prior, self.center, self.relevance, self.columns]
+        prior, center, relevance, *used = (
+            each.numpy() for each in fetch([each for each in buffers if each is not None])
+        )
+        dtype = prior.dtype if training else x.dtype
 
         def scale(part: Matrix) -> Tensor | SparseRows:
             if self.design.sparse:
                 part = rescale(part, center, self.rules.scales, dtype)
                 if self.design.weighted:
-                    part = reweight(part, self.relevance.numpy(), center != 0)
-                if self.columns is not None:
-                    part = part[:, self.columns.numpy()]
+                    part = reweight(part, relevance, center != 0)
+                if used:
+                    part = part[:, used[0]]
                 return SparseRows.from_matrix(part)
             # A network that was fitted on dense samples centres them.
             return torch.from_numpy(rescale(to_dense(part), center, self.rules.scales, dtype))
@@ -154,13 +159,19 @@ class TANNNetwork(Model):
         # An expert also learns from samples just across its borders, which small leaves need.
         samples.blurred = self.rules.route(samples.x, _BLUR, rng)
 
-    def forward(self, samples: Rows, indices: Array) -> Tensor:
-        x, rate = samples.select(indices), self.design.input_dropout
-        if not self.training or samples.blurred is None:
-            return self.output(x, self.rules.route(samples.x[indices]))[None]
-        if rate:
-            x = x.drop(rate) if isinstance(x, SparseRows) else dropout(x, rate, True)
-        return self.output(x, samples.blurred[indices])[None]
+    def prepare(self, samples: Rows, indices: Array) -> tuple[Tensor | SparseRows, Array]:
+        """The rescaled samples, and their leaves."""
+        if self.training and samples.blurred is not None:
+            return samples.select(indices), samples.blurred[indices]
+        return samples.select(indices), self.rules.route(samples.x[indices])
+
+    def forward(self, prepared: tuple[Tensor | SparseRows, Array], indices: Array) -> Tensor:
+        (x, leaf), rate = prepared, self.design.input_dropout
+        if isinstance(x, Tensor):
+            x = dropout(beside(x, self.prior), rate, self.training)
+        elif rate and self.training:
+            x = x.drop(rate)
+        return self.output(x, leaf)[None]
 
     def output(self, x: Tensor | SparseRows, leaf: Array) -> Tensor:
         """``[B, out_channels]`` for rescaled samples."""

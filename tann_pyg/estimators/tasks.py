@@ -12,6 +12,7 @@ from sklearn.utils import check_array, column_or_1d, compute_sample_weight
 from torch import Tensor
 
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.transfers import moved
 from tann_pyg.estimators.estimator import NetworkEstimator
 from tann_pyg.estimators.objective import Objective
 
@@ -73,8 +74,10 @@ class Classification(ClassifierMixin, NetworkEstimator):
         def loss(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
             log_p = logits.log_softmax(dim=1)
             losses = F.nll_loss(log_p, targets, reduction="none")
+            if not smoothing:
+                return losses
             # Smoothing towards the prior, not towards even odds, leaves rare classes rare.
-            return losses.lerp(-log_p @ frequency, smoothing) if smoothing else losses
+            return losses.lerp(-log_p @ moved(frequency, logits.device), smoothing)
 
         step = min(2 * len(classes), 20)  # the loss curves less where more classes share the odds
         objective = Objective(targets, share, frequency.log(), loss, codes, step, head="cosine")

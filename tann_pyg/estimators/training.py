@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
@@ -20,6 +21,7 @@ _PATIENCE = 4
 _PATIENCE_STEPS = 120
 _WARM_UP_STEPS = 20
 _COOLING = 0.35  # of all epochs
+_STEPS_UNREAD = 64  # reading a loss waits for the device
 _JOINED = 0.3  # of the cooling epochs, in which the validation samples are trained on
 
 
@@ -106,25 +108,33 @@ class Trainer:
         """One epoch, in which the rates' factor goes from ``first`` to ``last``."""
         model.train().start_epoch(self.samples, self.rng)
         batches = np.array_split(self.rng.permutation(indices), self._num_batches(indices))
-        total = 0.0
-        for batch, factor in zip(batches, np.linspace(first, last, len(batches) + 1), strict=False):
-            loss = model.losses(self.samples, batch, self.objective)
-            total += loss.mean().item() / len(batches)
-            if not math.isfinite(total):
-                raise ValueError(
-                    f"The loss became {total} in epoch {len(self.history) + 1}. Lower "
-                    "learning_rate or, for neurotrees with very many paths, choose aggr='mean'."
-                )
+        factors = np.linspace(first, last, len(batches) + 1).tolist()
+        total, unread = 0.0, list[Tensor]()
+        for step, (prepared, batch) in enumerate(model.prepared(self.samples, batches)):
+            loss = model.losses(prepared, batch, self.objective)
+            unread.append(loss.detach())
             loss.sum().backward()
             self._steps += 1
             for group, peak in self._groups:
-                group["lr"] = peak * min(float(factor), self._steps / _WARM_UP_STEPS)
+                group["lr"] = peak * min(factors[step], self._steps / _WARM_UP_STEPS)
             for optimizer in self._optimizers:
                 optimizer.step()
                 optimizer.zero_grad()
             bar.update(min(1 / len(batches), bar.total - bar.n))
+            if len(unread) == _STEPS_UNREAD or step + 1 == len(batches):
+                for losses in torch.stack(unread).cpu():
+                    total += losses.mean().item() / len(batches)
+                    self._check(total)
+                unread.clear()
         model.eval()
         self.history.append({"loss": total})
+
+    def _check(self, loss: float) -> None:
+        if not math.isfinite(loss):
+            raise ValueError(
+                f"The loss became {loss} in epoch {len(self.history) + 1}. Lower "
+                "learning_rate or, for neurotrees with very many paths, choose aggr='mean'."
+            )
 
     def _validate(self, model: Model, held: Array, bar: tqdm) -> Tensor:
         losses = self.calibrate(model, held)

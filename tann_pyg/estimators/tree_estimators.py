@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.devices import Device, host_by_default
 from tann_pyg.estimators.estimator import NetworkEstimator, with_gradients
 from tann_pyg.estimators.expectations import Expectations, is_unfolded
 from tann_pyg.estimators.inputs import (
@@ -58,6 +59,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         batch_size: By default 16 to 64, growing with the data set.
         learning_rate: AdamW's peak rate.
         validation_fraction: The share of samples that decides when to stop; 0 never stops early.
+        device: Where the network trains and predicts, such as ``"cuda"`` or ``"mps"``.
         random_state: A seed, which makes ``fit`` repeat on one machine.
         verbose: Whether to show a progress bar.
 
@@ -95,6 +97,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         batch_size: int | None = None,
         learning_rate: float = 4e-3,
         validation_fraction: float = 0.1,
+        device: Device = "cpu",
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = True,
     ) -> None:
@@ -113,9 +116,11 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.validation_fraction = validation_fraction
+        self.device = device
         self.random_state = random_state
         self.verbose = verbose
 
+    @host_by_default()
     def fit(
         self, X: Trees, y: Any = None, sample_weight: Any = None, unlabelled: Trees | None = None
     ) -> Self:
@@ -163,10 +168,10 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
 
         return self._fit(y, weights, train)
 
+    @host_by_default()
     def transform(self, X: Trees) -> Array:
         """An embedding of each tree: the sweep's pooled states."""
-        trees = self._read(X)
-        return self.network_.embed(trees).numpy()
+        return self._placed().embed(self._read(X)).numpy()
 
     @with_gradients()
     def explain(self, X: Trees, target: Any = None) -> list[TreeExplanation]:
@@ -180,9 +185,10 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         items = X if isinstance(X, NeuroTreeDataset) else list(as_items(X))
         given = as_trees(items, self.converter_)
         trees = self._read(given)
-        outputs = self._finite(self.network_.predict(trees))
+        network = self.network_.on_cpu()
+        outputs = self._finite(network.predict(trees))
         slopes, targets = self._slopes(outputs, target)
-        scores = np.split(self.network_.scores(trees, slopes), trees.node_counts.cumsum()[:-1])
+        scores = np.split(network.scores(trees, slopes), trees.node_counts.cumsum()[:-1])
         explanations = []
         for number, prediction in enumerate(self._predictions(outputs).tolist()):
             item = (given if items is X else items)[number]
@@ -228,6 +234,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
 class _Scoring:
     """Stands before scikit-learn's mixins, whose ``score`` insists on ``y``."""
 
+    @host_by_default()
     def score(self: Any, X: Trees, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy, or for a regressor R2. Without ``y``, each tree's own ``y`` is used."""
         if y is None:
@@ -265,6 +272,7 @@ class NeuroTreeClassifier(_Scoring, Classification, NeuroTreeEstimator):
         batch_size: int | None = None,
         learning_rate: float = 4e-3,
         validation_fraction: float = 0.1,
+        device: Device = "cpu",
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = True,
     ) -> None:

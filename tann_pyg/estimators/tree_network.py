@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.transfers import moved
 from tann_pyg.estimators.bag import Bag, BagDescent, find_occurrences
 from tann_pyg.estimators.credit import gathered_at_vertices, sweep_scores
 from tann_pyg.estimators.heads import HEADS
@@ -20,6 +21,7 @@ from tann_pyg.estimators.patterns import KINDS
 from tann_pyg.estimators.subtasks import Subtasks
 from tann_pyg.estimators.sweeps import describe_sweep, rebuild_sweep
 from tann_pyg.nn import AAN, TANN, MultiTask
+from tann_pyg.nn.experts import SparseRows
 from tann_pyg.transforms import TrieRouter
 
 _NODES_AT_ONCE = 50_000
@@ -46,6 +48,15 @@ class Samples(NamedTuple):
     @property
     def size(self) -> int:
         return len(self.trees)
+
+
+class Prepared(NamedTuple):
+    """One batch, with its share of the ``Extras``."""
+
+    batch: NeuroTree
+    rows: SparseRows | None
+    leaf: Tensor | None
+    by_kernel: Tensor | None
 
 
 class TreeNetwork(Model):
@@ -97,15 +108,30 @@ class TreeNetwork(Model):
         network = cls(aan, options, len(objective.prior), objective.head, bag, router, kernel)
         return network, Samples(trees, Extras(rows, router and router.route(trees), by_kernel))
 
-    def forward(self, samples: Samples, indices: Array) -> Tensor:
-        return self._paths(self.aan(samples.trees.batch(indices)), samples.extras, indices)
+    def prepare(self, samples: Samples, indices: Array) -> Prepared:
+        return self._prepare(samples.trees.batch(indices), samples.extras, indices)
+
+    def _prepare(self, batch: NeuroTree, extras: Extras, indices: Array) -> Prepared:
+        """``indices`` say which of the trees in ``extras`` the batch holds."""
+        rows, *others = extras
+        return Prepared(
+            batch if self.prior.is_cpu else self.aan.prepare(batch),
+            None if rows is None else Bag.select(rows, indices),
+            *(None if each is None else each[indices] for each in others),
+        )
+
+    def forward(self, prepared: Prepared, indices: Array | None = None) -> Tensor:
+        return self._paths(self.aan(prepared.batch), prepared)
 
     @torch.no_grad()
     def predict(self, trees: NeuroTreeDataset) -> Tensor:
         """``[B, out_channels]`` for new trees, of which only one batch is in memory at a time."""
         self.eval()
-        paths = (self._paths(self.aan(batch), self._extras(batch)) for batch in trees.scan())
-        return self.prior + torch.cat([self.blended(each) for each in paths])
+
+        def prepare(batch: NeuroTree) -> Prepared:
+            return self._prepare(batch, self._extras(batch), np.arange(batch.num_graphs))
+
+        return torch.cat([self.result(self(prepare(batch))) for batch in trees.scan()])
 
     def scores(self, trees: NeuroTreeDataset, direction: Tensor) -> Array:
         """What each node of each tree does for ``predict`` times that tree's ``direction``."""
@@ -143,30 +169,25 @@ class TreeNetwork(Model):
         self.subtasks = MultiTask(self.aan, tasks) if tasks else None
         self._has_shared_head = main is not None
 
-    def losses(self, samples: Samples, indices: Array, objective: Objective) -> Tensor:
+    def losses(self, prepared: Prepared, indices: Array, objective: Objective) -> Tensor:
         if self.subtasks is None:
-            return super().losses(samples, indices, objective)
-        batch = samples.trees.batch(indices)
+            return super().losses(prepared, indices, objective)
+        batch = prepared.batch
         reading = self.aan.read(batch)
         assert reading.embedding is not None
-        paths = self._paths(reading.embedding, samples.extras, indices)
-        losses = objective.path_losses(paths, indices)
+        losses = objective.path_losses(self._paths(reading.embedding, prepared), indices)
         if self._has_shared_head:
             # The roots count as nodes, and would overfit if they weighed more.
             losses = torch.cat([losses[:1].detach(), losses[1:]])
         on_nodes = self.subtasks.loss_of(batch, reading, objective.weights[indices])
         return losses + on_nodes / len(losses)
 
-    def _paths(self, embedding: Tensor, extras: Extras, indices: Array | None = None) -> Tensor:
-        """``indices`` say which of the trees in ``extras`` were embedded, if not all."""
-        indices = np.arange(len(embedding)) if indices is None else indices
-        paths = [
-            self._swept(embedding, None if extras.leaf is None else extras.leaf[indices])[None]
-        ]
+    def _paths(self, embedding: Tensor, prepared: Prepared) -> Tensor:
+        paths = [self._swept(embedding, prepared.leaf)[None]]
         if self.bag is not None:
-            paths.append(self.bag(extras.rows, indices))
-        if extras.by_kernel is not None:
-            paths.append(extras.by_kernel[indices][None])
+            paths.append(self.bag(prepared.rows))
+        if prepared.by_kernel is not None:
+            paths.append(moved(prepared.by_kernel, self.device)[None])
         return torch.cat(paths)
 
     def _swept(self, embedding: Tensor, leaf: Tensor | None) -> Tensor:
@@ -177,7 +198,7 @@ class TreeNetwork(Model):
     def embed(self, trees: NeuroTreeDataset) -> Tensor:
         """The sweep's pooled states, as its head sees them."""
         self.eval()
-        return torch.cat([self.head.features(self.aan(batch)) for batch in trees.scan()])
+        return torch.cat([self.head.features(self.aan(batch)).cpu() for batch in trees.scan()])
 
     def parts(self, samples: Samples, indices: Array) -> Iterable[Array]:
         return samples.trees.runs(_NODES_AT_ONCE, _NODES_AT_ONCE, indices)

@@ -48,10 +48,12 @@ class TreeTraining:
         network, samples = TreeNetwork.for_trees(
             aan, trees, self.objective, held, given.bag, given.trie_depth, options
         )
+        network.to(given.device)
         if known is not None:
             trainer, every = self._trainer(known, len(known)), np.arange(len(known))
             epochs = given.epochs or trainer.enough_epochs(every, _PRETRAINING_EPOCHS)
-            trainer.cool(Pretraining(aan, known, len(self.objective.prior)), every, epochs)
+            pretraining = Pretraining(aan, known, len(self.objective.prior))
+            trainer.cool(pretraining.to(given.device), every, epochs)
         trainer = self._trainer(samples, len(trees))
         epochs = given.epochs or self._default_epochs(trainer, rest, subtasks)
         if network.kernel is not None:

@@ -11,10 +11,13 @@ from torch import Tensor, nn
 from torch_geometric.nn.inits import reset
 
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.arrays import Array, is_identity
-from tann_pyg.data.checks import check_domain_name, check_stores
+from tann_pyg.data.arrays import Array, is_identity, take_rows, to_array, to_tensors
+from tann_pyg.data.checks import check_domain_name
 from tann_pyg.data.edge_lists import neutral_rows
+from tann_pyg.data.merging import Graph
 from tann_pyg.data.schema import LINK, NODE, SIBLING
+from tann_pyg.data.structure import Structure
+from tann_pyg.data.transfers import beside, moved_like
 from tann_pyg.nn.cells import Cell
 from tann_pyg.nn.dfc_conv import DFCConv
 from tann_pyg.nn.dfd_conv import DFDConv
@@ -23,13 +26,7 @@ from tann_pyg.nn.encoder_choice import EncoderChoice
 from tann_pyg.nn.encoders import Standardize
 from tann_pyg.nn.encoding import encode_domain
 from tann_pyg.nn.idle import involve_idle
-from tann_pyg.nn.merging import (
-    Graph,
-    are_row_wise,
-    merged_graph,
-    needs_input_gradients,
-    whole_graph,
-)
+from tann_pyg.nn.merging import are_row_wise, needs_input_gradients
 from tann_pyg.nn.pooling import POOLS, SCOPES, Pooling
 from tann_pyg.nn.survey import Survey, Trees, as_dataset
 
@@ -43,14 +40,15 @@ class Reading(NamedTuple):
     embedding: Tensor | None
     """``[B, embedding_channels]``, if the model has pools."""
     distinct: Tensor
-    merged: Tensor | None
+    merged: Array | None
     """``[N]``, each node's row of ``distinct``, unless each has its own."""
 
     def states(self, nodes: Tensor | None = None) -> Tensor:
         """The states of these nodes, or of all."""
+        rows = None if nodes is None else to_array(nodes)
         if self.merged is not None:
-            nodes = self.merged if nodes is None else self.merged[nodes]
-        return self.distinct if nodes is None else self.distinct.index_select(0, nodes)
+            rows = self.merged if rows is None else self.merged[rows]
+        return take_rows(self.distinct, rows)
 
 
 class AAN(nn.Module):
@@ -60,6 +58,7 @@ class AAN(nn.Module):
     inputs into states, a readout turns a tree's states into one vector, and a linear head follows.
 
     Equal subtrees in a batch are computed once wherever that changes neither values nor gradients.
+    A batch may lie on the model's device, or stay on the host.
 
     Args:
         encoders: A module for each domain, from its payload rows to ``[rows, hidden_channels]``.
@@ -226,9 +225,9 @@ class AAN(nn.Module):
         """What the head is given."""
         if not self.pools:
             return self.states(batch)
-        self._check(batch)
-        pooling = Pooling(batch, self.pools, self.over, self.detectors is not None)
-        return pooling(*self._sweep(batch, pooling.wanted), self.detectors)
+        structure, graph = self._outline(batch)
+        pooling = self._pooling(structure, graph)
+        return pooling(self._sweep(structure, graph, pooling.wanted), self.detectors)
 
     @torch.compiler.disable
     def states(self, batch: NeuroTree) -> Tensor:
@@ -238,48 +237,74 @@ class AAN(nn.Module):
     @torch.compiler.disable
     def read(self, batch: NeuroTree, pooled: bool = True) -> Reading:
         """``states`` and, if ``pooled``, ``embed``, from one pass."""
-        self._check(batch)
-        reading = Reading(None, *self._sweep(batch, None))
+        structure, graph = self._outline(batch)
+        h = self._sweep(structure, graph, None)
         if not (pooled and self.pools):
-            return reading
-        pooling = Pooling(batch, self.pools, self.over, self.detectors is not None)
-        h = reading.distinct if pooling.wanted is None else reading.states(pooling.wanted)
-        return reading._replace(embedding=pooling(h, reading.merged, self.detectors))
+            return Reading(None, h, graph.merged)
+        pooling = self._pooling(structure, graph)
+        return Reading(pooling(take_rows(h, pooling.wanted), self.detectors), h, graph.merged)
+
+    def prepare(self, batch: NeuroTree) -> NeuroTree:
+        """The batch, which now carries the host's share of a pass. Any thread may call this."""
+        structure, graph = self._outline(batch)
+        if self.pools:
+            self._pooling(structure, graph)
+        convs: Any = self.convs
+        for conv in convs:
+            has_siblings = graph.sibling_index.numel() > 0
+            graph.schedule.plan(conv.downward, conv.cell.depths, conv.downward and has_siblings)
+        structure.attach()
+        return batch
 
     def can_merge(self, batch: NeuroTree) -> bool:
         """Whether equal subtrees of this batch would be computed once, in the present mode."""
+        return self._outline(batch)[1].merged is not None
+
+    def _outline(self, batch: NeuroTree) -> tuple[Structure, Graph]:
+        self._check(batch)
+        structure = Structure(batch)
         convs: Any = self.convs
-        return (
-            self.merge
+        return structure, structure.graph(
+            merged=self.merge
             and (torch.is_grad_enabled() or batch[NODE]["num_nodes"] >= _WORTH_MERGING)
             and not any(conv.downward or conv.cell.by_depth or conv.explain for conv in convs)
             and not needs_input_gradients(batch)
+            and structure.is_whole
             and are_row_wise(chain(self.encoders.modules(), self.convs.modules()))
         )
 
-    def _sweep(self, batch: NeuroTree, wanted: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """The states of the ``wanted`` nodes or else of all distinct ones, and ``Graph.merged``."""
-        graph = merged_graph(batch) if self.can_merge(batch) else whole_graph(batch)
-        if graph.merged is not None and wanted is not None:
-            wanted = graph.merged[wanted]
-        h = self._encode(batch, NODE, graph.inputs)
-        edge_attr = self._edge_attr(batch, graph)
+    def _pooling(self, structure: Structure, graph: Graph) -> Pooling:
+        options = (tuple(self.pools), self.over, self.detectors is not None)
+        return structure.once(
+            (options, graph.merged is None), lambda: Pooling(structure.tree, *options, graph.merged)
+        )
+
+    def _sweep(self, structure: Structure, graph: Graph, wanted: Array | None) -> Tensor:
+        """The states of the ``wanted`` nodes of the graph, or else of all."""
+        h = self._encode(structure, NODE, graph.inputs)
+        edge_attr = self._edge_attr(structure, graph, h)
+        sibling_attr = structure.batch[SIBLING].get("edge_attr")
+        if sibling_attr is not None:
+            sibling_attr = beside(take_rows(sibling_attr, graph.pairs), h)
+        out_index = None if wanted is None else torch.from_numpy(wanted)
         for number, conv in enumerate(self.convs):
             h = conv(
                 h,
                 graph.edge_index,
                 edge_attr,
                 graph.sibling_index,
-                graph.sibling_attr,
+                sibling_attr,
                 graph.schedule,
                 position=graph.position,
                 x_index=graph.x_index if number == 0 else None,
-                out_index=wanted if number == len(self.convs) - 1 else None,
+                out_index=out_index if number == len(self.convs) - 1 else None,
             )
-        return involve_idle(self, h), graph.merged
+        return involve_idle(self, h)
 
-    def _edge_attr(self, batch: NeuroTree, graph: Graph) -> Tensor | None:
-        edge_attr = graph.edge_attr
+    def _edge_attr(self, structure: Structure, graph: Graph, like: Tensor) -> Tensor | None:
+        batch = structure.batch
+        if (edge_attr := batch[LINK].get("x")) is not None:
+            edge_attr = take_rows(edge_attr, graph.links)
         if self.link_domains and edge_attr is not None:
             edge_attr = _as_features(edge_attr)
         if self.edge_scale is not None:
@@ -295,14 +320,15 @@ class AAN(nn.Module):
                         f"The domain {domain!r} lies on links, but the model was made without "
                         "link_domains=True."
                     )
-            return edge_attr
-        encoded = self._encode(batch, LINK, graph.links)
+            return None if edge_attr is None else beside(edge_attr, like)
+        encoded = self._encode(structure, LINK, graph.links)
         if edge_attr is None:
             return encoded
-        return torch.cat([edge_attr.to(encoded.dtype), encoded], dim=1)
+        return torch.cat([moved_like(edge_attr, encoded), encoded], dim=1)
 
-    def _encode(self, batch: NeuroTree, owner: str, nodes: Array | None) -> Tensor:
+    def _encode(self, structure: Structure, owner: str, nodes: Array | None) -> Tensor:
         """The inputs of these nodes or links, or of all."""
+        batch = structure.tree
         count = batch[owner]["num_nodes"]
         size, parts = count if nodes is None else len(nodes), []
         for domain in batch.domain_names if owner == NODE else batch.link_domain_names:
@@ -312,14 +338,14 @@ class AAN(nn.Module):
                 raise ValueError(
                     f"Unknown domain {domain!r}: the model has encoders for {list(self.encoders)}."
                 )
-            bias = self.biases[DomainDict.key(domain)]
-            parts.append(encode_domain(batch, domain, self.encoders[domain], bias, nodes, count))
+            encoder, bias = self.encoders[domain], self.biases[DomainDict.key(domain)]
+            parts.append(encode_domain(structure, domain, encoder, bias, nodes, count))
         like = next(self.parameters(), torch.empty(0))
         if len(parts) == 1 and is_identity(parts[0][1], size):
             return parts[0][0].to(like.dtype)
         total = like.new_zeros(size, self.hidden_channels)
-        for h, rows in parts:
-            total.index_add_(0, torch.as_tensor(rows, device=total.device), h.to(total.dtype))
+        for (h, _), rows in zip(parts, to_tensors([rows for _, rows in parts], like), strict=True):
+            total.index_add_(0, rows, h.to(total.dtype))
         return total
 
     @staticmethod
@@ -337,7 +363,6 @@ class AAN(nn.Module):
                 "drops or misplaces such stores. Use NeuroTreeLoader, or give PyG's DataLoader a "
                 "NeuroTreeDataset."
             )
-        check_stores(batch)
 
 
 def _as_features(edge_attr: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from tann_pyg.data.arrays import to_array
 from tann_pyg.data.matrices import as_matrix
+from tann_pyg.data.transfers import moved_like
 from tann_pyg.nn.encoders import Standardize
 
 Features = Any  # a dense tensor or a SciPy CSR array, ``[B, F]``
@@ -76,7 +77,7 @@ class DenseEncoder(nn.Module):
 
     def forward(self, x: Features, dropout: float = 0.0) -> Tensor:
         weight = next(self.layers.parameters())
-        hidden = self.layers[:-1](self.standardize(as_tensor(x).to(weight.device)).to(weight.dtype))
+        hidden = self.layers[:-1](moved_like(self.standardize(as_tensor(x)), weight))
         return self.layers[-1](F.dropout(hidden, dropout))
 
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from tann_pyg.data.archive import FilePath, read_archive, write_archive
 from tann_pyg.data.arrays import to_array
+from tann_pyg.data.devices import host_by_default
 from tann_pyg.nn.ancestor_encoders import as_features, as_tensor, named_features
 from tann_pyg.nn.ancestor_features import FeatureStep
 from tann_pyg.nn.ancestor_items import Edges, describe_unknown, number_items, plain
@@ -64,10 +65,11 @@ class AncestorNet(nn.Module):
     @classmethod
     @torch.inference_mode(False)
     @torch.enable_grad()
+    @host_by_default()
     def from_edges(
         cls, edges: Edges, features: Any = None, hidden_channels: int | None = None
     ) -> "AncestorNet":
-        """A trained network. It draws on torch's random numbers, as any new layer does.
+        """A trained network, on the CPU. It draws on torch's random numbers, as any layer does.
 
         Args:
             edges: ``(child, parent)`` pairs, or ``{child: parent}``, or ``{child: [parents]}``.

@@ -9,14 +9,16 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree
+from tann_pyg.data.arrays import take_rows, to_array
 from tann_pyg.data.schema import NODE
+from tann_pyg.data.structure import Structure
+from tann_pyg.data.transfers import moved
 from tann_pyg.nn.aan import AAN
 from tann_pyg.nn.cells import Cell
 from tann_pyg.nn.dfc_conv import DFCConv
 from tann_pyg.nn.dfd_conv import DFDConv
 from tann_pyg.nn.domain_dict import DomainDict
 from tann_pyg.nn.idle import involve_idle
-from tann_pyg.nn.merging import whole_graph
 from tann_pyg.nn.modes import answering
 from tann_pyg.nn.survey import Trees, as_dataset
 from tann_pyg.nn.tasks import Own, Task, source_tasks
@@ -89,14 +91,15 @@ class Autoencoder(nn.Module):
 
     def decode(self, code: Tensor, batch: NeuroTree) -> Tensor:
         """``[N, hidden_channels]``, from the codes and the shapes of the trees in ``batch``."""
-        graph, size = whole_graph(batch), batch[NODE]["num_nodes"]
+        structure = Structure(batch)
+        graph, size = structure.graph(merged=False), batch[NODE]["num_nodes"]
         counts = graph.edge_index[1].bincount(minlength=size).clamp(max=_MOST_CHILDREN)
-        tree = batch[NODE].get("batch")
+        tree = structure.tree[NODE].get("batch")
         if len(code) != (1 if tree is None else batch.num_graphs):
             raise ValueError(f"There must be one code for each tree, not {len(code)}.")
         links = (graph.edge_index, None, graph.sibling_index, None, graph.schedule)
         x = self.shape(self.num_children.weight, *links, position=graph.position, x_index=counts)
-        x = x + self.from_code(code).index_select(0, counts * 0 if tree is None else tree)
+        x = x + take_rows(self.from_code(code), to_array(counts * 0 if tree is None else tree))
         h = self.decoder(x, *links, position=graph.position)
         return self.hidden(torch.cat([x, h], dim=1)).relu()
 
@@ -113,13 +116,15 @@ class Autoencoder(nn.Module):
     def loss(self, batch: NeuroTree, code: Tensor | None = None) -> Tensor:
         """Each domain's mean loss on its payloads, plus that of saying which nodes have any."""
         h = self._states(batch, code)
-        total, present = h.new_zeros(()), h.new_zeros(h.size(0), len(self.tasks))
+        total, present = h.new_zeros(()), h.new_zeros(h.size(0), len(self.tasks), device="cpu")
         for column, (domain, task) in enumerate(self.tasks.items()):
             values, nodes = Own(domain)(batch)
             present[nodes, column] = 1
             targets, nodes = task.prepare(domain, values, nodes, batch.string_table)
-            total = total + task.mean_loss(_head(task)(h.index_select(0, nodes)), targets)
-        return total + F.binary_cross_entropy_with_logits(self.presence(h), present)
+            total = total + task.mean_loss(_head(task)(take_rows(h, to_array(nodes))), targets)
+        return total + F.binary_cross_entropy_with_logits(
+            self.presence(h), moved(present, h.device)
+        )
 
     def rebuild(self, batch: NeuroTree, code: Tensor | None = None) -> dict[str, list[Any]]:
         """For each domain, each node's payload as text or numbers, or ``None``."""

@@ -8,6 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from tann_pyg.data.arrays import commonest
+from tann_pyg.data.devices import HOST, has_float64
+from tann_pyg.data.targets import MISSING
+from tann_pyg.data.transfers import moved, moved_like, upload
+from tann_pyg.nn.doubles import KeepsDoubles
 from tann_pyg.nn.hooks import any_hooked
 from tann_pyg.nn.survey import Survey
 
@@ -16,17 +20,21 @@ _CLOSED = 256
 _MAX_TOKENS = 100_000
 
 
-class Standardize(nn.Module):
-    """Subtracts a mean and divides by a deviation, both fixed by ``fit``."""
+class Standardize(KeepsDoubles):
+    """Subtracts a mean and divides by a deviation, both fixed by ``fit``.
+
+    They are in double precision, since a time stamp's digits do not survive single, and so stay on
+    the host where the device has none. Payloads of the host are then standardised there.
+    """
 
     mean: Tensor
     deviation: Tensor
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        # In double precision, since a time stamp's digits do not survive single.
-        self.register_buffer("mean", torch.zeros(channels, dtype=torch.double))
-        self.register_buffer("deviation", torch.ones(channels, dtype=torch.double))
+        device = None if has_float64(torch.get_default_device()) else HOST
+        self.register_buffer("mean", torch.zeros(channels, dtype=torch.double, device=device))
+        self.register_buffer("deviation", torch.ones_like(self.mean))
 
     def fit(self, x: Tensor) -> "Standardize":
         """Measure each column of ``x``. A constant column is only centred."""
@@ -44,7 +52,15 @@ class Standardize(nn.Module):
         return self
 
     def forward(self, x: Tensor) -> Tensor:
-        return ((x.byte() if x.dtype == torch.bool else x) - self.mean) / self.deviation
+        x = x.byte() if x.dtype == torch.bool else x
+        if x.is_cpu or not self.mean.is_cpu:
+            return (moved(x, self.mean.device) - self.mean) / self.deviation
+        # Large numbers cancel exactly against the nearest of their own type, and little is left.
+        x = x.float() if x.is_floating_point() else x.long()
+        near = self.mean.to(x.dtype)
+        parts = [near, (self.mean - near).float(), self.deviation.float()]
+        near, rest, deviation = upload(parts, x.device)
+        return (x - near - rest) / deviation
 
 
 class NumericEncoder(nn.Module):
@@ -64,9 +80,8 @@ class NumericEncoder(nn.Module):
         encoder = cls(survey.like.shape[1:], hidden_channels)
         deviation = encoder.standardize.adopt(survey).deviation
         # A rare label's column would be blown up; this makes one-hot rows as loud as tokens.
-        deviation.masked_fill_(
-            survey.is_flag if len(deviation) > 1 else survey.is_flag.all(), 1 / 3
-        )
+        is_flag = survey.is_flag if len(deviation) > 1 else survey.is_flag.all()
+        deviation.masked_fill_(is_flag.to(deviation.device), 1 / 3)
         return encoder
 
     def arguments(self) -> dict[str, Any]:
@@ -76,7 +91,7 @@ class NumericEncoder(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if list(x.shape[1:]) != self.shape:
             raise ValueError(f"A payload must have shape {self.shape}, not {list(x.shape[1:])}.")
-        return self.linear(self.standardize(x.reshape(x.size(0), -1)).to(self.linear.weight.dtype))
+        return self.linear(moved_like(self.standardize(x.reshape(len(x), -1)), self.linear.weight))
 
 
 class TokenEncoder(nn.Module):
@@ -140,13 +155,18 @@ class TokenEncoder(nn.Module):
             raise ValueError(
                 f"A payload must be one token, not {x.dtype} of shape {list(x.shape[1:])}."
             )
-        rows = torch.zeros_like(x, dtype=torch.long)
+        tokens = x.long().contiguous()
+        if x.is_floating_point():
+            tokens = tokens.where(tokens == x, MISSING)
+        tokens = moved(tokens, self.vocabulary.device)
         if size := len(self.vocabulary):
-            place = torch.searchsorted(self.vocabulary, x.long().contiguous()).clamp(max=size - 1)
-            known = self.vocabulary[place] == x
+            place = torch.searchsorted(self.vocabulary, tokens).clamp(max=size - 1)
+            known = self.vocabulary[place] == tokens
             if self.training and self.token_dropout:
-                known &= torch.rand(size, device=x.device)[place] >= self.token_dropout
+                known &= torch.rand(size, device=tokens.device)[place] >= self.token_dropout
             rows = (place + 1) * known
+        else:
+            rows = torch.zeros_like(tokens)
         table = self.embedding  # whose own backward pass is slower than that of index_select
         h = table(rows) if any_hooked([table]) else table.weight.index_select(0, rows)
         return h if self.magnitude is None else h + self.magnitude(x)

@@ -4,9 +4,12 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn.inits import reset
+
+from tann_pyg.data.arrays import inverse, stable_order, take_rows, to_array
 
 
 class Frozen(nn.Module):
@@ -49,10 +52,10 @@ def call_encoder(
         return head(encoder(x))
     if "lengths" in inspect.signature(encoder.forward).parameters:
         return head(encoder(x, lengths=lengths))
-    ascending, order = lengths.clamp(min=1).sort(stable=True)
-    sizes, counts = ascending.unique_consecutive(return_counts=True)
-    groups = zip(order.split(counts.tolist()), sizes.tolist(), strict=True)
-    parts = [encoder(x[rows, :size]) for rows, size in groups]
+    steps = to_array(lengths).clip(min=1)
+    order, (sizes, counts) = stable_order(steps), np.unique(steps, return_counts=True)
+    groups = zip(np.split(order, counts.cumsum()[:-1]), sizes.tolist(), strict=True)
+    parts = [encoder(take_rows(x[:, :size], rows)) for rows, size in groups]
     if isinstance(parts[0], Tensor) and parts[0].dim() == 2:
-        return head(torch.cat(parts)[order.argsort()])
-    return torch.cat([head(part) for part in parts])[order.argsort()]  # The head pools the steps.
+        return head(take_rows(torch.cat(parts), inverse(order)))
+    return take_rows(torch.cat([head(part) for part in parts]), inverse(order))  # The head pools.

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
+from tann_pyg.data.arrays import take_rows, to_array
 from tann_pyg.data.schema import CHILD_OF, NODE, TARGET
+from tann_pyg.data.structure import on_host
 from tann_pyg.nn.aan import AAN, Reading
 from tann_pyg.nn.domain_dict import DomainDict
 from tann_pyg.nn.idle import involve_idle
@@ -100,7 +102,7 @@ class MultiTask(nn.Module):
         """
         given = self.aan.read(batch) if outputs is None else outputs
         for name in batch.task_names:
-            if name not in self.tasks and len(batch.targets(name)[1]):
+            if name not in self.tasks and len(on_host(batch).targets(name)[1]):
                 raise self._no_head(name)
         return self.loss_of(batch, given)
 
@@ -115,23 +117,25 @@ class MultiTask(nn.Module):
         def outputs(name: str, rows: Tensor | None) -> Tensor:
             if isinstance(given, Reading):
                 return self._outputs(name, given, batch, rows)
-            return given[name] if rows is None else given[name].index_select(0, rows)
+            return given[name] if rows is None else take_rows(given[name], to_array(rows))
 
         main = {name: outputs(name, None) for name in self._main_tasks()}
-        total, first = torch.zeros(()), 0
+        total, first, tree = torch.zeros((), device="cpu"), 0, on_host(batch)
         for name, task in self.tasks.items():
-            targets, rows = _targets(name, task, batch)
+            targets, rows = _targets(name, task, batch, tree)
             if name not in main:
                 found = outputs(name, rows)
             elif self.joint:
-                found, targets = torch.cat(list(main.values()), dim=1)[rows], targets + first
-                first += task.out_channels
+                found = take_rows(torch.cat(list(main.values()), dim=1), to_array(rows))
+                targets, first = targets + first, first + task.out_channels
             else:
-                found = main[name][rows]
+                found = take_rows(main[name], to_array(rows))
             each = (
                 None
                 if weights is None
-                else weights[rows if name in main else batch[NODE]["batch"][rows]]
+                else take_rows(
+                    weights, to_array(rows if name in main else tree[NODE]["batch"][rows])
+                )
             )
             total = total + task.mean_loss(found, targets, each)
         return total
@@ -215,20 +219,21 @@ def find_tasks(
     return carried | derived
 
 
-def _targets(name: str, task: Task, batch: NeuroTree) -> tuple[Tensor, Tensor]:
-    """Encoded targets, and the row of the task's outputs that each is for."""
-    values = rows = batch[CHILD_OF]["edge_index"].new_empty(0)
+def _targets(name: str, task: Task, batch: NeuroTree, tree: NeuroTree) -> tuple[Tensor, Tensor]:
+    """Encoded targets, and the row of outputs that each is for. ``tree`` is ``on_host(batch)``."""
+    values = rows = tree[CHILD_OF]["edge_index"].new_empty(0)
     if task.source is not None:
         values, rows = task.source(batch)
-    elif name in batch.task_names:
-        values, rows = batch.targets(name)
+        rows = rows.cpu()
+    elif name in tree.task_names:
+        values, rows = tree.targets(name)
     if task.at == "root" and len(rows):
-        if not _is_root(batch)[rows].all():
+        if not _is_root(tree)[rows].all():
             raise ValueError(
                 f"The task {name!r} runs at the root, but other nodes have targets. Use at='nodes'."
             )
-        rows = batch[NODE]["batch"][rows] if "batch" in batch[NODE] else torch.zeros_like(rows)
-    return task.prepare(name, values, rows, batch.string_table)
+        rows = tree[NODE]["batch"][rows] if "batch" in tree[NODE] else torch.zeros_like(rows)
+    return task.prepare(name, values, rows, tree.string_table)
 
 
 def _is_root(batch: NeuroTree) -> Tensor:

@@ -5,12 +5,17 @@ Each treats a payload by itself: none has batch statistics, and padding changes 
 
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from tann_pyg.data.arrays import offsets, ranges, to_array, to_tensors
 from tann_pyg.data.ragged import step_mask
+from tann_pyg.data.transfers import moved_like
 from tann_pyg.nn.encoders import Standardize, TokenEncoder
+from tann_pyg.nn.ops.peaks import winners
+from tann_pyg.nn.ops.sums import runs_of
 from tann_pyg.nn.survey import Survey
 
 
@@ -42,12 +47,12 @@ class LeNet5(nn.Module):
                 f"An image must have shape [{channels}, H, W], with H and W at least 12, "
                 f"not {list(x.shape[1:])}."
             )
-        h = self.standardize(images).to(self.first.weight.dtype)
+        h = moved_like(self.standardize(images), self.first.weight)
         for conv in (self.first, self.second):
             # Pooling is several times faster with the channels last.
             h = F.max_pool2d(conv(h).contiguous(memory_format=torch.channels_last), 2).relu()
         if h.shape[2:] != (5, 5):
-            h = F.adaptive_avg_pool2d(h, 5)
+            h = _averaged(h, 5)
         return self.third(h.flatten(1)).relu()
 
 
@@ -93,7 +98,8 @@ class M5(nn.Module):
                 f"A sound must have shape [T, {in_channels}], not {list(x.shape[1:])}."
             )
         h = x.reshape(*x.shape[:2], -1).to(self.linear.weight.dtype)
-        lengths = _lengths(x, lengths)
+        if lengths is None:
+            lengths = torch.full([len(x)], x.size(1), device=x.device)
         size, stride = self.kernel_size, max(self.kernel_size // 5, 1)
         for filters, norm in zip(self.filters, self.norms, strict=True):
             lengths = _divided(lengths, stride)
@@ -144,23 +150,22 @@ class TextCNN(nn.Module):
         if x.dim() != 2 or x.is_floating_point():
             raise ValueError(f"A text must be a row of tokens, not {x.dtype} {list(x.shape[1:])}.")
         # The texts stand in one line with gaps between them, so no work goes into padding.
-        lengths = _lengths(x, lengths)
-        words = self.tokens(x[step_mask(lengths, x.size(1))])
-        starts = (lengths + _GAP).cumsum(0) - lengths - _GAP
-        text = torch.repeat_interleave(lengths)
-        places = torch.arange(len(text), device=x.device) + _GAP * text
-        size = len(text) + _GAP * len(x)
+        counts = np.full(len(x), x.size(1)) if lengths is None else to_array(lengths)
+        ptr = offsets(counts + _GAP)
+        given = ranges(np.arange(len(x)) * x.size(1), counts)
+        steps, places = to_tensors([given, ranges(ptr[:-1] + _GAP, counts)], x)
+        words, size = self.tokens(x.reshape(-1).index_select(0, steps)), int(ptr[-1])
         # Each new length costs the convolutions a set-up, so there are few.
         rounded = size + -size % 2 ** max(size.bit_length() - 4, 0)
-        line = words.new_zeros(rounded + _GAP, words.size(1)).index_copy_(0, places + _GAP, words)
+        line = words.new_zeros(rounded + _GAP, words.size(1)).index_copy_(0, places, words)
         # One convolution with the channels last, so that nothing is transposed.
         convs: list[Any] = list(self.convs)
         weight = torch.cat([F.pad(c.weight, (_GAP + 1 - c.weight.size(2), 0)) for c in convs])
         bias = torch.cat([conv.bias for conv in convs])
         found = F.conv2d(line[None, None].permute(0, 3, 1, 2), weight[:, :, None], bias)
         found = found.permute(0, 2, 3, 1).reshape(rounded, -1)
-        everywhere = torch.arange(size, device=x.device)
-        return self.linear(F.embedding_bag(everywhere, found, starts, mode="max").relu())
+        best = winners(found, np.arange(size), runs_of(ptr), len(x))
+        return self.linear(found.gather(0, best).relu())
 
 
 _GAP = 4  # one less than the widest filter
@@ -192,16 +197,23 @@ class _GroupNorm(nn.Module):
         return torch.addcmul(self.bias - centre * gain, h, gain) * mask
 
 
+def _averaged(h: Tensor, size: int) -> Tensor:
+    """``F.adaptive_avg_pool2d``, which Apple's GPUs have only for sides that ``size`` divides."""
+    if h.is_cpu:
+        return F.adaptive_avg_pool2d(h, size)
+    rows, columns = (
+        moved_like(F.adaptive_avg_pool1d(torch.eye(side, device="cpu"), size), h)
+        for side in h.shape[2:]
+    )
+    return rows.t() @ h @ columns
+
+
 def _windows(h: Tensor, size: int, stride: int) -> Tensor:
     """``[rows, ceil(T / stride), size * C]``, centred, with zeros beyond the ends."""
     before = (size - stride) // 2
     after = size - stride - before + -h.size(1) % stride
     width = h.size(2)
     return F.pad(h, (0, 0, before, after)).flatten(1).unfold(1, size * width, stride * width)
-
-
-def _lengths(x: Tensor, lengths: Tensor | None) -> Tensor:
-    return torch.full([len(x)], x.size(1), device=x.device) if lengths is None else lengths
 
 
 def _divided(lengths: Tensor, stride: int) -> Tensor:

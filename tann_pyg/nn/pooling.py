@@ -8,7 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, find_roots
-from tann_pyg.data.arrays import Array, distinct, first_outside, stable_order, to_array
+from tann_pyg.data.arrays import (
+    Array,
+    distinct,
+    first_outside,
+    stable_order,
+    take_rows,
+    to_array,
+    to_tensor,
+)
 from tann_pyg.data.schema import CHILD_OF, NODE
 from tann_pyg.nn.hooks import any_hooked
 from tann_pyg.nn.ops.peaks import maxima, peaks
@@ -19,16 +27,20 @@ SCOPES = ("nodes", "children")
 
 
 class Pooling:
-    """The nodes of one batch that the pools read.
+    """The nodes of one batch that the pools read, worked out on the host.
+
+    ``merged`` gives each node's row among the distinct states, unless each has its own.
 
     Attributes:
-        wanted: The nodes whose states are needed, or ``None`` for all.
+        wanted: The rows whose states are needed, or ``None`` for all.
     """
 
-    def __init__(self, batch: NeuroTree, pools: Sequence[str], over: str, detects: bool) -> None:
+    def __init__(
+        self, batch: NeuroTree, pools: Sequence[str], over: str, detects: bool, merged: Array | None
+    ) -> None:
         self.pools = pools
         num_nodes, edge_index = batch[NODE]["num_nodes"], batch[CHILD_OF]["edge_index"]
-        self._device, owners = edge_index.device, batch[NODE].get("batch")
+        owners = batch[NODE].get("batch")
         self._size = 1 if owners is None else batch.num_graphs
         tree = np.zeros(num_nodes, dtype=np.int64) if owners is None else to_array(owners)
         self._present, order = np.arange(self._size), None
@@ -48,33 +60,31 @@ class Pooling:
             members = roots[:0]
         elif over == "children":
             members = grouped(_children(to_array(edge_index), roots, num_nodes))
-        self.wanted = None if members is None else self._tensor(np.concatenate([roots, members]))
-        self._roots, self._root_trees = roots, tree[roots]
-        self._member_trees = tree if members is None else tree[members]
-
-    def __call__(self, h: Tensor, merged: Tensor | None, detectors: nn.Linear | None) -> Tensor:
-        """``[B, channels]``, from the states of ``wanted`` or else of all distinct nodes.
-
-        ``merged`` gives each node's row of ``h``, if ``h`` holds all distinct nodes.
-        """
-        roots, trees, size = self._roots, self._member_trees, len(self._present)
-        rows, times = np.arange(len(trees)), np.ones_like(trees)
-        if self.wanted is not None:
+        trees, root_trees = tree.copy() if members is None else tree[members], tree[roots]
+        rows, times, self.wanted = np.arange(len(trees)), np.ones_like(trees), None
+        if members is not None:
+            wanted = np.concatenate([roots, members])
+            self.wanted = wanted if merged is None else merged[wanted]
             roots, rows = np.arange(len(roots)), rows + len(roots)
         elif merged is not None:
             # Equal subtrees of a tree are looked at once, and count as often as they stand.
-            row = to_array(merged)
-            first, index = distinct(trees * h.size(0) + row)
-            roots, rows, trees, times = row[roots], row[first], trees[first], np.bincount(index)
-        tops = _Members(roots, self._root_trees, size, np.ones_like(roots))
-        members = _Members(rows, trees, size, times)
+            first, index = distinct(trees * num_nodes + merged)
+            roots, rows, trees = merged[roots], merged[first], trees[first]
+            times = np.bincount(index)
+        self._tops = _Members(roots, root_trees, len(self._present), np.ones_like(roots))
+        self._members = _Members(rows, trees, len(self._present), times)
+
+    def __call__(self, h: Tensor, detectors: nn.Linear | None) -> Tensor:
+        """``[B, channels]``, from the states of ``wanted`` or else of all distinct nodes."""
+        tops, members = self._tops, self._members
+        rows, trees, size, _ = members
         pooled = [
             tops.reduce(h, "mean") if pool == "root" else members.reduce(h, pool)
             for pool in self.pools
         ]
         if detectors is not None and any_hooked([detectors]):
             # Pruning, for one, sets the weight anew in a hook before each call.
-            found = detectors(h.index_select(0, self._tensor(rows)))
+            found = detectors(take_rows(h, rows))
             pooled.append(members._replace(rows=np.arange(len(rows))).reduce(found, "max"))
         elif detectors is not None:
             pooled.append(peaks(h, detectors.weight, rows, trees, size))
@@ -82,10 +92,7 @@ class Pooling:
         if size == self._size:
             return joined
         zeros = joined.new_zeros(self._size, joined.size(1))
-        return zeros.index_copy(0, self._tensor(self._present), joined)
-
-    def _tensor(self, array: Array) -> Tensor:
-        return torch.as_tensor(array, device=self._device)
+        return zeros.index_copy(0, to_tensor(self._present, h.device), joined)
 
 
 class _Members(NamedTuple):
@@ -100,7 +107,7 @@ class _Members(NamedTuple):
         """Each tree's sum, mean or max of ``h``. Ties share the gradient equally."""
         rows, trees, size, times = self
         if len(rows) == size and how != "sum":
-            return h.index_select(0, torch.as_tensor(rows, device=h.device))
+            return take_rows(h, rows)
         if how != "max":
             weights = times / np.bincount(trees, times)[trees] if how == "mean" else times
             return row_sums(h, rows, trees.searchsorted(np.arange(size + 1)), weights)

@@ -38,9 +38,9 @@ class Survey:
     """
 
     def __init__(self) -> None:
-        self.like, self.size, self.has_text = torch.empty(0), 0, False
-        self.mean = self.variance = torch.zeros(1, dtype=torch.double)
-        self.is_flag = torch.ones(1, dtype=torch.bool)
+        self.like, self.size, self.has_text = torch.empty(0, device="cpu"), 0, False
+        self.mean = self.variance = torch.zeros(1, dtype=torch.double, device="cpu")
+        self.is_flag = torch.ones(1, dtype=torch.bool, device="cpu")
         self.tokens = self.counts = np.arange(0)
         self._tables: list[StringTable] = []
 

@@ -13,8 +13,10 @@ from torch_geometric.data.data import BaseData
 from torch_geometric.nn.inits import reset
 
 from tann_pyg.data import Trie
-from tann_pyg.data.arrays import Array, inverse, to_array
+from tann_pyg.data.arrays import Array, inverse, take_rows, to_array, to_tensor
 from tann_pyg.nn.experts import ExpertList, MLPBank, SparseRows
+from tann_pyg.nn.experts.graphs import for_cutting
+from tann_pyg.nn.experts.modules import placed
 from tann_pyg.nn.idle import involve_idle
 
 COMBINES = ("leaf", "chain", "sum")
@@ -109,7 +111,14 @@ class TANN(nn.Module):
             raise ValueError("TANN needs each sample's leaf: pass it, or route the graphs first.")
         if isinstance(x, BaseData) and not isinstance(x, Batch):
             x = Batch.from_data_list([x])
-        x = self._prepare(x if self.trunk is None else self.trunk(x))
+        if self.trunk is not None:
+            if (like := next(self.trunk.parameters(), None)) is not None:
+                x = placed(self._prepare(x) if isinstance(x, np.ndarray) else x, like)
+            x = self.trunk(x)
+        x = self._prepare(x)
+        # Experts with no weights could not say where their graphs should go back to.
+        if isinstance(x, Batch) and next(self.experts.parameters(), None) is not None:
+            x = for_cutting(x, leaf)
         stops = self._checked(leaf, x.num_graphs if isinstance(x, Batch) else x.shape[0])
         if self.combine == "leaf":
             out = self.experts(x, self.expert_of[stops])
@@ -125,7 +134,7 @@ class TANN(nn.Module):
         rows, depths = (paths >= 0).nonzero()
         parts = self.experts(x, paths[rows, depths], rows)
         total = parts.new_zeros(len(stops), *parts.shape[1:])
-        return total.index_add_(0, torch.as_tensor(rows, device=parts.device), parts)
+        return total.index_add_(0, to_tensor(rows, parts.device), parts)
 
     def _chain(self, x: Any, stops: Array) -> Tensor:
         samples, finished, outputs = np.arange(len(stops)), [], []
@@ -143,16 +152,14 @@ class TANN(nn.Module):
         if len({output.shape[1:] for output in outputs}) > 1:
             shapes = sorted({tuple(output.shape[1:]) for output in outputs})
             raise ValueError(f"The last experts of all routes must return one shape, not {shapes}.")
-        out = torch.cat(outputs)
-        place = torch.as_tensor(inverse(np.concatenate(finished)), device=out.device)
-        return out.index_select(0, place)
+        return take_rows(torch.cat(outputs), inverse(np.concatenate(finished)))
 
     def _prepare(self, x: Any) -> Any:
         if isinstance(x, Tensor) and x.layout == torch.strided:
             return x
         if isinstance(x, np.ndarray):
             dtype = self._dtype() if x.dtype.kind == "f" else None
-            return torch.as_tensor(x.copy(), dtype=dtype)  # torch takes no negative strides
+            return torch.as_tensor(x.copy(), dtype=dtype, device="cpu")  # no negative strides
         if isinstance(x, list):
             raise TypeError(
                 "TANN takes a tensor, an array or a Batch, not a list. Use "
@@ -164,12 +171,14 @@ class TANN(nn.Module):
             return x
         if isinstance(self.experts, MLPBank):
             rows = SparseRows.from_matrix(x)
-            return rows._replace(values=rows.values.to(next(self.experts.parameters())))
+            return rows._replace(values=rows.values.to(self._dtype()))
         if isinstance(x, Tensor):
             return x
         x, dtype = x.tocoo(), self._dtype()
         index = torch.from_numpy(np.array([x.row, x.col]))
-        return torch.sparse_coo_tensor(index, x.data, x.shape, dtype=dtype, check_invariants=False)
+        return torch.sparse_coo_tensor(
+            index, x.data, x.shape, dtype=dtype, device="cpu", check_invariants=False
+        )
 
     def _dtype(self) -> torch.dtype:
         floats = (each.dtype for each in self.experts.parameters() if each.is_floating_point())

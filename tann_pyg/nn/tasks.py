@@ -10,9 +10,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, StringTable, label_id
-from tann_pyg.data.arrays import commonest, neighbouring_links, rows_by_owner, to_array
+from tann_pyg.data.arrays import commonest, neighbouring_links, rows_by_owner, take_rows, to_array
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE
+from tann_pyg.data.structure import on_host
 from tann_pyg.data.targets import FLAG
+from tann_pyg.data.transfers import beside
 from tann_pyg.nn.encoders import Standardize
 from tann_pyg.nn.survey import Survey, batches_of
 
@@ -60,18 +62,24 @@ class Task(nn.Module):
             targets, counts = self.encode(values, strings)
         except ValueError as error:
             raise ValueError(f"Task {name!r}: {error}") from None
-        return (targets, rows) if counts is None else (targets[counts], rows[counts])
+        if counts is None:
+            return targets, rows
+        kept = to_array(counts).nonzero()[0]
+        return take_rows(targets, kept), take_rows(rows, kept)
 
     def mean_loss(self, outputs: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:
         """The weighted mean of ``losses``, or 0 if there are no targets."""
         # An empty sum keeps an idle head in the graph, as DistributedDataParallel needs.
-        losses = self.losses(outputs, targets) if len(targets) else outputs
+        losses = self.losses(outputs, beside(targets, outputs)) if len(targets) else outputs
         if weights is not None and len(targets):
-            losses = losses * weights
+            losses = losses * beside(weights, losses)
         return self.weight * losses.sum() / max(len(targets), 1)
 
     def encode(self, values: Tensor, strings: StringTable) -> tuple[Tensor, Tensor | None]:
-        """Targets as ``losses`` takes them, and which of them count, if not all do."""
+        """Targets as ``losses`` takes them, and which of them count, if not all do.
+
+        ``values`` lie on the host where it has them, so that checking them costs no wait.
+        """
         raise NotImplementedError
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
@@ -100,12 +108,17 @@ class Classify(Task):
             raise ValueError(f"A task needs distinct classes, not {names!r:.80}.")
         self.classes = names
         self.register_buffer("ids", torch.tensor(ids))
+        self._ids = torch.tensor(ids, device="cpu")  # for encode, wherever the module goes
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
+        super()._load_from_state_dict(state, prefix, *others)
+        self._ids = self.ids.to("cpu", copy=True)
 
     def encode(self, values: Tensor, strings: StringTable) -> tuple[Tensor, Tensor | None]:
         if values.shape[1:].numel() != 1:
             raise ValueError(f"A target must be one label, not of shape {list(values.shape[1:])}.")
-        values = values.reshape(-1)
-        ascending, order = self.ids.sort()
+        values = values.reshape(-1).cpu()
+        ascending, order = self._ids.sort()
         place = torch.searchsorted(ascending, values.long()).clamp(max=len(order) - 1)
         known = ascending[place] == values
         if self.source is None and not known.all():
@@ -145,6 +158,7 @@ class Regress(Task):
         return (outputs - targets.to(outputs.dtype)).square().mean(dim=1)
 
     def decode(self, outputs: Tensor) -> list[Any]:
+        outputs = outputs.to(self.scale.mean.device)
         return (outputs * self.scale.deviation + self.scale.mean).view(-1, *self.shape).tolist()
 
 
@@ -162,6 +176,7 @@ class Parent:
         return to_array(batch[CHILD_OF]["edge_index"])
 
     def __call__(self, batch: NeuroTree) -> Targets:
+        batch = on_host(batch)
         if self.domain not in batch.domain_names:
             none = batch[CHILD_OF]["edge_index"].new_empty(0)
             return none, none
@@ -170,8 +185,7 @@ class Parent:
         x, owners = batch.shared_payload(self.domain)
         (rows, owner), (node, other) = to_array(owners), self.pairs(batch)
         places, counts = rows_by_owner(owner, other, batch[NODE]["num_nodes"])
-        chosen, nodes = rows[places], torch.as_tensor(node.repeat(counts), device=x.device)
-        return x.detach()[torch.as_tensor(chosen, device=x.device)], nodes
+        return take_rows(x.detach(), rows[places]), torch.from_numpy(node.repeat(counts))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.domain!r})"

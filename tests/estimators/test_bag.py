@@ -19,7 +19,7 @@ def test_a_step_is_torchs_descent_on_the_dense_product(dtype, out_channels):
     mix = torch.randn(2, 2, out_channels, dtype=dtype)
 
     torch.manual_seed(0)
-    found = bag(scipy.sparse.csr_array(x.numpy()), np.array([3, 1]))
+    found = bag(Bag.select(scipy.sparse.csr_array(x.numpy()), np.array([3, 1])))
     found.backward(mix)
     BagDescent(bag, 0.1).step()
 

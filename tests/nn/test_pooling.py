@@ -21,7 +21,7 @@ LOOSE = {"atol": 1e-4, "rtol": 1e-4}
 
 
 def pooled_and_plain(h, merged, detectors):
-    found = Pooling(BATCH, ["max", "mean", "sum"], "nodes", True)(h, merged, detectors)
+    found = Pooling(BATCH, ["max", "mean", "sum"], "nodes", True, merged.numpy())(h, detectors)
     trees = h[merged].split(BATCH["node"].ptr.diff().tolist())
     plain = [[x.amax(0), x.mean(0), x.sum(0), detectors(x).max(0).values] for x in trees]
     return found, torch.stack([torch.cat(each) for each in plain])

@@ -9,7 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tann_pyg.data.arrays import Array, distinct
+from tann_pyg.data.arrays import Array, distinct, to_tensor, to_tensors
+from tann_pyg.data.transfers import beside
 from tann_pyg.nn.experts.dropout import dropout
 from tann_pyg.nn.experts.sparse_rows import SparseRows
 from tann_pyg.nn.experts.tiles import Tiles, linear
@@ -99,11 +100,12 @@ class MLPBank(nn.Module):
             )
         if isinstance(x, SparseRows):
             x, rows = self._read_sparse(x if rows is None else x.select(rows), expert), None
-        elif not x.is_floating_point():
-            x = x.to(next(self.parameters()))
+        else:
+            like = next(self.parameters())
+            x = beside(x if x.is_floating_point() else x.to(like.dtype), like)
         widths = self.channels[self.sparse_input :]
         tiles = Tiles(expert, sum(before * after for before, after in pairwise(widths)), x.device)
-        active, dtype = torch.as_tensor(tiles.active, device=x.device), x.dtype
+        active, dtype = to_tensor(tiles.active, x.device), x.dtype
 
         def shares(table: Any) -> Sequence[Tensor]:
             # The weights follow the input's type, so that prediction can run in double precision.
@@ -127,15 +129,14 @@ class MLPBank(nn.Module):
         if table.requires_grad and torch.is_grad_enabled():
             # The gradient then has a row for each feature, and not for each of its occurrences.
             first, place = distinct(wanted)
-            table = self.weights[0](torch.as_tensor(wanted[first], device=table.device))
+            table = self.weights[0](to_tensor(wanted[first], table.device))
             wanted = place
-        index, starts = (
-            torch.as_tensor(each, device=table.device) for each in (wanted, x.ptr[:-1])
-        )
+        index, starts = to_tensors([wanted, x.ptr[:-1]], table)
         # A row is summed by itself, so even in single precision its batch cannot change it.
-        values = x.values.to(table.dtype)
+        given = beside(x.values, table)
+        values = given.to(table.dtype)
         sums = F.embedding_bag(index, table, starts, mode="sum", per_sample_weights=values)
-        return sums.to(x.values.dtype)
+        return sums.to(given.dtype)
 
     def __repr__(self) -> str:
         return f"MLPBank({self.channels}, num_experts={self.num_experts})"

@@ -8,6 +8,22 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch
 
+from tann_pyg.data.transfers import fetch
+
+
+def for_cutting(batch: Any, leaf: Any) -> Any:
+    """The batch on the host, after at most one fetch, which also brings the ``leaf``.
+
+    PyG would wait for the device several times for each graph that it cuts out. A tensor that needs
+    a gradient keeps the batch where it is.
+    """
+    values = [value for store in batch.stores for value in store.values()]
+    away = [x for x in (*values, leaf) if isinstance(x, Tensor) and not x.is_cpu]
+    if not away or any(x.requires_grad or x.layout != torch.strided for x in away):
+        return batch
+    copies = dict(zip(map(id, away), fetch(away), strict=True))
+    return copy.copy(batch).apply(lambda x: copies.get(id(x), x))
+
 
 def split_batch(batch: Any, groups: Sequence[Tensor]) -> Iterable[Any]:
     """A ``Batch`` for each group of the graphs' numbers."""
@@ -20,7 +36,7 @@ def split_batch(batch: Any, groups: Sequence[Tensor]) -> Iterable[Any]:
                 "cut into graphs for the experts. Change it before batching, or inside the expert."
             )
     batch = copy.copy(batch)  # an expert may set its attributes
-    if len(groups) == 1 and torch.equal(groups[0], torch.arange(batch.num_graphs)):
+    if len(groups) == 1 and torch.equal(groups[0], torch.arange(batch.num_graphs, device="cpu")):
         return [batch]
     # PyG would look for attributes that were deleted, and fail on a type that never had any.
     typed = {store._key: _cuts(batch, store) for store in batch.stores if store._key is not None}

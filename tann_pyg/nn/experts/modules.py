@@ -1,5 +1,6 @@
 """Any modules as experts."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from operator import attrgetter, itemgetter
@@ -8,8 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch_geometric.data.data import BaseData
 
-from tann_pyg.data.arrays import Array, inverse, stable_order
+from tann_pyg.data.arrays import Array, inverse, stable_order, take_rows
+from tann_pyg.data.transfers import beside, moved, send
 from tann_pyg.nn.experts.graphs import split_batch
 from tann_pyg.nn.experts.tiles import Tiles, linear
 from tann_pyg.nn.hooks import any_hooked
@@ -38,6 +41,9 @@ class ExpertList(nn.ModuleList):
     """
 
     def forward(self, x: Any, expert: Array, rows: Array | None = None) -> Tensor:
+        like = next(self.parameters(), None)
+        if isinstance(x, Tensor) and x.layout == torch.strided:
+            x = placed(x, like)
         counts = np.bincount(expert)
         numbers = counts.nonzero()[0]
         modules, sizes = list(self._modules.values()), counts[numbers].tolist()
@@ -49,7 +55,7 @@ class ExpertList(nn.ModuleList):
         ):
             return _run_fused(layers, x, numbers.searchsorted(expert), rows)
         order = stable_order(expert)
-        parts = _split(x, order if rows is None else rows[order], sizes)
+        parts = _split(x, order if rows is None else rows[order], sizes, like)
         outputs = [module(part) for module, part in zip(active, parts, strict=True)]
         for number, size, output in zip(numbers, sizes, outputs, strict=True):
             if not isinstance(output, Tensor) or output.shape != (size, *outputs[0].shape[1:]):
@@ -60,23 +66,33 @@ class ExpertList(nn.ModuleList):
                 )
         if len(outputs) == 1:
             return outputs[0].clone()  # which the caller may change in place, as it may the others
-        together = torch.cat(outputs)
-        return together.index_select(0, torch.as_tensor(inverse(order), device=together.device))
+        return take_rows(torch.cat(outputs), inverse(order))
 
 
 def _is_dense_matrix(x: Any) -> bool:
     return isinstance(x, Tensor) and x.dim() == 2 and x.layout == torch.strided
 
 
-def _split(x: Any, rows: Array, counts: list[int]) -> Iterable[Any]:
+def _split(x: Any, rows: Array, counts: list[int], like: Tensor | None) -> Iterable[Any]:
+    """Each expert's samples. Sparse ones and graphs go to the device of ``like`` once cut."""
     if isinstance(x, Tensor) and x.layout == torch.strided:
         # Unlike those of split, these parts may be changed in place, as by ReLU(inplace=True).
-        gathered = x.index_select(0, torch.as_tensor(rows, device=x.device))
-        return gathered.unsafe_split_with_sizes(counts)
-    groups = torch.as_tensor(rows).split(counts)
+        return take_rows(x, rows).unsafe_split_with_sizes(counts)
+    groups = torch.from_numpy(rows).split(counts)
     if isinstance(x, Tensor):
-        return (x.to_sparse_coo().index_select(0, group.to(x.device)) for group in groups)
-    return split_batch(x, groups)
+        parts = (x.to_sparse_coo().index_select(0, moved(group, x.device)) for group in groups)
+    else:
+        parts = split_batch(x, groups)
+    return (placed(part, like) for part in parts)
+
+
+def placed(x: Any, like: Tensor | None) -> Any:
+    """Samples of the host on the device of ``like``. The given ones stay as they are."""
+    if like is None or like.is_cpu:
+        return x
+    if isinstance(x, Tensor):
+        return beside(x, like) if x.is_cpu else x
+    return send(copy.copy(x), like.device) if isinstance(x, BaseData) else x
 
 
 def _shared_layers(experts: Sequence[Any]) -> list[Layer] | None:

@@ -82,6 +82,8 @@ def _rows(parameter: Tensor) -> tuple[Tensor | None, Tensor]:
     assert grad is not None
     if not grad.is_sparse:
         return None, grad
+    if not grad.is_cpu:
+        return _summed(grad._indices()[0], grad._values(), len(parameter))
     rows = to_array(grad._indices()[0])
     is_ascending = len(rows) < 2 or (rows[1:] > rows[:-1]).all()
     if is_ascending and len(rows) == parameter.size(0):
@@ -90,3 +92,13 @@ def _rows(parameter: Tensor) -> tuple[Tensor | None, Tensor]:
     if not (is_ascending or np.diff(np.sort(rows)).all()):
         grad = grad.coalesce()
     return grad._indices()[0], grad._values()
+
+
+def _summed(rows: Tensor, values: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Each repeat of a row gets their sum, and so the same step.
+
+    Coalescing would wait for the device, to learn how many rows are left.
+    """
+    places = torch.arange(len(rows), device=rows.device)
+    chosen = rows.new_empty(size).scatter_(0, rows, places).index_select(0, rows)
+    return rows, torch.zeros_like(values).index_add_(0, chosen, values).index_select(0, chosen)

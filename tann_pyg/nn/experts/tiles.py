@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array, offsets, ranges, stable_order
+from tann_pyg.data.arrays import Array, offsets, ranges, stable_order, to_tensor
 from tann_pyg.nn.ops import products
 
 # Multiplications that a block may waste on padding: about the cost of starting another block.
@@ -72,7 +72,7 @@ class Tiles:
         return h if self._slot is None else h.index_select(0, self._tensor(self._slot))
 
     def _tensor(self, index: Array) -> Tensor:
-        return torch.as_tensor(index, device=self._device)
+        return to_tensor(index, self._device)
 
 
 def linear(h: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

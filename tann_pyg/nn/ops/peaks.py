@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array, checked, to_array
+from tann_pyg.data.arrays import Array, checked, to_array, to_tensors
 from tann_pyg.data.compiled import INT, INTS, compiled
 from tann_pyg.nn.ops.products import linear, padded
 from tann_pyg.nn.ops.runs import Runs
@@ -35,8 +35,9 @@ def maxima(x: Tensor, rows: Array, sets: Array, size: int, times: Array) -> Tens
 
 
 def _maxima_by_torch(x: Tensor, rows: Array, sets: Array, size: int, times: Array) -> Tensor:
-    index, run, counts = (torch.as_tensor(each, device=x.device) for each in (rows, sets, times))
-    return Runs.of(run, size).reduce(x.index_select(0, index), "max", counts.to(x.dtype)[:, None])
+    runs = np.arange(len(rows)), sets, sets.searchsorted(np.arange(size))
+    index, counts, *parts = to_tensors([rows, times, *runs], x)
+    return Runs(*parts).reduce(x.index_select(0, index), "max", counts.to(x.dtype)[:, None])
 
 
 def winners(values: Tensor, rows: Array, sets: Array, size: int) -> Tensor:
@@ -49,8 +50,7 @@ def winners(values: Tensor, rows: Array, sets: Array, size: int) -> Tensor:
         raise ValueError(f"There are {len(rows)} rows, but sets for {len(sets)}.")
     if is_plain(values) and len(values) < 2**31:
         return torch.from_numpy(_winners(to_array(values.contiguous()), rows, sets, size)).long()
-    starts = torch.as_tensor(sets.searchsorted(np.arange(size)), device=values.device)
-    index = torch.as_tensor(rows, device=values.device)
+    index, starts = to_tensors([rows, sets.searchsorted(np.arange(size))], values)
     return torch._embedding_bag(values.detach(), index, starts, mode=_MAX)[3]
 
 
@@ -111,13 +111,17 @@ class _Peaks(torch.autograd.Function):
             values = linear(rows, some)
             return values.gather(0, found := winners(values, *members)), found
 
-        rows, parts = padded(x.detach()), weight.detach().split(_CHANNELS_AT_ONCE)
+        rows, parts = x.detach(), [weight.detach()]
+        if x.is_cpu:
+            rows, parts = padded(rows), list(parts[0].split(_CHANNELS_AT_ONCE))
         # A core that searches the values that it has itself computed finds them in its cache.
         is_shared = (
             is_plain(x) and len(x) >= _WORTH_THREADS and not torch.is_autocast_enabled("cpu")
         )
         results = map_on_threads(detect, parts) if is_shared else map(detect, parts)
-        highest, found = (torch.cat(each, dim=1) for each in zip(*results, strict=True))
+        highest, found = (
+            torch.cat(each, dim=1) if each[1:] else each[0] for each in zip(*results, strict=True)
+        )
         ctx.save_for_backward(x, weight, found)
         return highest
 

@@ -47,7 +47,13 @@ class Runs(NamedTuple):
         total = _Sum.apply(values, self) if values.requires_grad else _sum(values, self)
         if how == "sum":
             return total
-        return total / (self.run.bincount()[:, None] if times is None else _sum(times, self))
+        return total / (self._lengths()[:, None] if times is None else _sum(times, self))
+
+    def _lengths(self) -> Tensor:
+        if self.run.is_cpu:
+            return self.run.bincount()
+        # On a device, bincount would wait to learn the size of its result.
+        return torch.searchsorted(self.run, self.rows[: len(self.starts)], right=True) - self.starts
 
 
 def _sum(values: Tensor, runs: Runs) -> Tensor:

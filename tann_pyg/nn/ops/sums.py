@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 from torch import Tensor, nn
 
-from tann_pyg.data.arrays import Array, checked, to_array
+from tann_pyg.data.arrays import Array, checked, to_array, to_tensors
 from tann_pyg.data.compiled import INT, INTS, compiled
 from tann_pyg.nn.ops.threads import available_threads, map_on_threads
 
@@ -40,8 +40,8 @@ class _RowSums(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, rows: Array, ptr: Array, weights: Array) -> Tensor:
         ctx.given = table.shape, rows, ptr, weights
-        index, starts = (torch.as_tensor(each, device=table.device) for each in (rows, ptr[:-1]))
-        times = torch.as_tensor(weights, dtype=table.dtype, device=table.device)
+        index, starts, times = to_tensors([rows, ptr[:-1], weights], table)
+        times = times.to(table.dtype)
         return torch.embedding_bag(table.detach(), index, starts, per_sample_weights=times)[0]
 
     @staticmethod
@@ -75,8 +75,16 @@ def add_rows(out: Tensor, targets: Array, table: Tensor, sources: Array, weights
         parts = available_threads() if len(targets) * out.size(1) >= _WORTH_THREADS else 1
         map_on_threads(lambda part: _add_rows(*given, part, parts), range(parts))
         return out
-    to, of, times = (torch.tensor(each, device=out.device) for each in (targets, sources, weights))
-    return out.index_add_(0, to, table.index_select(0, of) * times.to(out.dtype)[:, None])
+    to, of, times = to_tensors([targets, sources, weights], out)
+    return add_rows_by_torch(out, to, table, of, times)
+
+
+def add_rows_by_torch(
+    out: Tensor, targets: Tensor, table: Tensor, sources: Tensor, weights: Tensor
+) -> Tensor:
+    """``add_rows``, for indices that lie on the device already."""
+    rows = table.index_select(0, sources) * weights.to(out.dtype)[:, None]
+    return out.index_add_(0, targets, rows)
 
 
 @compiled(numba.float32[:, ::1], INTS, ROWS, INTS, _WEIGHTS, INT, INT)
