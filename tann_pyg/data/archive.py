@@ -115,7 +115,7 @@ def _map(file: BinaryIO, entry: str) -> dict[str, Any] | None:
 
     def mapped(stub: Any) -> Tensor:
         if not stub.numel():
-            return torch.empty(stub.shape, dtype=stub.dtype)
+            return torch.empty(stub.shape, dtype=stub.dtype, device="cpu")
         start = stub.untyped_storage()._checkpoint_offset
         data = torch.from_numpy(whole[start : start + stub.numel() * stub.element_size()])
         return data.view(stub.dtype).view(stub.shape)

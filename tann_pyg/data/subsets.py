@@ -61,9 +61,9 @@ def _restrict[Tree: NeuroTree](
     ragged = [name for name in whole.domain_names if whole.is_ragged(name)]
     tree = copy.copy(whole) if sequences or ragged else whole
     for name in ragged:
-        tree[name]["ragged_steps"] = torch.arange(len(whole[name]["x"]))
+        tree[name]["ragged_steps"] = torch.arange(len(whole[name]["x"]), device="cpu")
     for (key, name), value in sequences.items():
-        tree[key][name] = torch.arange(len(value))
+        tree[key][name] = torch.arange(len(value), device="cpu")
     tree = method(tree, subsets)
     for name in ragged:
         tree[name]["ragged_steps"] = steps_of(
