@@ -32,7 +32,8 @@ class Card:
             raise Unsupported("deterministic algorithms are on, and the kernel adds in any order")
         if torch.cuda.is_current_stream_capturing():
             raise Unsupported("a CUDA graph is being captured")
-        is_rough = torch.is_autocast_enabled("cuda") or torch.backends.cuda.matmul.allow_tf32
+        is_rough = torch.backends.cuda.matmul.fp32_precision == "tf32"
+        is_rough |= torch.is_autocast_enabled("cuda")
         # Three products of TensorFloat-32 are as exact as one of float32, and quicker.
         self.device, self._precision = device, "tf32" if is_rough else "tf32x3"
         self._kernel, self._blocks = _compile(device, self._precision)
