@@ -8,7 +8,7 @@ from torch.utils.data import DataLoader, Dataset, RandomSampler, SequentialSampl
 from tann_pyg.data.dataset import NeuroTreeDataset
 from tann_pyg.data.devices import host_by_default
 from tann_pyg.data.sampling import Budget, NodeBatchSampler
-from tann_pyg.data.structure import Structure
+from tann_pyg.data.structure import with_structure
 from tann_pyg.data.tree import NeuroTree
 
 _NO_LIMIT = 2**32
@@ -101,12 +101,9 @@ class _Batches(Dataset[NeuroTree]):
         batch = self.trees.batch(indices)
         if get_worker_info() is None:
             return batch
-        structure = Structure(batch)
-        structure.graph(merged=True).schedule.plan(downward=False, depths=1, store_edges=False)
-        structure.attach()
         if batch.string_table is self.trees.strings:
             del batch._global_store._mapping["strings"]  # All texts would go with every batch.
-        return batch
+        return with_structure(batch)
 
 
 def _keep(batch: Any) -> Any:

@@ -42,8 +42,8 @@ def on_host(batch: NeuroTree) -> NeuroTree:
 class Structure:
     """What follows from a batch's contents alone, worked out on the host and only once.
 
-    ``attach`` lets the results travel with the batch, beside a fingerprint of those contents. An
-    edited batch has another fingerprint, and so starts afresh.
+    It starts from the results that ``with_structure`` left on the batch, unless the batch has been
+    edited since. The batch must not be edited while this is in use.
 
     Attributes:
         tree: ``on_host(batch)``, checked.
@@ -52,7 +52,7 @@ class Structure:
     def __init__(self, batch: NeuroTree) -> None:
         self.batch, self.tree = batch, on_host(batch)
         fingerprint, known = vars(batch._global_store).get("_structure", (None, {}))
-        if fingerprint is None or fingerprint != self._fingerprint():
+        if fingerprint is None or fingerprint != _fingerprint(self.tree):
             check_stores(self.tree)
             known = {}
         self._known: dict[Hashable, Any] = dict(known)
@@ -63,7 +63,7 @@ class Structure:
         return self.tree is self.batch or all(x.is_cpu for _, _, x in _tensors(self.tree))
 
     def once[Result](self, key: Hashable, make: Callable[[], Result]) -> Result:
-        """What ``make`` gives, which must share no memory with the batch."""
+        """What ``make`` gives when it is first asked for under this ``key``."""
         if key not in self._known:
             self._known[key] = make()
         return self._known[key]
@@ -74,18 +74,24 @@ class Structure:
             return self.once("merged", lambda: merged_graph(self.tree))
         return whole_graph(self.tree, self.once("schedule", lambda: schedule_of(self.tree)))
 
-    def attach(self) -> None:
-        """Let what is known so far travel with the batch."""
-        vars(self.batch._global_store)["_structure"] = self._fingerprint(), self._known
 
-    def _fingerprint(self) -> list[Any]:
-        tree = self.tree
-        sizes = [tree[key].get("num_nodes") for key in (NODE, LINK)]
-        return sizes + [
-            (key, name, x.dtype, tuple(x.shape), _checksum(x))
-            for key, name, x in _tensors(tree)
-            if not name.startswith(TARGET)
-        ]
+def with_structure(batch: NeuroTree) -> NeuroTree:
+    """The batch, which now carries its merged graph and the levels of an upward sweep.
+
+    They share no memory with it, and a fingerprint of its contents goes with them.
+    """
+    structure = Structure(batch)
+    structure.graph(merged=True).schedule.plan(downward=False, depths=1, store_edges=False)
+    batch._global_store._structure = _fingerprint(structure.tree), structure._known
+    return batch
+
+
+def _fingerprint(tree: NeuroTree) -> list[Any]:
+    return [tree[key].get("num_nodes") for key in (NODE, LINK)] + [
+        (key, name, x.dtype, tuple(x.shape), _checksum(x))
+        for key, name, x in _tensors(tree)
+        if not name.startswith(TARGET)
+    ]
 
 
 def _tensors(tree: NeuroTree) -> Iterator[tuple[Any, str, Tensor]]:

@@ -104,8 +104,10 @@ class Bag(nn.Module):
             total = row_sums(table, columns, x.ptr, values)
         else:
             # A device does better with a thread for each entry than with one for each long sum.
-            given = x.columns, runs_of(x.ptr).astype(x.columns.dtype), x.values.numpy()
-            columns, owners, values = to_tensors(given, table)
+            given = x.columns, x.ptr[1:].astype(x.columns.dtype), x.values.numpy()
+            columns, ends, values = to_tensors(given, table)
+            entries = torch.arange(len(columns), dtype=ends.dtype, device=ends.device)
+            owners = torch.searchsorted(ends, entries, right=True)
             if self.training:
                 values = values * (torch.rand_like(values) >= _DROPOUT) / (1 - _DROPOUT)
             zeros = table.new_zeros(x.shape[0], table.size(1))

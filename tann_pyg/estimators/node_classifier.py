@@ -120,7 +120,7 @@ class NeuroNodeClassifier(Classification):
             warnings.warn(
                 f"The attribute {name!r} equals the label on every labelled node, so it is left "
                 "out of the input. To use it, list it in node_attrs.",
-                stacklevel=2,
+                stacklevel=3,
             )
         trees = NeuroTreeDataset([with_places(hierarchy.tree)])
         tree = trees.only(set(trees.domain_names) - set(copies))[0]

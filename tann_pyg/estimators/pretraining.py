@@ -5,8 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tann_pyg.data import NeuroTree, NeuroTreeDataset
+from tann_pyg.data import NeuroTreeDataset
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.structure import Structure
 from tann_pyg.estimators.model import Model
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.nn import AAN, MultiTask, Next, Parent
@@ -29,12 +30,11 @@ class Pretraining(Model):
             )
         self.tasks = MultiTask(aan, tasks)
 
-    def prepare(self, samples: NeuroTreeDataset, indices: Array) -> NeuroTree:
-        batch = samples.batch(indices)
-        return batch if self.prior.is_cpu else self.tasks.aan.prepare(batch)
+    def prepare(self, samples: NeuroTreeDataset, indices: Array) -> Structure:
+        return self.tasks.aan.prepare(samples.batch(indices))
 
-    def losses(self, batch: NeuroTree, indices: Array, objective: Objective) -> Tensor:
-        return self.tasks.loss_of(batch, self.tasks.aan.read(batch, pooled=False))[None]
+    def losses(self, prepared: Structure, indices: Array, objective: Objective) -> Tensor:
+        return self.tasks.loss_of(prepared.batch, self.tasks.aan.read(prepared, pooled=False))[None]
 
     def optimizers(
         self, samples: Any, objective: Objective, rate: float, batch_size: int

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.structure import Structure
 from tann_pyg.data.transfers import moved
 from tann_pyg.estimators.bag import Bag, BagDescent, find_occurrences
 from tann_pyg.estimators.credit import gathered_at_vertices, sweep_scores
@@ -53,7 +54,7 @@ class Samples(NamedTuple):
 class Prepared(NamedTuple):
     """One batch, with its share of the ``Extras``."""
 
-    batch: NeuroTree
+    structure: Structure
     rows: SparseRows | None
     leaf: Tensor | None
     by_kernel: Tensor | None
@@ -115,13 +116,13 @@ class TreeNetwork(Model):
         """``indices`` say which of the trees in ``extras`` the batch holds."""
         rows, *others = extras
         return Prepared(
-            batch if self.prior.is_cpu else self.aan.prepare(batch),
+            self.aan.prepare(batch),
             None if rows is None else Bag.select(rows, indices),
             *(None if each is None else each[indices] for each in others),
         )
 
     def forward(self, prepared: Prepared, indices: Array | None = None) -> Tensor:
-        return self._paths(self.aan(prepared.batch), prepared)
+        return self._paths(self.aan(prepared.structure), prepared)
 
     @torch.no_grad()
     def predict(self, trees: NeuroTreeDataset) -> Tensor:
@@ -172,8 +173,7 @@ class TreeNetwork(Model):
     def losses(self, prepared: Prepared, indices: Array, objective: Objective) -> Tensor:
         if self.subtasks is None:
             return super().losses(prepared, indices, objective)
-        batch = prepared.batch
-        reading = self.aan.read(batch)
+        batch, reading = prepared.structure.batch, self.aan.read(prepared.structure)
         assert reading.embedding is not None
         losses = objective.path_losses(self._paths(reading.embedding, prepared), indices)
         if self._has_shared_head:

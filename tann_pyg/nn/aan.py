@@ -216,12 +216,12 @@ class AAN(nn.Module):
         for bias in self.biases.values():
             nn.init.zeros_(bias)
 
-    def forward(self, batch: NeuroTree) -> Tensor:
+    def forward(self, batch: NeuroTree | Structure) -> Tensor:
         """``[B, out_channels]`` for a batch or one tree; ``[N, out_channels]`` with no ``pool``."""
         return self.head(self.embed(batch))
 
     @torch.compiler.disable
-    def embed(self, batch: NeuroTree) -> Tensor:
+    def embed(self, batch: NeuroTree | Structure) -> Tensor:
         """What the head is given."""
         if not self.pools:
             return self.states(batch)
@@ -230,12 +230,12 @@ class AAN(nn.Module):
         return pooling(self._sweep(structure, graph, pooling.wanted), self.detectors)
 
     @torch.compiler.disable
-    def states(self, batch: NeuroTree) -> Tensor:
+    def states(self, batch: NeuroTree | Structure) -> Tensor:
         """``[N, hidden_channels]``, the last sweep's state at every node of the batch."""
         return self.read(batch, pooled=False).states()
 
     @torch.compiler.disable
-    def read(self, batch: NeuroTree, pooled: bool = True) -> Reading:
+    def read(self, batch: NeuroTree | Structure, pooled: bool = True) -> Reading:
         """``states`` and, if ``pooled``, ``embed``, from one pass."""
         structure, graph = self._outline(batch)
         h = self._sweep(structure, graph, None)
@@ -244,8 +244,8 @@ class AAN(nn.Module):
         pooling = self._pooling(structure, graph)
         return Reading(pooling(take_rows(h, pooling.wanted), self.detectors), h, graph.merged)
 
-    def prepare(self, batch: NeuroTree) -> NeuroTree:
-        """The batch, which now carries the host's share of a pass. Any thread may call this."""
+    def prepare(self, batch: NeuroTree) -> Structure:
+        """The host's share of a pass, done ahead by any thread. It stands in for the batch."""
         structure, graph = self._outline(batch)
         if self.pools:
             self._pooling(structure, graph)
@@ -253,22 +253,24 @@ class AAN(nn.Module):
         for conv in convs:
             has_siblings = graph.sibling_index.numel() > 0
             graph.schedule.plan(conv.downward, conv.cell.depths, conv.downward and has_siblings)
-        structure.attach()
-        return batch
+        return structure
 
     def can_merge(self, batch: NeuroTree) -> bool:
         """Whether equal subtrees of this batch would be computed once, in the present mode."""
         return self._outline(batch)[1].merged is not None
 
-    def _outline(self, batch: NeuroTree) -> tuple[Structure, Graph]:
-        self._check(batch)
-        structure = Structure(batch)
+    def _outline(self, batch: NeuroTree | Structure) -> tuple[Structure, Graph]:
+        if isinstance(batch, Structure):
+            structure = batch
+        else:
+            self._check(batch)
+            structure = Structure(batch)
         convs: Any = self.convs
         return structure, structure.graph(
             merged=self.merge
-            and (torch.is_grad_enabled() or batch[NODE]["num_nodes"] >= _WORTH_MERGING)
+            and (torch.is_grad_enabled() or structure.tree[NODE]["num_nodes"] >= _WORTH_MERGING)
             and not any(conv.downward or conv.cell.by_depth or conv.explain for conv in convs)
-            and not needs_input_gradients(batch)
+            and not needs_input_gradients(structure.batch)
             and structure.is_whole
             and are_row_wise(chain(self.encoders.modules(), self.convs.modules()))
         )

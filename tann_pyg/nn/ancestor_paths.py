@@ -46,6 +46,7 @@ def best_paths(step: ParentStep, index: Tensor) -> Tensor:
         torch.stack([key // num_items, key % num_items]),
         score,
         (len(index), num_items),
+        device=score.device,
         is_coalesced=True,
         check_invariants=False,
     )

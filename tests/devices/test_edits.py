@@ -10,6 +10,7 @@ from torch.testing import assert_close
 
 from tann_pyg import NeuroTreeLoader
 from tann_pyg.data.strings import label_id
+from tann_pyg.data.structure import with_structure
 from tann_pyg.nn import AAN
 from tests.devices.samples import CLOSE, sentences
 from tests.helpers import CHILD_OF
@@ -55,7 +56,8 @@ def edited(edit, batch):
 def test_an_edited_batch_gives_the_answer_for_its_new_contents(device, model, edit, when):
     expected = model(edited(edit, TREES.batch(hints=False))).detach()
     assert not expected.allclose(model(TREES.batch()), atol=1e-3)
-    batch = model.to(device).prepare(TREES.batch())
+    model.to(device)
+    batch = with_structure(TREES.batch())
     if when == "on the host":
         found = model(edited(edit, batch).to(device))
     else:
@@ -68,7 +70,8 @@ def test_an_edited_batch_gives_the_answer_for_its_new_contents(device, model, ed
 @pytest.mark.parametrize("edit", EDITS)
 def test_editing_the_original_changes_no_copy(device, model, edit):
     expected = model(TREES.batch())
-    batch = model.to(device).prepare(TREES.batch())
+    model.to(device)
+    batch = with_structure(TREES.batch())
     copies = [batch.clone(), copy.copy(batch).to(device), pickle.loads(pickle.dumps(batch))]
     edit(batch)
     for each in copies:
@@ -76,7 +79,7 @@ def test_editing_the_original_changes_no_copy(device, model, edit):
 
 
 def test_an_edit_through_numpy_is_noticed_on_the_host(model):
-    batches = model.prepare(TREES.batch()), TREES.batch(hints=False)
+    batches = with_structure(TREES.batch()), TREES.batch(hints=False)
     for batch in batches:
         batch["word"].x.numpy()[0] = label_id("z")
     assert_close(*map(model, batches))

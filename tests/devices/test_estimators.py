@@ -40,6 +40,14 @@ def outputs(model, X):
     return getattr(model, "predict_proba", model.predict)(X)
 
 
+@pytest.fixture
+def one_dropout(monkeypatch):
+    """The CPU has a quicker one of its own, which draws other numbers."""
+    for module in ("estimators.heads", "estimators.tann_network", "nn.experts.bank"):
+        monkeypatch.setattr(f"tann_pyg.{module}.dropout", torch.nn.functional.dropout)
+
+
+@pytest.mark.usefixtures("one_dropout")
 @pytest.mark.parametrize(("model", "X", "y"), CASES.values(), ids=CASES)
 def test_a_model_from_the_device_opens_and_predicts_on_the_cpu(device, tmp_path, model, X, y):
     fitted = clone(model).set_params(device=str(device)).fit(X, y)
@@ -60,7 +68,7 @@ def test_a_model_from_the_device_opens_and_predicts_on_the_cpu(device, tmp_path,
 def test_more_steps_bring_no_more_waits(device, waits, case):
     model, X, y = CASES[case]
     counts = []
-    for batch_size in (2, 12, 2):  # a first fit may set the device up
+    for batch_size in (len(y), len(y), len(y) // 2):  # a first fit may set the device up
         with waits() as found:
             clone(model).set_params(device=device, batch_size=batch_size).fit(X, y)
         counts.append(sorted(found))

@@ -111,7 +111,7 @@ def test_the_bags_scores_add_up_to_its_outputs(reviewer):
     bag, batch = reviewer.network_.bag, NeuroTreeDataset(parse(s) for s, _ in scripts(3, 3)).batch()
     rows, directions = bag.vectorize(find_occurrences([batch])), torch.randn(2, 3, 2)
     sums = np.bincount(batch["node"].batch, bag.scores(batch, rows, directions))
-    expected = (bag(rows, np.arange(3)) * directions).sum(dim=(0, 2)).detach()
+    expected = (bag(bag.select(rows, np.arange(3))) * directions).sum(dim=(0, 2)).detach()
     np.testing.assert_allclose(sums, expected, atol=1e-5)
 
 

@@ -1,6 +1,7 @@
 """Dropout that costs less than a small expert does."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -9,6 +10,8 @@ def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
     level = min(round(rate * 256), 255)
     if not (training and level):
         return x
+    if not x.is_cpu:  # one launch, and Apple's GPUs cannot draw whole words
+        return F.dropout(x, level / 256)
     words = x.new_empty(-(-x.numel() // 8), dtype=torch.long).random_(-(2**63), None)
     # In the layout of x, since a product across two layouts is several times slower.
     draws = words.view(torch.uint8).as_strided(x.shape, torch.empty_like(x).stride())

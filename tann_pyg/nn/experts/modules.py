@@ -79,6 +79,7 @@ def _split(x: Any, rows: Array, counts: list[int], like: Tensor | None) -> Itera
         # Unlike those of split, these parts may be changed in place, as by ReLU(inplace=True).
         return take_rows(x, rows).unsafe_split_with_sizes(counts)
     groups = torch.from_numpy(rows).split(counts)
+    parts: Iterable[Any]
     if isinstance(x, Tensor):
         parts = (x.to_sparse_coo().index_select(0, moved(group, x.device)) for group in groups)
     else:

@@ -99,8 +99,8 @@ class _Maxima(torch.autograd.Function):
                 highest = _maxima_by_torch(x, *ctx.members)
             (grad,) = torch.autograd.grad(highest, x, grads, create_graph=again)
         else:
-            given = (to_array(each.contiguous()) for each in (x, highest, grads[0]))
-            _share(*given, rows, sets, times, to_array(grad := x.new_zeros(x.shape)))
+            values, tops, given = (to_array(each.contiguous()) for each in (x, highest, grads[0]))
+            _share(values, tops, given, rows, sets, times, to_array(grad := x.new_zeros(x.shape)))
         return grad, None, None, None, None
 
 
