@@ -84,6 +84,8 @@ def concatenate(parts: Sequence[Tensor], name: str, may_be_ragged: bool = False)
         raise ValueError(
             f"The rows of {name} must have one shape, but have {first} and {second}.{advice}"
         )
+    if len({part.device for part in parts}) > 1:
+        parts = [part.cpu() for part in parts]
     joined = torch.cat(list(parts))
     if joined.is_floating_point() and any(
         not part.is_floating_point() and _keeping(part, joined.dtype) != joined.dtype

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def on_nodes[Tree: "NeuroTree"](tree: Tree, subset_dict: Mapping[str, Tensor]) -> Tree:
     """``NeuroTree.subgraph``."""
-    subsets = dict(subset_dict)
+    subsets = {key: _beside(tree, subset) for key, subset in subset_dict.items()}
     if LINK in subsets:
         tree = on_edges(tree, {CHILD_OF: subsets.pop(LINK)})
     if NODE in subsets:
@@ -32,7 +32,9 @@ def on_nodes[Tree: "NeuroTree"](tree: Tree, subset_dict: Mapping[str, Tensor]) -
 
 def on_edges[Tree: "NeuroTree"](tree: Tree, subset_dict: Mapping[Any, Tensor]) -> Tree:
     """``NeuroTree.edge_subgraph``."""
-    subsets = {tree._to_canonical(key): subset for key, subset in subset_dict.items()}
+    subsets = {
+        tree._to_canonical(key): _beside(tree, subset) for key, subset in subset_dict.items()
+    }
     tree = _restrict(tree, HeteroData.edge_subgraph, subsets)
     if CHILD_OF in subsets:
         kept = torch.zeros_like(tree[LINK].position, dtype=torch.bool)
@@ -40,6 +42,10 @@ def on_edges[Tree: "NeuroTree"](tree: Tree, subset_dict: Mapping[Any, Tensor]) -
         links = {LINK: subsets[CHILD_OF], **_payloads(tree, LINK, kept)}
         tree = _restrict(tree, HeteroData.subgraph, links)
     return tree
+
+
+def _beside(tree: "NeuroTree", subset: Any) -> Any:
+    return subset.to(tree[CHILD_OF].edge_index.device) if isinstance(subset, Tensor) else subset
 
 
 def _payloads(tree: "NeuroTree", owner: str, kept: Tensor) -> dict[str, Tensor]:
@@ -51,19 +57,27 @@ def _payloads(tree: "NeuroTree", owner: str, kept: Tensor) -> dict[str, Tensor]:
 def _restrict[Tree: "NeuroTree"](
     whole: Tree, method: Callable[..., Tree], subsets: Mapping[Any, Tensor]
 ) -> Tree:
-    """PyG's ``method``, which fails on lists and arrays: it gets their rows' numbers."""
+    """PyG's ``method``, which gets row numbers in place of lists, arrays and tensors elsewhere."""
+    device = whole[CHILD_OF].edge_index.device
     sequences = {
         (key, name): value
         for key, store in (*whole.node_items(), *whole.edge_items())
         for name, value in store._mapping.items()
-        if type(value) in (list, tuple) or (type(value) is np.ndarray and value.ndim)
+        if type(value) in (list, tuple)
+        or (type(value) is np.ndarray and value.ndim)
+        or (
+            type(value) is Tensor
+            and value.ndim
+            and value.device != device
+            and name != "ragged_steps"
+        )
     }
     ragged = [name for name in whole.domain_names if whole.is_ragged(name)]
     tree = copy.copy(whole) if sequences or ragged else whole
     for name in ragged:
-        tree[name]["ragged_steps"] = torch.arange(len(whole[name]["x"]), device="cpu")
+        tree[name]["ragged_steps"] = torch.arange(len(whole[name]["x"]), device=device)
     for (key, name), value in sequences.items():
-        tree[key][name] = torch.arange(len(value), device="cpu")
+        tree[key][name] = torch.arange(len(value), device=device)
     tree = method(tree, subsets)
     for name in ragged:
         tree[name]["ragged_steps"] = steps_of(
@@ -71,6 +85,6 @@ def _restrict[Tree: "NeuroTree"](
         )
     for (key, name), value in sequences.items():
         rows = tree[key][name].tolist()
-        is_array = isinstance(value, np.ndarray)
-        tree[key][name] = np.take(value, rows, 0) if is_array else [value[row] for row in rows]
+        is_array = isinstance(value, np.ndarray | Tensor)
+        tree[key][name] = value[np.array(rows, int)] if is_array else [value[row] for row in rows]
     return tree

@@ -8,12 +8,12 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from tann_pyg import NeuroTreeLoader
+from tann_pyg import NeuroNode, NeuroTreeLoader
 from tann_pyg.data.strings import label_id
 from tann_pyg.data.structure import with_structure
 from tann_pyg.nn import AAN
-from tests.devices.samples import CLOSE, sentences
-from tests.helpers import CHILD_OF
+from tests.devices.samples import CLOSE, mixtures, sentences
+from tests.helpers import CHILD_OF, assert_same_tree
 
 TREES = sentences(3)
 
@@ -76,6 +76,18 @@ def test_editing_the_original_changes_no_copy(device, model, edit):
     edit(batch)
     for each in copies:
         assert_close(model(each).cpu(), expected, **CLOSE)
+
+
+def test_a_subgraph_on_the_device_keeps_every_kind_of_payload(device):
+    tree = mixtures()[0]
+    subset = {"node": torch.arange(1, tree["node"].num_nodes)}
+    del tree["node"]["target:size"]  # whose NaN equals nothing
+    assert_same_tree(tree.clone().to(device).subgraph(subset).cpu(), tree.subgraph(subset))
+
+
+def test_a_tree_is_built_from_payloads_on_two_devices(device):
+    tree = NeuroNode(torch.ones(1).to(device), "v", [NeuroNode([2.0], "v")]).to_tree()
+    assert sorted(tree["v"].x.flatten().tolist()) == [1, 2]
 
 
 def test_an_edit_through_numpy_is_noticed_on_the_host(model):
