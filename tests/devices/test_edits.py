@@ -8,11 +8,12 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from tann_pyg import NeuroTreeLoader
+from tann_pyg import NeuroNode, NeuroTreeLoader
 from tann_pyg.data.strings import label_id
+from tann_pyg.data.structure import with_structure
 from tann_pyg.nn import AAN
-from tests.devices.samples import CLOSE, sentences
-from tests.helpers import CHILD_OF
+from tests.devices.samples import CLOSE, mixtures, sentences
+from tests.helpers import CHILD_OF, assert_same_tree
 
 TREES = sentences(3)
 
@@ -55,7 +56,8 @@ def edited(edit, batch):
 def test_an_edited_batch_gives_the_answer_for_its_new_contents(device, model, edit, when):
     expected = model(edited(edit, TREES.batch(hints=False))).detach()
     assert not expected.allclose(model(TREES.batch()), atol=1e-3)
-    batch = model.to(device).prepare(TREES.batch())
+    model.to(device)
+    batch = with_structure(TREES.batch())
     if when == "on the host":
         found = model(edited(edit, batch).to(device))
     else:
@@ -68,15 +70,28 @@ def test_an_edited_batch_gives_the_answer_for_its_new_contents(device, model, ed
 @pytest.mark.parametrize("edit", EDITS)
 def test_editing_the_original_changes_no_copy(device, model, edit):
     expected = model(TREES.batch())
-    batch = model.to(device).prepare(TREES.batch())
+    model.to(device)
+    batch = with_structure(TREES.batch())
     copies = [batch.clone(), copy.copy(batch).to(device), pickle.loads(pickle.dumps(batch))]
     edit(batch)
     for each in copies:
         assert_close(model(each).cpu(), expected, **CLOSE)
 
 
+def test_a_subgraph_on_the_device_keeps_every_kind_of_payload(device):
+    tree = mixtures()[0]
+    subset = {"node": torch.arange(1, tree["node"].num_nodes)}
+    del tree["node"]["target:size"]  # whose NaN equals nothing
+    assert_same_tree(tree.clone().to(device).subgraph(subset).cpu(), tree.subgraph(subset))
+
+
+def test_a_tree_is_built_from_payloads_on_two_devices(device):
+    tree = NeuroNode(torch.ones(1).to(device), "v", [NeuroNode([2.0], "v")]).to_tree()
+    assert sorted(tree["v"].x.flatten().tolist()) == [1, 2]
+
+
 def test_an_edit_through_numpy_is_noticed_on_the_host(model):
-    batches = model.prepare(TREES.batch()), TREES.batch(hints=False)
+    batches = with_structure(TREES.batch()), TREES.batch(hints=False)
     for batch in batches:
         batch["word"].x.numpy()[0] = label_id("z")
     assert_close(*map(model, batches))
