@@ -20,15 +20,16 @@ _CACHE_LINE = 64
 _WORTH_THREADS = 2**20  # numbers
 
 
+def is_in_memory(x: Tensor) -> bool:
+    """Whether its numbers lie in memory as they are. A batch of gradients has none, for one."""
+    is_ordinary = type(x) in (Tensor, nn.Parameter) and x.layout == torch.strided
+    return is_ordinary and torch._C._has_storage(x) and not x.is_neg()
+
+
 def is_plain(x: Tensor) -> bool:
-    """Whether a compiled loop can read ``x``. A batch of gradients has no storage, for one."""
-    return (
-        type(x) in (Tensor, nn.Parameter)
-        and x.dtype == torch.float32
-        and x.is_cpu
-        and x.layout == torch.strided
-        and torch._C._has_storage(x)
-    )
+    """Whether a compiled loop can read ``x``."""
+    is_compiled = not numba.config.DISABLE_JIT
+    return is_compiled and x.dtype == torch.float32 and x.is_cpu and is_in_memory(x)
 
 
 def row_sums(table: Tensor, rows: Array, ptr: Array, weights: Array) -> Tensor:

@@ -3,7 +3,7 @@
 In the order in which to read them:
 
 - ``runner`` decides whether a call can run natively, and keeps the programs; ``snapshot`` notices
-  when one is out of date.
+  when one is out of date, with the help of ``bytecode``, and ``twins`` copies a layer.
 - ``tracer`` runs a step on a tiny graph. ``recorder`` sends each of torch's operators to a rule in
   ``lowering``, by way of ``rewrites``. The rules keep ``shadows``, and make ``values`` from the
   ``operations``.

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any, Protocol
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -107,6 +106,9 @@ class Buffers:
             named[term] = total.view(-1)[part]
         for views in self.needs.gradients:
             parts = [view.evaluate(named) for view in views]
+            # Autograd takes this memory for the weight's own, but a term may serve several.
+            if len(views) == 1 and views[0].term is not TOTAL:
+                parts = [parts[0].clone()]
             grads.append(reduce(torch.add, parts) if parts else None)
         return grads
 
@@ -136,11 +138,13 @@ class Buffers:
 def _positions(program: Program, call: Call) -> dict[Any, Tensor]:
     """The children's positions, and the indices that the cell makes of them."""
     position, plan = call.edges.position, call.plan
-    if position.dtype != np.int64 or position.ndim != 1:
-        raise Unsupported("position is not a vector of int64")
+    if position.dtype.kind != "i" or position.ndim != 1:
+        raise Unsupported("position is not a vector of integers")
     pairs = zip(POSITIONS.values(), (plan.incoming, plan.outgoing), strict=True)
     known: dict[Any, Any] = {"device": "cpu"}
-    known |= {term: torch.from_numpy(position[edges.order]) for term, edges in pairs if edges}
+    known |= {
+        term: torch.from_numpy(position[edges.order]).long() for term, edges in pairs if edges
+    }
     for term, limit in program.limits.items():
         if first_outside(term.evaluate(known).numpy(), limit) >= 0:
             raise Unsupported(f"a position lies outside the {limit} rows that it picks from")

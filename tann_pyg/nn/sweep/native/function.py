@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from tann_pyg.nn.ops.sums import is_in_memory
 from tann_pyg.nn.sweep import eager
 from tann_pyg.nn.sweep.call import Call
 from tann_pyg.nn.sweep.native.buffers import Buffers
-from tann_pyg.nn.sweep.native.snapshot import Snapshot, twin
+from tann_pyg.nn.sweep.native.snapshot import Snapshot
+from tann_pyg.nn.sweep.native.twins import twin
 
 
 class Sweeping(torch.autograd.Function):
@@ -21,7 +23,7 @@ class Sweeping(torch.autograd.Function):
         out, kept = buffers.forward(inputs)
         ctx.save_for_backward(*inputs, *kept)
         ctx.buffers, ctx.call, ctx.frozen = buffers, call.with_tensors(None, None, None), frozen
-        ctx.unspent = [True]
+        ctx.unspent, ctx.forms = [True], _forms(inputs)
         return out
 
     @staticmethod
@@ -31,7 +33,11 @@ class Sweeping(torch.autograd.Function):
             each if each is None else each.contiguous() for each in ctx.saved_tensors
         ]
         inputs, kept = saved[: len(needs)], saved[len(needs) :]
-        if torch.is_grad_enabled() or not is_plain(grad):
+        if _forms(inputs) != ctx.forms:
+            raise RuntimeError(
+                "A weight has changed its shape, type or device since the forward pass."
+            )
+        if torch.is_grad_enabled() or not is_in_memory(grad):
             return None, None, None, *_by_eager_sweep(ctx, inputs, kept, grad, needs)
         try:
             ctx.unspent.pop()
@@ -40,10 +46,8 @@ class Sweeping(torch.autograd.Function):
         return None, None, None, *buffers.backward(inputs, kept, grad.contiguous(), needs)
 
 
-def is_plain(tensor: Tensor) -> bool:
-    """Whether its numbers lie in memory as they are, as a batch of gradients' do not."""
-    is_ordinary = type(tensor) in (Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
-    return is_ordinary and torch._C._has_storage(tensor) and not tensor.is_neg()
+def _forms(tensors: Sequence[Any]) -> list[Any]:
+    return [None if each is None else (each.shape, each.dtype, each.device) for each in tensors]
 
 
 def _by_eager_sweep(

@@ -172,6 +172,9 @@ def _map(low: Lowering, operator: Any, result: Tensor, *args: Any, **kwargs: Any
     adds_truths = name == "add" and result.dtype == torch.bool
     if name == "copy" or adds_truths or kwargs.get("rounding_mode"):
         return NotImplemented
+    if low.is_stack(result):
+        whole = tree_map_only(Tensor, lambda each: each.expand_as(result).transpose(0, 1), args)
+        return _map(low, operator, result.transpose(0, 1), *whole)
     rows = [low.row(each, result.shape) for each in args[: ARITY[name]]]
     return low.set_row(result, low.mapped(name, low.space_of(result), *rows))
 
@@ -180,6 +183,8 @@ def _map(low: Lowering, operator: Any, result: Tensor, *args: Any, **kwargs: Any
 def _reduce(
     low: Lowering, operator: Any, result: Tensor, a: Tensor, dims: Any = None, *_: Any, **__: Any
 ) -> Any:
+    if list(dims or ()) == [0] and low.is_stack(a):
+        return _reduce(low, operator, result.view(a.shape[1:]), a.transpose(0, 1), [1])
     name, space = operator.overloadpacket.__name__, low.space_of(a)
     dims = sorted(dim % a.dim() for dim in dims or range(a.dim()))
     inner = [dim - 1 for dim in dims if dim]

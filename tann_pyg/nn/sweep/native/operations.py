@@ -25,6 +25,7 @@ ELEMENTWISE: dict[str, Callable[..., Vector]] = {
     "reciprocal": lambda a: 1 / a,
     "abs": lambda a: a.call("fabs"),
     "sgn": lambda a: _truth(a, a > 0) - _truth(a, a < 0),
+    "floor": lambda a: a.call("floor"),
     "sqrt": lambda a: a.call("sqrt"),
     "rsqrt": lambda a: 1 / a.call("sqrt"),
     "pow": lambda a, b: a.call("pow", b),

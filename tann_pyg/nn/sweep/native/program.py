@@ -44,7 +44,7 @@ class Program:
         self.totals: dict[Term, slice] = {}
         self.totals_size = 0
         self._places: dict[Hashable, int] = {}
-        self._shared: dict[int, int] = {}
+        self._shared: dict[int, View] = {}
         forward, backward = Assembler(self._places), Assembler(self._places)
         for step in trace.steps:
             sinks = step.backward + self._place_totals(step, trace.low.totals)
@@ -92,10 +92,10 @@ class Program:
         for term in uses:
             size, start = totals[term].width, self.totals_size
             if term in direct:
-                start = self._shared.setdefault(direct[term], start)
-                step.gradients[direct[term]] = step.gradients[direct[term]]._replace(
-                    term=TOTAL, offset=start
-                )
+                number = direct[term]
+                whole = step.gradients[number]._replace(term=TOTAL, offset=start)
+                step.gradients[number] = self._shared.setdefault(number, whole)
+                start = step.gradients[number].offset
             else:
                 self.totals[term] = slice(start, start + size)
             self._places[term] = start

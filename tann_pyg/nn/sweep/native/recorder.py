@@ -80,7 +80,12 @@ class Recorder(TorchDispatchMode):
 
     def _on_weights(self, operator: Any, args: Any, kwargs: Any) -> Any:
         has_tensors = any(isinstance(each, Tensor) for each in tree_leaves(kwargs))
-        if operator._schema.is_mutable or has_tensors or _READS_VALUES & {*operator.tags}:
+        if (
+            operator._schema.is_mutable
+            or not operator._schema.returns
+            or has_tensors
+            or _READS_VALUES & {*operator.tags}
+        ):
             raise _lacks(operator)
         given = tree_map_only(Tensor, self.lowering.view, args)
         is_late = any(self.lowering.view(each).term.is_late for each in _tensors(args))
@@ -125,11 +130,16 @@ class NoPeeking(TorchFunctionMode):
             "retain_grad",
         ]
     )
+    _MAKERS = frozenset(("tensor", "as_tensor", "asarray", "new_tensor", "new"))
 
     def __torch_function__(self, method: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(method, "__name__", "")
         if name in self._METHODS or name == "__set__":
             raise Unsupported(f"the cell calls Tensor.{name}")
+        if name in self._MAKERS and any(
+            _tensors(each) for each in args if isinstance(each, list | tuple)
+        ):
+            raise Unsupported(f"the cell reads its numbers through {name}")
         return method(*args, **kwargs or {})
 
 

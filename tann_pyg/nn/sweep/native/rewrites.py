@@ -18,6 +18,9 @@ REWRITES: dict[str, Callable[..., Any]] = {
     "addcmul": lambda a, b, c, value=1: NotImplemented if value == 1 else a + b * c * value,
     "leaky_relu": lambda a, *slope: NotImplemented if slope else torch.where(a > 0, a, a * 0.01),
     "sign": torch.sgn,
+    "addmm": lambda c, a, b, beta=1, alpha=1: (
+        NotImplemented if beta == alpha == 1 else c * beta + a @ b * alpha
+    ),
     "bitwise_and": lambda a, b: a.logical_and(b) if a.dtype == torch.bool else NotImplemented,
     "bitwise_or": lambda a, b: a.logical_or(b) if a.dtype == torch.bool else NotImplemented,
     "bitwise_not": lambda a: a.logical_not() if a.dtype == torch.bool else NotImplemented,
@@ -63,7 +66,11 @@ def _mean(a: Tensor, *dimensions: Any, **options: Any) -> Tensor:
 
 
 @_rewrites("var")
-def _variance(a: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
+def _variance(
+    a: Tensor, dim: Any = None, *older: bool, correction: Any = None, keepdim: bool = False
+) -> Any:
+    if older:  # unbiased, and keepdim
+        correction, keepdim = (*older, False)[:2]
     total = (a - a.mean(dim, keepdim=True)).square().sum(dim, keepdim=keepdim)
     return total / (a.numel() // total.numel() - (1 if correction is None else correction))
 
@@ -92,6 +99,12 @@ def _scatter_number(a: Tensor, dim: int, index: Tensor, number: Any, **options: 
         return NotImplemented
     counts = torch.zeros_like(a).scatter_add(dim, index, a.new_ones(index.shape))
     return torch.where(counts > 0, number, a)
+
+
+@_rewrites("bmm")
+def _batched_product(a: Tensor, b: Tensor) -> Tensor:
+    """``einsum`` makes one of a plain product, or a small one for each row."""
+    return (a[0] @ b[0])[None] if len(a) == 1 else (a[..., None] * b[:, None]).sum(dim=2)
 
 
 @_rewrites("index")

@@ -1,7 +1,7 @@
 """Whether a call can run natively, and with which program."""
 
+import threading
 from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -11,19 +11,23 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn.modules.module import _has_any_global_hook
 
+from tann_pyg.nn.ops.sums import is_in_memory
 from tann_pyg.nn.sweep.call import Call
 from tann_pyg.nn.sweep.native.buffers import Buffers, Machine
 from tann_pyg.nn.sweep.native.cpu import Processor
 from tann_pyg.nn.sweep.native.cuda import Card
-from tann_pyg.nn.sweep.native.function import Sweeping, is_plain
+from tann_pyg.nn.sweep.native.function import Sweeping
 from tann_pyg.nn.sweep.native.program import Program
-from tann_pyg.nn.sweep.native.snapshot import Snapshot, twin
+from tann_pyg.nn.sweep.native.snapshot import Snapshot, Unwatched
 from tann_pyg.nn.sweep.native.tracer import Input, Signature, Tracer
+from tann_pyg.nn.sweep.native.twins import twin
 from tann_pyg.nn.sweep.native.values import Unsupported
 
 _HALVES = (torch.float16, torch.bfloat16)
 _MACHINES: dict[str, Callable[[torch.device], Machine]] = {"cpu": Processor, "cuda": Card}
-_MOST_CHANGES = 8  # calls in a row that each need a new trace, which costs more than it saves
+# A trace costs about as much as that many eager calls. A layer may owe eight traces.
+_TRACE_COST, _MOST_DEBT = 8, 64
+_TRACING = threading.Lock()  # torch notes in a global variable that a dispatch mode is on
 
 
 @dataclass(eq=False)
@@ -36,7 +40,7 @@ class _Version:
     programs: dict[Hashable, Program | str] = field(default_factory=dict)
 
 
-class Runner:
+class Runner(Unwatched):
     """Belongs to one layer. A copy or a pickle of it starts afresh.
 
     Attributes:
@@ -46,7 +50,7 @@ class Runner:
     def __init__(self) -> None:
         self.outcome: Any = None
         self._version: _Version | None = None
-        self._changes = 0
+        self._debt = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Runner, ()
@@ -59,7 +63,7 @@ class Runner:
         """
         _check_context()
         machine = _machine_for(device := call.x.device)
-        inputs = [_checked(*pair, device) for pair in call.named_tensors()]
+        inputs: list[Any] = [_checked(*pair, device) for pair in call.named_tensors()]
         version, tracks = self._current(layer), torch.is_grad_enabled()
         weights = version.live.tensors
         x, attr, sibling_attr = [
@@ -73,10 +77,12 @@ class Runner:
             program = version.programs[key] = _program_for(version, signature, key)
         if isinstance(program, str):
             raise Unsupported(program)
-        inputs += weights
+        inputs = [*inputs, *weights]
         learns = tracks and any(each is not None and each.requires_grad for each in inputs)
         buffers = Buffers(program, call, learns, machine)
         if learns:
+            # Like nn.Linear's, the backward pass reads x and the parameters. All else may change.
+            inputs = [each.clone() if _may_change(each, call.x) else each for each in inputs]
             return Sweeping.apply(buffers, call, version.frozen, *inputs).to(call.x.dtype)
         return buffers.forward(inputs)[0].to(call.x.dtype)
 
@@ -87,11 +93,18 @@ class Runner:
             if live.obstacle is not None:
                 self._version = None
                 raise Unsupported(live.obstacle)
-            self._version = version = _Version(live, Snapshot(twin(layer, {})))
+            try:
+                self._version = version = _Version(live, Snapshot(twin(layer, {})))
+            except Exception as error:
+                raise Unsupported(f"copying the cell raised {error!r}") from error
         is_changed = last not in (None, version) and _differ(last, version)
-        self._changes = self._changes + 1 if is_changed else 0
-        if self._changes > _MOST_CHANGES:
-            raise Unsupported("the layer's attributes change between all its calls")
+        self._debt = (
+            min(self._debt + _TRACE_COST, _MOST_DEBT + 2 * _TRACE_COST)
+            if is_changed
+            else max(self._debt - 1, 0)
+        )
+        if self._debt > _MOST_DEBT:
+            raise Unsupported("the layer's attributes change every few calls")
         return version
 
 
@@ -115,6 +128,8 @@ def _check_context() -> None:
         or forward_ad._current_level >= 0
     ):
         raise Unsupported("torch is tracing or transforming the model")
+    if torch.is_anomaly_enabled():
+        raise Unsupported("torch is looking for anomalies")
     if _has_any_global_hook():
         raise Unsupported("there is a hook on all modules")
 
@@ -126,9 +141,14 @@ def _checked(name: str, tensor: Tensor | None, device: torch.device) -> Tensor |
         if tensor.dtype not in _HALVES or not torch.is_autocast_enabled(device.type):
             raise Unsupported(f"{name} is {tensor.dtype}, not float32")
         tensor = tensor.float()
-    if tensor.device != device or not is_plain(tensor):
+    if tensor.device != device or not is_in_memory(tensor):
         raise Unsupported(f"{name} is no plain tensor on {device}")
     return tensor.contiguous()
+
+
+def _may_change(tensor: Any, x: Tensor) -> bool:
+    is_held = tensor is None or tensor is x or isinstance(tensor, torch.nn.Parameter)
+    return not is_held or (tensor is not None and tensor.is_inference())
 
 
 def _as_input(tensor: Tensor, tracks: bool) -> Input:
@@ -137,7 +157,7 @@ def _as_input(tensor: Tensor, tracks: bool) -> Input:
 
 def _form(weight: Tensor, device: torch.device) -> Hashable:
     """What may change in a tensor while it stays the same object."""
-    if not (weight.device == device and is_plain(weight) and weight.is_contiguous()):
+    if not (weight.device == device and is_in_memory(weight) and weight.is_contiguous()):
         raise Unsupported(f"a weight is no plain, contiguous tensor on {device}")
     return weight.shape, weight.dtype, weight.requires_grad
 
@@ -152,8 +172,10 @@ def _program_for(version: _Version, signature: Signature, key: Hashable) -> Prog
     shelf = _shelf(version.live.description, key)
     if not shelf:
         # A new thread has none of the caller's modes, such as a checkpoint's or inference mode.
-        with ThreadPoolExecutor(1) as pool:
-            shelf.append(pool.submit(_trace, version.frozen, signature).result())
+        thread = threading.Thread(target=lambda: shelf.append(_trace(version.frozen, signature)))
+        with _TRACING:
+            thread.start()
+            thread.join()
     return shelf[0]
 
 

@@ -53,6 +53,10 @@ class Shadows:
             raise Unsupported(MIXES_ROWS)
         return self.spaces[tensor.size(0)]
 
+    def is_stack(self, tensor: Tensor) -> bool:
+        """Whether its rows lie along its second dimension, as after ``torch.stack``."""
+        return [size in self.spaces for size in tensor.shape[:2]] == [False, True]
+
     def view(self, tensor: Tensor) -> View:
         """A tensor without rows, as part of its term."""
         if (term := self._terms.get(tensor.untyped_storage())) is None:

@@ -1,49 +1,49 @@
 """Everything but its weights' numbers that a layer's steps may depend on.
 
 A trace holds for as long as this stays the same: the modules' attributes and modes and, for code
-from outside torch, PyG and this package, the global names and closures that it reads.
+from outside torch, PyG and this package, the global names and closures that it reads. Whatever
+cannot be watched is refused, unless no code names it.
 """
 
 import copy
 import numbers
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
 from itertools import chain
 from operator import is_
-from types import (
-    BuiltinFunctionType,
-    CodeType,
-    FunctionType,
-    MethodType,
-    ModuleType,
-    SimpleNamespace,
-)
+from pathlib import PurePath
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch._ops import OpOverload, OpOverloadPacket
 from torch.nn.parameter import is_lazy
+from torch_geometric.inspector import Inspector
 
+from tann_pyg.nn.sweep.native.bytecode import (
+    LIBRARIES,
+    STATELESS,
+    named_by_class,
+    package_of,
+    read_code,
+)
+from tann_pyg.nn.sweep.native.twins import is_copied
 from tann_pyg.nn.sweep.native.values import Unsupported
 
-_LIBRARIES = {"torch", "torch_geometric", "tann_pyg"}
-_STATELESS = _LIBRARIES | {
-    "_operator",
-    "abc",
-    "builtins",
-    "functools",
-    "math",
-    "operator",
-    "typing",
-}
-_PLAIN = (type(None), numbers.Number, str, bytes, Enum, range, slice, np.bool_, np.ufunc)
-_TORCHS_PLAIN = (torch.dtype, torch.device)
-_SIDE_EFFECTS = {"breakpoint", "input", "open", "print"}
+_PLAIN = (type(None), numbers.Number, str, bytes, Enum, range, slice, PurePath, np.bool_)
+_PLAIN_TYPES = (*_PLAIN, torch.dtype, torch.device)
+_BUILT_IN = tuple(map(type, (len, Tensor.tanh, np.sqrt, np.prod)))
+_DEFINED_IN_PYTHON = 1 << 9  # a flag of classes
 _NO_STEPS = ("__", "_abc", "extra_repr", "reset_parameters")
 _SPECIAL_STEPS = {"__call__", "__getattr__", "__getitem__"}
+
+
+class Unwatched:
+    """The base of what a layer may hold and its steps never read."""
 
 
 class Snapshot:
@@ -57,16 +57,22 @@ class Snapshot:
     def __init__(self, layer: nn.Module) -> None:
         self.layer = layer
         self.tensors: list[Tensor] = []
-        self._seen: dict[int, int] = {}
+        self.description: Any = None
+        self.obstacle: str | None = None
+        self._seen: dict[int, tuple[Any, int | Unsupported]] = {}
         self._watched: list[Iterable[Any]] = []
         self._shared: list[tuple[Any, Any]] = []
-        self.description: Hashable = None
-        self.obstacle: str | None = None
+        self._named, self._refused = set(_SPECIAL_STEPS), dict[str, Unsupported]()
         try:
-            self.description = self._describe(layer)
+            self.description = self._describe(layer, owned=True)
+            for name, error in self._refused.items():
+                if not self._named.isdisjoint((name, "getattr", "vars")):
+                    raise error
         except Unsupported as error:
             self.obstacle = str(error)
-        self._then = list(chain.from_iterable(self._watched))
+        except Exception as error:
+            self.obstacle = f"inspecting the cell raised {error!r}"
+        self._then = [] if self.obstacle else list(chain.from_iterable(self._watched))
 
     def holds(self) -> bool:
         """Whether nothing has changed. It takes a few microseconds."""
@@ -77,109 +83,121 @@ class Snapshot:
         """Undo what the cell has done to lists and dictionaries that the layer does not own."""
         for content, then in self._shared:
             content.clear()
-            content.update(then) if isinstance(content, dict) else content.extend(then)
+            content.update(then) if isinstance(content, dict | set) else content.extend(then)
 
-    def _describe(self, value: Any) -> Any:
-        """An attribute. The layer's twin has its own copy, so tracing cannot change it."""
-        if isinstance(value, _PLAIN + _TORCHS_PLAIN):
+    def _describe(self, value: Any, owned: bool = False, names: Iterable[str] = ()) -> Any:
+        """A ``twin`` has its own copy of what is ``owned``. Code may ask a module for ``names``."""
+        if isinstance(value, _PLAIN_TYPES):
             return type(value), repr(value)
-        if isinstance(value, tuple):
-            return type(value), *map(self._describe, value)
+        if isinstance(value, Inspector | Unwatched):
+            return None
+        if isinstance(value, tuple | frozenset):
+            parts = (self._describe(each, owned, names) for each in value)
+            return self._describe(type(value)), *parts
         if isinstance(value, MethodType):
-            return self._describe_shared(value.__func__, ()), self._describe(value.__self__)
-        if not _is_copied(value):
-            return self._describe_shared(value, ())
+            return self._describe(value.__func__), self._describe(value.__self__, owned)
+        if isinstance(value, partial):
+            return self._describe((value.func, value.args, *value.keywords.items()))
+        if isinstance(value, staticmethod | classmethod | property):
+            return self._describe(value.fget if isinstance(value, property) else value.__func__)
+        if isinstance(value, ModuleType | FunctionType) and package_of(value) in STATELESS:
+            return value
+        if isinstance(value, OpOverload | OpOverloadPacket):
+            return value
+        if isinstance(value, _BUILT_IN) and package_of(value) in (*STATELESS, "numpy", ""):
+            is_bound = not isinstance(getattr(value, "__self__", None), ModuleType | type | None)
+            if not is_bound:
+                return value
+        if isinstance(value, ModuleType) and names:
+            plain = [name for name, each in vars(value).items() if isinstance(each, _PLAIN_TYPES)]
+            return self._describe_globals(vars(value), [*plain, *names], names)
+        if isinstance(value, Tensor | nn.Module) and not owned:
+            raise _changes_unseen(value)
         if id(value) in self._seen:
-            return self._seen[id(value)]
-        self._seen[id(value)] = len(self._seen)
+            if isinstance(number := self._seen[id(value)][1], Unsupported):
+                raise number
+            return number
+        self._seen[id(value)] = value, len(self._seen)
+        try:
+            return self._describe_new(value, owned)
+        except Unsupported as error:
+            self._seen[id(value)] = value, error
+            raise
+
+    def _describe_new(self, value: Any, owned: bool) -> Any:
+        if isinstance(value, type):
+            return value, *map(self._describe_class, value.__mro__)
+        if isinstance(value, FunctionType):
+            return self._describe_function(value)
         if isinstance(value, Tensor):
             if is_lazy(value):
                 raise Unsupported("some weights are still lazy")
             self.tensors.append(value)
             return Tensor
-        if isinstance(value, dict):
-            self._watched += [value, value.values()]
-            return type(value), *map(self._describe, value.items())
-        if isinstance(value, list | set):
-            self._watched.append(value)
-            return type(value), *map(self._describe, value)
-        own = vars(value)
-        self._watched.append(own.values())
-        described = [self._describe(item) for item in own.items() if not _is_hooks(item[0])]
-        for name in filter(_is_hooks, own):
-            if value is not self.layer and "state_dict" not in name:
+        if not is_copied(value):
+            raise _changes_unseen(value)
+        parts = [self._describe(type(value))]
+        if isinstance(value, dict | list | set):
+            self._watch(value, owned)
+            items = dict.items(value) if isinstance(value, dict) else value
+            parts += [self._describe(each, owned) for each in items]
+        if type(value).__dictoffset__ and (own := vars(value)) is not value:
+            self._watch(own, owned)
+            hooks = {name for name, each in own.items() if _are_hooks(name, each)}
+            parts += self._describe_members(own, own.keys() - hooks, owned)
+            for name in hooks if value is not self.layer else ():
                 self._watched.append(own[name])
-                if own[name]:
-                    raise Unsupported(f"the cell's {type(value).__name__} has a hook")
-        return self._describe_shared(type(value), ()), *described
+                if own[name] and "state_dict" not in name:
+                    self._refused.setdefault("__call__", _has_hook(value))
+        return tuple(parts)
 
-    def _describe_shared(self, value: Any, names: tuple[str, ...]) -> Any:
-        """Code, and what it reads. ``names`` are the attributes that it may ask of a module."""
-        shared = partial(self._describe_shared, names=names)
-        if isinstance(value, _PLAIN + _TORCHS_PLAIN):
-            return type(value), repr(value)
-        if isinstance(value, tuple | frozenset):
-            return tuple(map(shared, value))
-        if _is_copied(value) and not isinstance(value, Tensor | nn.Module | set):
-            content = value if isinstance(value, dict | list) else vars(value)
-            if not self._is_new(value, names):
-                return None
+    def _watch(self, content: Any, owned: bool) -> None:
+        self._watched += [content, dict.values(content)] if isinstance(content, dict) else [content]
+        if not owned:
             self._shared.append((content, copy.copy(content)))
-            parts = [content, content.values()] if isinstance(content, dict) else [content]
-            self._watched += parts
-            return shared((type(value), *chain.from_iterable(parts)))
-        if isinstance(value, partial):
-            return shared((value.func, value.args, *value.keywords.items()))
-        if isinstance(value, staticmethod | classmethod):
-            return shared(value.__func__)
-        if isinstance(value, property):
-            return shared(value.fget)
-        if isinstance(value, ModuleType) and _package(value) not in _STATELESS:
-            return self._describe_names(vars(value), names) if self._is_new(value, names) else None
-        if isinstance(value, type):
-            return value, *map(self._describe_class, value.__mro__)
-        if isinstance(value, FunctionType) and _package(value) not in _STATELESS:
-            return self._describe_function(value) if self._is_new(value) else None
-        if isinstance(value, ModuleType | FunctionType | BuiltinFunctionType):
-            if _package(value) in _STATELESS:
-                return value
-        elif _package(type(value)) in _LIBRARIES and not _is_copied(value):
-            return type(value)  # such as PyG's inspector of signatures
-        kind = getattr(value, "__name__", type(value).__name__)
-        raise Unsupported(f"the cell's code uses a {kind}, which may change unseen")
+
+    def _describe_members(
+        self, members: Mapping[str, Any], names: Container[str], owned: bool
+    ) -> Any:
+        parts = []
+        for name in filter(names.__contains__, members):
+            try:
+                parts.append((name, self._describe(members[name], owned)))
+            except Unsupported as error:
+                self._refused.setdefault(name, error)
+        return parts
 
     def _describe_class(self, kind: type) -> Any:
-        package = _package(kind)
-        if (package in _STATELESS and package != "tann_pyg") or not self._is_new(kind):
+        if package_of(kind) in LIBRARIES:
+            self._named |= named_by_class(kind)
+        if package_of(kind) in STATELESS - {"tann_pyg"} or not kind.__flags__ & _DEFINED_IN_PYTHON:
             return None
         self._watched.append(vars(kind).values())
         others = (*_NO_STEPS, "forward") if isinstance(self.layer, kind) else _NO_STEPS
-        return tuple(
-            (name, self._describe_shared(value, ()))
-            for name, value in vars(kind).items()
-            if name in _SPECIAL_STEPS or not name.startswith(others)
+        names = (
+            name for name in vars(kind) if name in _SPECIAL_STEPS or not name.startswith(others)
         )
+        fields = getattr(kind, "_fields", ())  # of a named tuple, whose items are described
+        return tuple(self._describe_members(vars(kind), set(names) - {*fields}, owned=False))
 
     def _describe_function(self, function: FunctionType) -> Any:
-        names = tuple(dict.fromkeys(_names_in(function.__code__)))
-        if effects := _SIDE_EFFECTS.intersection(names):
-            raise Unsupported(f"the cell's code calls {min(effects)}")
+        code = read_code(function.__code__)
+        self._named |= code.names
+        if code.effect:
+            raise Unsupported(f"the cell's code {code.effect}")
         cells = function.__closure__ or ()
         self._watched.append(closure := _Live(lambda: [cell.cell_contents for cell in cells]))
         defaults = (function.__defaults__, *(function.__kwdefaults__ or {}).items())
-        read = self._describe_shared((*closure, *defaults), names)
-        return function.__code__, read, self._describe_names(function.__globals__, names)
+        enclosed = self._describe((*closure, *defaults), names=sorted(code.names))
+        found = self._describe_globals(function.__globals__, code.globals, sorted(code.names))
+        return function.__code__, enclosed, found
 
-    def _describe_names(self, namespace: Mapping[str, Any], names: tuple[str, ...]) -> Any:
-        present = [name for name in names if name in namespace]
+    def _describe_globals(
+        self, namespace: Mapping[str, Any], read: Iterable[str], names: Iterable[str]
+    ) -> Any:
+        present = [name for name in read if name in namespace]
         self._watched.append(values := _Live(lambda: map(namespace.get, present)))
-        return self._describe_shared(tuple(values), names)
-
-    def _is_new(self, value: Any, *details: Hashable) -> bool:
-        key = hash((id(value), *details))
-        is_new = key not in self._seen
-        self._seen.setdefault(key, len(self._seen))
-        return is_new
+        return self._describe(tuple(values), names=names)
 
 
 @dataclass
@@ -190,48 +208,13 @@ class _Live:
         return iter(self.read())
 
 
-def twin(value: Any, replaced: dict[int, Any]) -> Any:
-    """A copy that runs none of the user's code. ``replaced`` gives tensors' stand-ins by ``id``."""
-    if id(value) in replaced or isinstance(value, Tensor):
-        return replaced.get(id(value), value)
-    if isinstance(value, tuple):
-        items = [twin(each, replaced) for each in value]
-        return value if all(map(is_, items, value)) else tuple.__new__(type(value), items)
-    if isinstance(value, MethodType):
-        return MethodType(value.__func__, twin(value.__self__, replaced))
-    if not _is_copied(value):
-        return value
-    is_container = isinstance(value, dict | list | set)
-    made = replaced[id(value)] = copy.copy(value) if is_container else value.__new__(type(value))
-    if isinstance(value, dict):
-        made.update({key: twin(each, replaced) for key, each in value.items()})
-    elif isinstance(value, list):
-        made[:] = [twin(each, replaced) for each in value]
-    elif not is_container:
-        vars(made).update({name: twin(each, replaced) for name, each in vars(value).items()})
-    return made
+def _are_hooks(name: str, value: Any) -> bool:
+    return name.startswith("_") and "_hooks" in name and isinstance(value, dict)
 
 
-def _is_copied(value: Any) -> bool:
-    """Tensors, containers, modules, and the user's plain objects, such as a set of options."""
-    if isinstance(value, Tensor | dict | list | set | nn.Module | SimpleNamespace):
-        return True
-    kind = type(value)
-    is_plain = kind.__new__ is object.__new__ and hasattr(value, "__dict__")
-    return is_plain and _package(kind) not in _LIBRARIES
+def _changes_unseen(value: Any) -> Unsupported:
+    return Unsupported(f"the cell's code uses a {type(value).__name__}, which may change unseen")
 
 
-def _is_hooks(name: str) -> bool:
-    return name.startswith("_") and "_hooks" in name
-
-
-def _package(value: Any) -> str:
-    name = value.__name__ if isinstance(value, ModuleType) else value.__module__
-    return (name or "").partition(".")[0]
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _names_in(inner)
+def _has_hook(module: nn.Module) -> Unsupported:
+    return Unsupported(f"the cell's {type(module).__name__} has a hook")

@@ -188,7 +188,9 @@ class Tracer:
         if like.learns:
             self._inputs.append((tensor.requires_grad_(), how, gradient))
         value = written(Operand(Value(space, width)), "copy", space, width, source)
-        return self.low.set_row(tensor, [value])
+        self.low.set_row(tensor, [value])
+        with self.recorder:
+            return tensor.clone()  # which the cell may change in place
 
     def _read_table(self) -> Any:
         table, grad = (Value(NODES, self.table_width, name) for name in ("table", "grad_table"))

@@ -5,10 +5,12 @@ import weakref
 
 import pytest
 import torch
+from torch import nn
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
-from tann_pyg.nn import DFCConv
+from tann_pyg.nn import Cell, DFCConv
+from tann_pyg.nn.sweep.native import runner
 from tests.helpers import NATIVE_DEVICES, both_layers, chain, every_cell
 from tests.strategies import TANGLE, random_dag
 
@@ -65,20 +67,24 @@ def test_second_derivatives_are_those_of_the_weights_and_attributes_that_ran():
 
 @pytest.mark.parametrize("reentrant", [False, True])
 def test_a_layers_first_call_may_be_under_a_checkpoint(reentrant):
+    runner._shelf.cache_clear()
+
     def run(conv, x):
         checkpoint(conv, x, EDGES, use_reentrant=reentrant).sum().backward()
         return [weight.grad for weight in conv.parameters()]
 
-    assert_as_eager(DFCConv(4, 13 + reentrant), run)
+    assert_as_eager(DFCConv(4, 4), run)
 
 
 def test_a_layers_first_call_may_be_in_inference_mode():
+    runner._shelf.cache_clear()
+
     def run(conv, x):
         with torch.inference_mode():
             first = conv(x, EDGES)
         return first, gradients(conv(x, EDGES).sum(), conv, x)
 
-    assert_as_eager(DFCConv(4, 15), run)
+    assert_as_eager(DFCConv(4, 4), run)
 
 
 def test_any_one_weight_may_be_the_only_one_that_learns():
@@ -111,6 +117,46 @@ def test_a_weight_that_changed_since_the_forward_pass_is_an_error():
     conv.reset_parameters()
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         h.sum().backward()
+
+
+def test_a_weight_that_changed_its_type_since_the_forward_pass_is_an_error():
+    conv = DFCConv(4, 4)
+    h = conv(torch.randn(9, 4), EDGES)
+    conv.half()
+    with pytest.raises(RuntimeError, match="changed its shape, type or device"):
+        h.sum().backward()
+
+
+class Entangled(Cell):
+    """Two pairs of weights get equal gradients, and one is read in two layouts."""
+
+    def __init__(self):
+        super().__init__()
+        shapes = [(4, 4), (4, 4), (4,), (4,), (4, 1)]
+        self.weights = nn.ParameterList(torch.randn(shape) / 3 for shape in shapes)
+        self.register_buffer("steps", torch.zeros(()))
+
+    def message(self, state, projected, links):
+        first, second, bias, other_bias, _ = self.weights
+        return nn.functional.linear(state, first + second, bias + other_bias)
+
+    def leaf(self, projected):
+        return projected * self.weights[4].t()
+
+    def update(self, projected, summary):
+        return (projected + summary @ self.weights[4]).tanh()
+
+
+def test_gradients_accumulate_in_memory_of_their_own():
+    def run(conv, x):
+        for _ in range(3):
+            h = conv(x, EDGES, weights := x.new_ones(10))
+            conv.cell.steps += 1
+            weights += 1
+            h.sum().backward()
+        return [weight.grad for weight in conv.parameters()]
+
+    assert_as_eager(DFCConv(4, 4, Entangled()), run)
 
 
 def test_a_call_holds_on_to_nothing():

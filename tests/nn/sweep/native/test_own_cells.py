@@ -68,6 +68,9 @@ FUNCTIONS = {
     "constants": lambda h: torch.lerp(h, torch.tensor([1, 2, 3, 4, 5, 6]).to(h), 0.3),
     "detached": lambda h: h.detach().sign() + h - h.detach(),
     "own backward": lambda h: Reversed.apply(h).tanh(),
+    "stacked": lambda h: torch.stack([h, h.tanh()]).mean(0),
+    "einsum": lambda h: torch.einsum("ni,nj,jk->nk", h[:, :2], h.tanh(), torch.eye(6).to(h)).tanh(),
+    "group norm": nn.GroupNorm(2, 6),
     "in place": edited_in_place,
     "layer norm": nn.LayerNorm(6),
     "bare layer norm": nn.LayerNorm(6, elementwise_affine=False),
@@ -109,6 +112,7 @@ class Positioned(Cell):
         self.places, self.weight = nn.Embedding(3, 6), nn.Parameter(torch.randn(6, 6) / 3)
 
     def message(self, state, projected, links):
+        state += 1
         by_place = self.places(links.position.clamp(max=2)) / (links.position + 1)[:, None]
         return (self.weight @ state.t()).t() * by_place + projected[links.target]
 

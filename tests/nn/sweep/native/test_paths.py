@@ -1,9 +1,10 @@
 """What takes the eager sweep, and how a trace keeps up with a layer that changes."""
 
 import copy
+import logging
 import pickle
 import random
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -99,6 +100,7 @@ class Applying(Cell):
 
 
 OUTSIDE = torch.ones(4)
+SCHEDULER = torch.optim.lr_scheduler.ExponentialLR(torch.optim.SGD([nn.Parameter(OUTSIDE)]), 0.5)
 
 
 @pytest.mark.parametrize(
@@ -111,6 +113,8 @@ OUTSIDE = torch.ones(4)
         (lambda h: h if (h > 100).any() else -h, "depend on its numbers"),
         (lambda h: h * h[0, 0].item(), "depend on its numbers"),
         (lambda h: h * max(h.flatten().tolist()), "tolist"),
+        (lambda h: h * torch.tensor([h.new_ones(())]), "reads its numbers"),
+        (lambda h: h * SCHEDULER.get_last_lr()[0], "may change unseen"),
         (lambda h: h.half().float(), "float16"),
         (lambda h: h * OUTSIDE, "may change unseen"),
         (lambda h: h * (random.random() < 2), "may change unseen"),
@@ -201,6 +205,41 @@ def test_a_change_to_the_cell_takes_effect(name, monkeypatch):
     assert conv.last_path.name == "native", conv.last_path.reason
 
 
+def test_cells_that_repeat_different_functions_have_different_programs():
+    class Chained(Cell):
+        def update(self, projected, summary):
+            return self.functions[2](self.functions[1](self.functions[0](projected)))
+
+    double, shift, x = (lambda h: 2 * h), (lambda h: h + 1), torch.randn(1, 4)
+    for last in (double, shift, torch.ops.aten.neg, torch.ops.aten.abs):
+        conv = DFCConv(4, 4, Chained())
+        conv.cell.functions = [double, shift, last]
+        assert torch.equal(conv(x, chain(1)), last(2 * x + 1))
+        assert conv.last_path.name == "native", conv.last_path.reason
+
+
+def test_a_change_to_a_module_of_settings_takes_effect():
+    settings, name, x = ModuleType("settings"), "scale", torch.randn(1, 4)
+    conv = DFCConv(4, 4, Applying(lambda h: h * getattr(settings, name)))
+    for settings.scale in (1, 2):
+        assert torch.equal(conv(x, chain(1)), x * settings.scale)
+
+
+def test_what_no_step_uses_is_no_obstacle():
+    class Untidy(Cell):
+        def __init__(self):
+            super().__init__()
+            self.log, self.table, self.OUTSIDE = logging.getLogger(), np.ones(3), nn.Linear(4, 4)
+
+        def describe(self):
+            print(self)
+
+        def update(self, projected, summary):
+            return self.OUTSIDE(projected + summary) / np.prod(projected.shape[1:])
+
+    assert_native_matches(DFCConv(4, 4, Untidy()), torch.randn(9, 4), EDGES)
+
+
 def test_a_change_to_a_closure_takes_effect():
     scale, x = 1, torch.randn(1, 4)
     conv = DFCConv(4, 4, Applying(lambda h: h * scale))
@@ -209,13 +248,13 @@ def test_a_change_to_a_closure_takes_effect():
         assert conv.last_path.name == "native", conv.last_path.reason
 
 
-def test_a_cell_that_changes_before_every_call_is_not_traced_each_time():
+def test_a_cell_that_changes_every_few_calls_is_not_traced_each_time():
     conv, x, names = DFCConv(4, 4, Scaled()), torch.randn(9, 4), []
-    for scale in [*range(20), 19]:
+    for scale in [*sorted([*range(20)] * 2), *[19] * 20]:
         conv.cell.by_attribute = scale
         assert torch.equal(conv(x, EDGES), x * scale)
         names.append(conv.last_path.name)
-    assert (names[0], names[-2], names[-1]) == ("native", "eager", "native")
+    assert (names[0], names[39], names[-1]) == ("native", "eager", "native")
 
 
 @both_layers

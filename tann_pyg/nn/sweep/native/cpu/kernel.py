@@ -1,9 +1,7 @@
 """The processor's kernel. It runs any cell's instructions, tile by tile, and checks no bounds."""
 
-import hashlib
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numba
@@ -68,16 +66,10 @@ def run(*fields: Any) -> None:
 
 @cache
 def _compile() -> tuple[Callable[..., None], Any]:
-    # Numba's cache looks at a function's own file and closure, but not at the code that it calls.
-    here = Path(__file__).parent
-    files = [*sorted(here.glob("*.py")), here.parent / "operations.py", here.parent / "records.py"]
-    sources = b"".join(map(Path.read_bytes, files))
-    version = int.from_bytes(hashlib.sha256(sources).digest()[:7])
-
     def worker(shared: int) -> int:
         job, openmp = value_at(shared, _SHARED)
         _work(job, openmp)
-        return version
+        return 0
 
     def start(worker: int, openmp: Any, *fields: Any) -> None:
         job = Job(*fields)

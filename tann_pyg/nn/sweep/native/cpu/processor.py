@@ -5,6 +5,7 @@ from itertools import accumulate
 from operator import mul
 from typing import TYPE_CHECKING
 
+import numba
 import numpy as np
 import torch
 from torch import Tensor
@@ -34,6 +35,8 @@ class Processor:
     def __init__(self, device: torch.device) -> None:
         if torch.is_autocast_enabled("cpu"):
             raise Unsupported("autocast is on")
+        if numba.config.DISABLE_JIT:
+            raise Unsupported("NUMBA_DISABLE_JIT is set")
         self.device = device
 
     def cut(self, nodes: int, work: int) -> tuple[int, int, int]:

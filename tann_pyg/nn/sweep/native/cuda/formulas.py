@@ -6,7 +6,7 @@ from typing import Any
 
 from tann_pyg.nn.sweep.native.operations import ARITY, ELEMENTWISE
 
-_FUNCTIONS = {"fabs": "tl.abs", "sqrt": "tl.sqrt_rn"}
+_FUNCTIONS = {"fabs": "tl.abs", "floor": "tl.floor", "sqrt": "tl.sqrt_rn"}
 
 
 def _operator(pattern: str) -> Callable[..., "Formula"]:
