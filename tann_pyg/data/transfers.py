@@ -19,6 +19,8 @@ _copies: Any = WeakIdKeyDictionary()  # a tensor's version, and its values at th
 
 def moved(tensor: Tensor, device: torch.device) -> Tensor:
     """``tensor.to(device)``, which does not wait for the work that is queued on a CUDA device."""
+    if tensor.device == device:
+        return tensor
     if device.type == "cuda" and tensor.is_cpu and tensor.layout == torch.strided:
         pinned = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=True)
         return pinned.copy_(tensor).to(device, non_blocking=True)

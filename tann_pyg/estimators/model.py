@@ -43,9 +43,7 @@ class Model(nn.Module):
 
     def prepared(self, samples: Any, batches: Iterable[Array]) -> Iterator[tuple[Any, Array]]:
         """Each batch's ``prepare``, with its indices."""
-        # A thread does not inherit the mode, on which the merging of subtrees depends.
-        prepare = torch.set_grad_enabled(torch.is_grad_enabled())(self.prepare)
-        return prefetched(lambda each: (prepare(samples, each), each), batches, self.device)
+        return prefetched(lambda each: (self.prepare(samples, each), each), batches, self.device)
 
     @torch.no_grad()
     def paths(self, samples: Any, indices: Array) -> Tensor:

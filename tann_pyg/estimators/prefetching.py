@@ -20,6 +20,8 @@ def prefetched[Item, Result](
     if device.type == "cpu":
         yield from map(prepare, items)
         return
+    # A thread does not inherit this mode, on which the merging of subtrees depends.
+    prepare = torch.set_grad_enabled(torch.is_grad_enabled())(prepare)
     waiting = deque[Future[Result]]()
     with ThreadPoolExecutor(1, "tann-pyg") as thread:
         for item in items:
