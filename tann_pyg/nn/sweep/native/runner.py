@@ -14,8 +14,8 @@ from torch.nn.modules.module import _has_any_global_hook
 from tann_pyg.nn.ops.sums import is_in_memory
 from tann_pyg.nn.sweep.call import Call
 from tann_pyg.nn.sweep.native.buffers import Buffers, Machine
-from tann_pyg.nn.sweep.native.cpu import Processor
-from tann_pyg.nn.sweep.native.cuda import Card
+from tann_pyg.nn.sweep.native.cpu.processor import Processor
+from tann_pyg.nn.sweep.native.cuda.card import Card
 from tann_pyg.nn.sweep.native.function import Sweeping
 from tann_pyg.nn.sweep.native.program import Program
 from tann_pyg.nn.sweep.native.snapshot import Snapshot, Unwatched

@@ -20,6 +20,7 @@ _FEATURES = numba.config.CPU_FEATURES
 _FEATURES = codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
+LINE = 64  # bytes, of the cache
 VECTOR = LANES * FLOAT
 
 _I32, _I64, _F32 = ir.IntType(32), ir.IntType(64), ir.FloatType()
@@ -91,6 +92,11 @@ class Int:
         else:
             given = [vector.value, self._to(_FLOATS), _I32(FLOAT), mask]
             _call(self.builder, _masked("store"), ir.VoidType(), given)
+
+    def prefetch(self) -> None:
+        """Ask for the memory at this address. No address can make that fail."""
+        given = [self._to(ir.IntType(8)), _I32(0), _I32(3), _I32(1)]
+        _call(self.builder, "llvm.prefetch.p0", ir.VoidType(), given)
 
     def _to(self, kind: ir.Type) -> ir.Value:
         return self.builder.inttoptr(self.value, kind.as_pointer())
