@@ -59,11 +59,13 @@ def _winners(values: Array, rows: Array, sets: Array, size: int) -> Array:
     width = values.shape[1]
     highest, winner = np.full((size, width), np.float32(-np.inf)), np.zeros((size, width), np.int32)
     for place in range(len(rows) - 1, -1, -1):
-        row, at = rows[place], sets[place]
+        row, at = np.int32(rows[place]), sets[place]
         for column in range(width):
             value = values[row, column]
-            if (value >= highest[at, column]) | (value != value):  # NaN wins, as in torch.max
-                highest[at, column], winner[at, column] = value, row
+            wins = (value >= highest[at, column]) | (value != value)  # NaN does, as in torch.max
+            # Arithmetic, since a choice becomes a masked store, which is slow on some processors.
+            winner[at, column] ^= (winner[at, column] ^ row) & -np.int32(wins)
+            highest[at, column] = np.maximum(value, highest[at, column])
     return winner
 
 
