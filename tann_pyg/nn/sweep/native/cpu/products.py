@@ -24,7 +24,8 @@ from tann_pyg.nn.sweep.native.records import FLOAT
 # A block of the result takes three quarters of the registers.
 _ROWS, _VECTORS = 6, REGISTERS // 8
 PANEL = _VECTORS * LANES
-_DEPTH = 128  # rows of a panel that stay in the fastest cache
+_DEPTH = max(6144 // PANEL, 128)  # rows of a panel that stay in the fastest cache
+_BAND = 32 * _ROWS  # and rows of the left factor that stay in the next
 
 Matrix = tuple[int, int, int]
 """An address, the bytes from row to row, and those from column to column or panel to panel."""
@@ -54,11 +55,13 @@ def multiply(
     rows: int, width: int, depth: int, target: Matrix, left: Matrix, right: Matrix, plus: Matrix
 ) -> None:
     """``target = left @ right + plus``. Rows of ``right`` are read up to a whole vector."""
-    for start in range(0, depth, _DEPTH):
+    bands = -(-rows // _BAND)
+    for turn in range(bands * -(-depth // _DEPTH)):
+        top, start = turn % bands * _BAND, turn // bands * _DEPTH
         addend = target if start else plus
         for column in range(0, width, PANEL):
             panel = right[0] + start * right[1] + column // PANEL * right[2]
-            for row in range(0, rows, _ROWS):
+            for row in range(top, min(top + _BAND, rows), _ROWS):
                 _block(
                     min(rows - row, _ROWS),
                     min(width - column, PANEL),
