@@ -1,5 +1,6 @@
 """Runs a subcommand, and turns however it ends into an exit status."""
 
+import atexit
 import gc
 import io
 import os
@@ -58,6 +59,8 @@ def _uncollected() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+        # Triton, which some builds of torch load, lists every object that is left at the exit.
+        atexit.register(lambda: "triton" in sys.modules and gc.unfreeze())
 
 
 def _describe(error: Exception) -> str:

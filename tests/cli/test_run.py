@@ -18,6 +18,12 @@ def test_help_imports_nothing_heavy():
     )
 
 
+def test_a_process_ends_without_a_word_from_the_libraries(model, data):
+    command = [sys.executable, "-m", "tann_pyg", "predict", model, data]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert [line for line in done.stderr.splitlines() if "leaked" in line] == []
+
+
 def test_version(run):
     assert run("--version") == (0, [f"tann-pyg {__version__}"], [])
 

@@ -3,7 +3,6 @@
 import gc
 import os
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ import torch
 from torch.profiler import profile
 
 from examples.benchmarks.timing import race
+from tann_pyg.nn.sweep.native.cpu import processor
 
 GROWTH = 10
 # Baselines do other work, and DyNet allocates from its own pools, which peak_megabytes cannot see.
@@ -48,6 +48,7 @@ class Result(NamedTuple):
 
 def peak_megabytes(run):
     """The most that a call holds in tensors, plus the most that it holds in Python and NumPy."""
+    processor._kept.blocks.clear()  # the native sweep's working memory counts too
     tracemalloc.start()
     with profile(profile_memory=True) as profiler:
         run()
@@ -58,12 +59,6 @@ def peak_megabytes(run):
     return (max(accumulate(sizes, initial=0)) + in_python) / 2**20
 
 
-def in_new_thread(function, *arguments):
-    """The native sweep keeps some memory for each thread that calls it, which must count too."""
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(function, *arguments).result()
-
-
 def measure(case, seed, seconds, growth):
     def figures(size, everyone):
         gc.collect()
@@ -72,7 +67,7 @@ def measure(case, seed, seconds, growth):
         names = list(contenders)[: None if everyone else 1]
         ms = race({name: contenders[name] for name in names}, seconds)
         weighed = (name for name in names if not name.startswith(UNWEIGHED))
-        return ms, {name: in_new_thread(peak_megabytes, contenders[name]) for name in weighed}
+        return ms, {name: peak_megabytes(contenders[name]) for name in weighed}
 
     ms, megabytes = figures(case.size, everyone=True)
     larger = None
