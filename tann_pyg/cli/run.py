@@ -60,7 +60,7 @@ def _uncollected() -> Iterator[None]:
         gc.freeze()
         gc.enable()
         # Triton, which some builds of torch load, lists every object that is left at the exit.
-        atexit.register(lambda: "triton" in sys.modules and gc.unfreeze())
+        atexit.register(lambda: gc.unfreeze() if "triton" in sys.modules else None)
 
 
 def _describe(error: Exception) -> str:
