@@ -20,8 +20,6 @@ from tests.strategies import MAX_CHILDREN
 CHILD_OF = ("node", "child_of", "node")
 SIBLING = ("link", "sibling", "link")
 
-NATIVE_DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
-
 both_layers = pytest.mark.parametrize("layer", [DFCConv, DFDConv])
 every_cell = pytest.mark.parametrize("cell", CELLS)
 
@@ -107,7 +105,7 @@ def assert_same_function(actual, expected, inputs, **tolerance):
 
 
 def assert_native_matches(conv, *given, reference=None, tolerance=2e-5, **options):
-    """The native sweep, on each device, against a ``reference`` for a twin in double precision.
+    """The native sweep against a ``reference`` for a twin in double precision.
 
     By default that is the twin's eager sweep. Errors count in proportion to the largest number.
     """
@@ -119,25 +117,20 @@ def assert_native_matches(conv, *given, reference=None, tolerance=2e-5, **option
         mix = torch.randn(out.shape, generator=torch.Generator().manual_seed(0)).to(out)
         return out.detach(), *torch.autograd.grad(out, inputs, mix, materialize_grads=True)
 
-    def moved(value, *where):
+    def doubled(value):
         if value is None or not value.is_floating_point():
             return value
-        return value.detach().to(*where).requires_grad_(value.requires_grad)
+        return value.detach().double().requires_grad_(value.requires_grad)
 
-    twin = copy.deepcopy(conv).double()
-    doubled = [moved(each, torch.double) for each in given]
-    wanted = results(reference(twin) if reference else twin, twin, doubled)
-    for device in NATIVE_DEVICES:
-        own = conv if device == "cpu" else copy.deepcopy(conv).to(device)
-        inputs = [moved(each, device) for each in given]
-        found = results(own, own, inputs)
-        assert own.last_path.name == "native", own.last_path.reason
-        with torch.no_grad():
-            found = (own(*inputs, **options), *found)
-        assert own.last_path.name == "native", own.last_path.reason
-        for actual, expected in zip(found, (wanted[0], *wanted), strict=True):
-            scale = 1 + (expected.abs().max().item() if expected.numel() else 0)
-            assert_close(actual.to(expected), expected, atol=tolerance * scale, rtol=0)
+    found, twin = results(conv, conv, given), copy.deepcopy(conv).double()
+    assert conv.last_path.name == "native", conv.last_path.reason
+    wanted = results(reference(twin) if reference else twin, twin, list(map(doubled, given)))
+    for actual, expected in zip(found, wanted, strict=True):
+        scale = 1 + (expected.abs().max().item() if expected.numel() else 0)
+        assert_close(actual.double(), expected, atol=tolerance * scale, rtol=0)
+    with torch.no_grad():
+        assert torch.equal(conv(*given, **options), found[0])
+    assert conv.last_path.name == "native", conv.last_path.reason
 
 
 @contextmanager

@@ -69,15 +69,12 @@ def _sources(file: Path, found: dict[Path, bytes]) -> dict[Path, bytes]:
     return found
 
 
-def announce() -> None:
-    """Explain the wait, once in a process."""
-    if _ANNOUNCED.acquire(blocking=False):
-        print("tann-pyg is compiling its loops, once for this machine.", file=sys.stderr)
-
-
 class _Notice(event.Listener):
+    """Explains the wait, once in a process."""
+
     def on_start(self, event: event.Event) -> None:
-        announce()
+        if _ANNOUNCED.acquire(blocking=False):
+            print("tann-pyg is compiling its loops, once for this machine.", file=sys.stderr)
 
     def on_end(self, event: event.Event) -> None:
         pass

@@ -11,11 +11,20 @@ import torch
 import treelstm
 
 from examples.benchmarks.suite.case import agreeing
-from examples.benchmarks.suite.treelstm_peer import peer_orders, peer_weights
 
 os.environ.setdefault("DGLBACKEND", "pytorch")
 warnings.filterwarnings("ignore", module="dgl")
 import dgl  # noqa: E402
+
+
+def peer_weights(conv):
+    """pytorch-tree-lstm's module, holding the weights of ``conv``."""
+    peer, rule = treelstm.TreeLSTM(conv.in_channels, conv.out_channels), conv.cell.rule
+    peer.W_iou.load_state_dict(rule.from_input.state_dict())
+    peer.U_iou.load_state_dict(rule.from_children.state_dict())
+    peer.W_f.load_state_dict(rule.forget_from_input.state_dict())
+    peer.U_f.load_state_dict(rule.forget_from_child.state_dict())
+    return peer
 
 
 def dgl_sweep(weights, graph, x):
@@ -39,6 +48,16 @@ def dgl_sweep(weights, graph, x):
         graph.ndata.update({"iou": weights.W_iou(x), "f": weights.W_f(x), "h": zeros, "c": zeros})
         dgl.prop_nodes_topo(graph, message, reduce, apply_node_func=apply)
         return graph.ndata["h"]
+
+
+def peer_orders(edge_index, num_nodes):
+    adjacency = edge_index.flip(0).t().contiguous()
+    node_order, edge_order = treelstm.calculate_evaluation_orders(adjacency.numpy(), num_nodes)
+    return {
+        "node_order": torch.from_numpy(node_order),
+        "adjacency_list": adjacency,
+        "edge_order": torch.from_numpy(edge_order),
+    }
 
 
 def checked(ours, forwards):

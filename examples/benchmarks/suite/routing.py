@@ -109,11 +109,10 @@ def epoch(kind, batch_size, size):
     }
 
 
-def forward_and_backward(kind, size, device="cpu"):
+def forward_and_backward(kind, size):
     (x, y), router = pixels(size), router_of_256()
     model, peer = make_model(router.trie, kind), make_model(router.trie, "modules")
     leaf, experts = router(x), {node: peer.expert(node) for node in router.trie.leaves.tolist()}
-    x, y, leaf, model, peer = (each.to(device) for each in (x, y, leaf, model, peer))
 
     def masked_loop(x, leaf):
         out = x.new_zeros(len(x), CHANNELS[-1])

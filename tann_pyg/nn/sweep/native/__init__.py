@@ -1,4 +1,4 @@
-"""The native sweep: a cell is traced once, and a compiled kernel runs all its levels.
+"""The native sweep: a cell is traced once, and one compiled kernel runs all its levels.
 
 In the order in which to read them:
 
@@ -10,5 +10,5 @@ In the order in which to read them:
 - ``program`` orders those, and ``assembler`` encodes them as ``records``.
 - ``function`` joins autograd. For one graph, ``layout`` makes the indices, ``tiles`` the tasks, and
   ``buffers`` the memory.
-- ``cpu`` and ``cuda`` each have a kernel that runs the same records.
+- ``cpu`` has the kernel, which runs the records.
 """

@@ -8,11 +8,10 @@ import numpy as np
 
 from tann_pyg.data.arrays import Array
 from tann_pyg.nn.sweep.native.cpu.products import PANEL, panel_size
-from tann_pyg.nn.sweep.native.cpu.vectors import LANES
+from tann_pyg.nn.sweep.native.cpu.vectors import FLOAT, LANES
 from tann_pyg.nn.sweep.native.operations import ELEMENTWISE
 from tann_pyg.nn.sweep.native.records import (
     CONSTANTS,
-    FLOAT,
     INDICES,
     INSTRUCTION,
     OPERAND,

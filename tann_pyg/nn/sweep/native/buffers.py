@@ -6,35 +6,20 @@ gradient under ``grad_`` and that name; and the terms and stashes, each under it
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import first_outside, to_tensor
+from tann_pyg.data.arrays import first_outside
 from tann_pyg.nn.sweep.call import Call
 from tann_pyg.nn.sweep.native.assembler import TOTAL, Code
-from tann_pyg.nn.sweep.native.cpu.vectors import LANES
-from tann_pyg.nn.sweep.native.layout import Layout, lay_out
+from tann_pyg.nn.sweep.native.cpu.processor import Processor
+from tann_pyg.nn.sweep.native.cpu.vectors import FLOAT, LANES
+from tann_pyg.nn.sweep.native.layout import lay_out
 from tann_pyg.nn.sweep.native.program import Program
-from tann_pyg.nn.sweep.native.records import FLOAT
 from tann_pyg.nn.sweep.native.tracer import POSITIONS
 from tann_pyg.nn.sweep.native.values import Stash, Unsupported
-
-
-class Machine(Protocol):
-    """What runs one call: ``cpu.Processor`` or ``cuda.Card``."""
-
-    device: torch.device
-
-    def cut(self, nodes: int, work: int) -> tuple[int, int, int]:
-        """The threads and the least and most load, for that many nodes of that much work."""
-
-    def empty(self, rows: int, width: int) -> Tensor:
-        """New memory for floats."""
-
-    def run(self, code: Code, layout: Layout, buffers: list[int], totals: Tensor | None) -> None:
-        """One pass, given the addresses of the code's buffers. A backward one fills ``totals``."""
 
 
 class Buffers:
@@ -44,9 +29,9 @@ class Buffers:
         stashes: The first row of each, and the end of its last.
     """
 
-    def __init__(self, program: Program, call: Call, learns: bool, machine: Machine) -> None:
-        self.program, self.machine, self.out_rows = program, machine, len(call.out_rows)
-        cut = machine.cut(len(call.x_rows), program.work)
+    def __init__(self, program: Program, call: Call, learns: bool, processor: Processor) -> None:
+        self.program, self.processor, self.out_rows = program, processor, len(call.out_rows)
+        cut = processor.cut(len(call.x_rows), program.work)
         self.layout = lay_out(call, len(program.kinds), learns, cut)
         spans = self.layout.spans.tolist()
         self.needs = program.needs(tuple([nodes[1] > 0 for nodes, *_ in spans]))
@@ -59,9 +44,7 @@ class Buffers:
             "states",
             *self.stashes,
         ]
-        self._given: dict[Any, Any] = {"device": machine.device}
-        if program.reads_positions:
-            self._given |= _positions(program, call)
+        self._positions = _positions(program, call) if program.reads_positions else {}
 
     def forward(
         self, inputs: Sequence[Any], earlier: Sequence[Tensor] = ()
@@ -70,7 +53,7 @@ class Buffers:
 
         Random numbers are taken from what an ``earlier`` pass kept, if there was one.
         """
-        program, empty = self.program, self.machine.empty
+        program, empty = self.program, self.processor.empty
         kept = [empty(self.layout.state_rows, program.state_width)]
         for stash, (first, last) in self.stashes.items():
             if stash.draw is None:  # a product may read a little past the end
@@ -90,7 +73,7 @@ class Buffers:
         self, inputs: Sequence[Any], kept: Sequence[Tensor], grad: Tensor, needs: Sequence[bool]
     ) -> list[Tensor | None]:
         """The inputs' gradients. It overwrites the states in ``kept``."""
-        program, empty, named = self.program, self.machine.empty, self.named(inputs, kept)
+        program, empty, named = self.program, self.processor.empty, self.named(inputs, kept)
         grads = [
             empty(*inputs[0].shape) if needs[0] else None,
             torch.zeros_like(inputs[1]) if needs[1] else None,
@@ -115,18 +98,18 @@ class Buffers:
     def named(self, inputs: Sequence[Any], kept: Sequence[Tensor]) -> dict[Any, Any]:
         """The buffers of the forward pass. Where there is a table, it is kept last."""
         given = zip(self._names, (*inputs, *kept), strict=False)
-        return dict(given, table=kept[-1]) | self._given
+        return dict(given, table=kept[-1]) | self._positions
 
     def _run(self, code: Code, named: dict[Any, Any], totals: Tensor | None) -> None:
         if code.terms:
-            with torch.autocast(self.machine.device.type, enabled=False):
+            with torch.autocast("cpu", enabled=False):
                 for term in code.terms:
                     term.evaluate(named)
         buffers = [
             self._origin(name, named) if type(name) is Stash else named[name].data_ptr()
             for name in code.buffers
         ]
-        self.machine.run(code, self.layout, buffers, totals)
+        self.processor.run(code, self.layout, buffers, totals)
 
     def _origin(self, stash: Stash, named: dict[Any, Any]) -> int:
         """The address that row 0 would have."""
@@ -141,12 +124,10 @@ def _positions(program: Program, call: Call) -> dict[Any, Tensor]:
     if position.dtype.kind != "i" or position.ndim != 1:
         raise Unsupported("position is not a vector of integers")
     pairs = zip(POSITIONS.values(), (plan.incoming, plan.outgoing), strict=True)
-    known: dict[Any, Any] = {"device": "cpu"}
-    known |= {
+    known: dict[Any, Tensor] = {
         term: torch.from_numpy(position[edges.order]).long() for term, edges in pairs if edges
     }
     for term, limit in program.limits.items():
         if first_outside(term.evaluate(known).numpy(), limit) >= 0:
             raise Unsupported(f"a position lies outside the {limit} rows that it picks from")
-    del known["device"]
-    return {term: to_tensor(each.numpy(), call.x.device) for term, each in known.items()}
+    return known

@@ -95,6 +95,4 @@ class _SameDraws(TorchDispatchMode):
         if torch.Tag.nondeterministic_seeded not in operator.tags or not args[0].numel():
             return operator(*args, **kwargs or {})
         numbers = self.due.pop(0).view(args[0].shape)
-        if operator is torch.ops.aten.native_dropout.default:  # which a GPU does in one step
-            return args[0] * numbers / (1 - args[1]), numbers.bool()
         return args[0].copy_(numbers) if operator._schema.is_mutable else numbers.clone()

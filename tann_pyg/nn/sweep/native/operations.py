@@ -1,8 +1,8 @@
-"""The operations on rows, for both kernels. To add one, add a line to ``ELEMENTWISE``.
+"""The kernel's operations on rows. To add one, add a line to ``ELEMENTWISE``.
 
 An operation is named as in ``torch.ops.aten``, and takes that operator's leading arguments, up to
-three, be they tensors or numbers. Truth values are 0 and 1. It is run once, on objects that write
-code: a ``Vector`` of ``cpu.vectors``, or a ``Formula`` of ``cuda.formulas``.
+three, be they tensors or numbers. Truth values are 0 and 1. It is run once, on vectors whose
+operators write the kernel's code.
 """
 
 import inspect
@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
-type Vector = Any
+from tann_pyg.nn.sweep.native.cpu.vectors import Vector
 
 ELEMENTWISE: dict[str, Callable[..., Vector]] = {
     "copy": lambda a: a,

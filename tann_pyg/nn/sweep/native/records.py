@@ -1,10 +1,9 @@
-"""The form in which both kernels read a program and its tasks."""
+"""The form in which the kernel reads a program and its tasks."""
 
 import numpy as np
 
 from tann_pyg.nn.sweep.native.operations import NAMES
 
-FLOAT = 4  # bytes
 OPERATIONS = [*NAMES, "product", "outer_products"]
 PRODUCT = OPERATIONS.index("product")
 PHASES = 3

@@ -1,7 +1,7 @@
 """Whether a call can run natively, and with which program."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -13,9 +13,8 @@ from torch.nn.modules.module import _has_any_global_hook
 
 from tann_pyg.nn.ops.sums import is_in_memory
 from tann_pyg.nn.sweep.call import Call
-from tann_pyg.nn.sweep.native.buffers import Buffers, Machine
+from tann_pyg.nn.sweep.native.buffers import Buffers
 from tann_pyg.nn.sweep.native.cpu.processor import Processor
-from tann_pyg.nn.sweep.native.cuda.card import Card
 from tann_pyg.nn.sweep.native.function import Sweeping
 from tann_pyg.nn.sweep.native.program import Program
 from tann_pyg.nn.sweep.native.snapshot import Snapshot, Unwatched
@@ -23,8 +22,6 @@ from tann_pyg.nn.sweep.native.tracer import Input, Signature, Tracer
 from tann_pyg.nn.sweep.native.twins import twin
 from tann_pyg.nn.sweep.native.values import Unsupported
 
-_HALVES = (torch.float16, torch.bfloat16)
-_MACHINES: dict[str, Callable[[torch.device], Machine]] = {"cpu": Processor, "cuda": Card}
 # A trace costs about as much as that many eager calls. A layer may owe eight traces.
 _TRACE_COST, _MOST_DEBT = 8, 64
 _TRACING = threading.Lock()  # torch notes in a global variable that a dispatch mode is on
@@ -62,7 +59,7 @@ class Runner(Unwatched):
             Unsupported: If it takes the eager sweep. Nothing has happened then.
         """
         _check_context()
-        machine = _machine_for(device := call.x.device)
+        processor = Processor(device := call.x.device)
         inputs: list[Any] = [_checked(*pair, device) for pair in call.named_tensors()]
         version, tracks = self._current(layer), torch.is_grad_enabled()
         weights = version.live.tensors
@@ -79,12 +76,12 @@ class Runner(Unwatched):
             raise Unsupported(program)
         inputs = [*inputs, *weights]
         learns = tracks and any(each is not None and each.requires_grad for each in inputs)
-        buffers = Buffers(program, call, learns, machine)
+        buffers = Buffers(program, call, learns, processor)
         if learns:
             # Like nn.Linear's, the backward pass reads x and the parameters. All else may change.
             inputs = [each.clone() if _may_change(each, call.x) else each for each in inputs]
-            return Sweeping.apply(buffers, call, version.frozen, *inputs).to(call.x.dtype)
-        return buffers.forward(inputs)[0].to(call.x.dtype)
+            return Sweeping.apply(buffers, call, version.frozen, *inputs)
+        return buffers.forward(inputs)[0]
 
     def _current(self, layer: Any) -> _Version:
         last = version = self._version
@@ -114,12 +111,6 @@ def _differ(last: Any, version: _Version) -> bool:
     return same_mode and last.live.description != version.live.description
 
 
-def _machine_for(device: torch.device) -> Machine:
-    if device.type not in _MACHINES:
-        raise Unsupported(f"there is no kernel for the device {device}")
-    return _MACHINES[device.type](device)
-
-
 def _check_context() -> None:
     if (
         torch._C._len_torch_dispatch_stack()
@@ -138,9 +129,7 @@ def _checked(name: str, tensor: Tensor | None, device: torch.device) -> Tensor |
     if tensor is None:
         return None
     if tensor.dtype != torch.float32:
-        if tensor.dtype not in _HALVES or not torch.is_autocast_enabled(device.type):
-            raise Unsupported(f"{name} is {tensor.dtype}, not float32")
-        tensor = tensor.float()
+        raise Unsupported(f"{name} is {tensor.dtype}, not float32")
     if tensor.device != device or not is_in_memory(tensor):
         raise Unsupported(f"{name} is no plain tensor on {device}")
     return tensor.contiguous()
@@ -183,8 +172,7 @@ def _trace(frozen: Snapshot, signature: Signature) -> Program | str:
     """The program, or why there is none."""
     tracks, tensors = signature.is_grad_enabled, frozen.tensors
     weights = [
-        each.detach().to("cpu", copy=True).requires_grad_(tracks and each.requires_grad)
-        for each in tensors
+        each.detach().clone().requires_grad_(tracks and each.requires_grad) for each in tensors
     ]
     layer = twin(frozen.layer, dict(zip(map(id, tensors), weights, strict=True)))
     before = Snapshot(layer)

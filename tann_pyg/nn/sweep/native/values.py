@@ -56,9 +56,7 @@ class Term:
     def evaluate(self, known: dict[Any, Any]) -> Tensor:
         if self not in known:
             assert self.function is not None
-            result = self.function(*_evaluated(self.arguments, known), **self.options)
-            # The trace ran on the CPU, so that is where the cell's own constants are made.
-            known[self] = result.to(known["device"]) if isinstance(result, Tensor) else result
+            known[self] = self.function(*_evaluated(self.arguments, known), **self.options)
         return known[self]
 
 

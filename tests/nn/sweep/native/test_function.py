@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from tann_pyg.nn import Cell, DFCConv
 from tann_pyg.nn.sweep.native import runner
-from tests.helpers import NATIVE_DEVICES, both_layers, chain, every_cell
+from tests.helpers import both_layers, chain, every_cell
 from tests.strategies import TANGLE, random_dag
 
 EDGES, SIBLINGS = TANGLE.edge_index, TANGLE.sibling_index
@@ -19,11 +19,10 @@ EDGES, SIBLINGS = TANGLE.edge_index, TANGLE.sibling_index
 
 def assert_as_eager(conv, run, width=4):
     """``run(layer, x)`` gives the same on both sweeps."""
-    for device in NATIVE_DEVICES:
-        own, twin = (copy.deepcopy(conv).to(device) for _ in range(2))
-        x, twin.native = torch.randn(9, width, device=device, requires_grad=True), False
-        assert_close(run(own, x), run(twin, x), atol=1e-4, rtol=1e-4, equal_nan=True)
-        assert own.last_path.name == "native", own.last_path.reason
+    x, twin = torch.randn(9, width, requires_grad=True), copy.deepcopy(conv)
+    twin.native = False
+    assert_close(run(conv, x), run(twin, x), atol=1e-4, rtol=1e-4, equal_nan=True)
+    assert conv.last_path.name == "native", conv.last_path.reason
 
 
 def gradients(total, conv, x, **options):

@@ -11,12 +11,10 @@ from torch_geometric.utils import scatter
 
 from tann_pyg.nn import Cell, DFCConv
 from tann_pyg.nn.sweep.native.operations import ARITY
-from tests.helpers import NATIVE_DEVICES, assert_native_matches, both_layers, step_rows, threads
+from tests.helpers import assert_native_matches, both_layers, step_rows, threads
 from tests.strategies import TANGLE
 
 EDGES, SIBLINGS = TANGLE.edge_index, TANGLE.sibling_index
-
-every_device = pytest.mark.parametrize("device", NATIVE_DEVICES)
 
 
 def inputs(width=6):
@@ -162,38 +160,35 @@ class Operating(Cell):
         return getattr(torch.ops.aten, self.name)(*given).float()
 
 
-@every_device
 @pytest.mark.parametrize("name", sorted(set(ARITY) - {"copy"}))
-def test_an_operation_is_torchs_on_ordinary_and_special_numbers(name, device):
+def test_an_operation_is_torchs_on_ordinary_and_special_numbers(name):
     special = torch.tensor([0, 1, -1, 1e-20, 30, -30, 100, -100, torch.inf, -torch.inf, torch.nan])
     x = torch.cat([torch.cartesian_prod(special, special, special[:3]), 5 * torch.randn(1009, 3)])
     x, no_edges = x.view(-1, 7, 3).mT.flatten(1), EDGES[:, :0]
     conv = DFCConv(21, 7, Operating(name))
-    found, expected = conv(x.to(device), no_edges).cpu(), conv.cell.update(x, None)
+    found, expected = conv(x, no_edges), conv.cell.update(x, None)
     assert conv.last_path.name == "native", conv.last_path.reason
     loosely = {"erf": 5e-7, "addcmul": 1e-5, "tanh_backward": 1e-5}.get(name, 1e-30)
     assert_close(found, expected, rtol=2e-6, atol=loosely, equal_nan=True)
 
 
 @both_layers
-@every_device
-def test_dropout_draws_fresh_masks_from_torchs_seed(layer, device):
-    conv, x = layer(6, 6, GatedSum()).to(device), torch.randn(900, 6, device=device)
+def test_dropout_draws_fresh_masks_from_torchs_seed(layer):
+    conv, x = layer(6, 6, GatedSum()), torch.randn(900, 6)
     runs = []
     for _ in range(2):  # of which only the first traces the cell
         torch.manual_seed(1)
         runs.append([conv(x, EDGES), conv(x, EDGES), torch.rand(1)])
     assert conv.last_path.name == "native", conv.last_path.reason
-    assert_close(*runs)
+    assert_close(*runs, rtol=0, atol=0)
     first, second = (h == 0 for h in runs[0][:2])
     for share in (first, first == second, first[1:] == first[:-1]):
         assert 0.45 < share.float().mean() < 0.55
 
 
 @both_layers
-@every_device
 @pytest.mark.parametrize("rows", [9, 3])
-def test_every_backward_pass_has_the_masks_of_the_forward_pass(layer, rows, device):
+def test_every_backward_pass_has_the_masks_of_the_forward_pass(layer, rows):
     class Noisier(GatedSum):
         def project(self, x):
             return self.dropout(super().project(x))
@@ -201,7 +196,7 @@ def test_every_backward_pass_has_the_masks_of_the_forward_pass(layer, rows, devi
         def mix(self, state, links):
             return super().mix(state + torch.randn_like(state), links)
 
-    conv, x = layer(6, 6, Noisier()).to(device), inputs()[:rows].to(device)
+    conv, x = layer(6, 6, Noisier()), inputs()[:rows]
 
     def seeded(x):
         torch.manual_seed(1)

@@ -14,8 +14,8 @@ from tann_pyg.nn.ops.threads import BARRIER, NUMBER, OPENMP, SIZE, START
 from tann_pyg.nn.sweep.native.cpu.pointers import address_of, call, floats_at, value_at
 from tann_pyg.nn.sweep.native.cpu.products import PANEL, Matrix, multiply, pack
 from tann_pyg.nn.sweep.native.cpu.rows import apply
+from tann_pyg.nn.sweep.native.cpu.vectors import FLOAT
 from tann_pyg.nn.sweep.native.records import (
-    FLOAT,
     INSTRUCTION,
     OPERAND,
     PACKED,

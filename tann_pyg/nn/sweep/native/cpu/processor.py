@@ -3,7 +3,6 @@
 import threading
 from itertools import accumulate
 from operator import mul
-from typing import TYPE_CHECKING
 
 import numba
 import numpy as np
@@ -11,14 +10,12 @@ import torch
 from torch import Tensor
 
 from tann_pyg.nn.ops.threads import available_threads
+from tann_pyg.nn.sweep.native.assembler import Code
 from tann_pyg.nn.sweep.native.cpu import kernel
-from tann_pyg.nn.sweep.native.cpu.vectors import LANES
+from tann_pyg.nn.sweep.native.cpu.vectors import FLOAT, LANES
 from tann_pyg.nn.sweep.native.layout import Layout
-from tann_pyg.nn.sweep.native.records import FLOAT, PACKED, TOTALS
+from tann_pyg.nn.sweep.native.records import PACKED, TOTALS
 from tann_pyg.nn.sweep.native.values import Unsupported
-
-if TYPE_CHECKING:
-    from tann_pyg.nn.sweep.native.assembler import Code
 
 # In a load, a node counts two and an edge one.
 TILE_LOAD = 300  # whose values stay in the cache
@@ -30,9 +27,11 @@ _CACHE = 2**20  # bytes that a core has to itself
 
 
 class Processor:
-    """The ``Machine`` for tensors on the CPU."""
+    """Runs one call."""
 
     def __init__(self, device: torch.device) -> None:
+        if device.type != "cpu":
+            raise Unsupported(f"there is no kernel for the device {device}")
         if torch.is_autocast_enabled("cpu"):
             raise Unsupported("autocast is on")
         if numba.config.DISABLE_JIT:
@@ -40,6 +39,7 @@ class Processor:
         self.device = device
 
     def cut(self, nodes: int, work: int) -> tuple[int, int, int]:
+        """The threads and the least and most load, for that many nodes of that much work."""
         threads = max(min(available_threads(), nodes * work // THREAD_WORK), 1)
         least = max(PART_WORK // work, PART_LOAD)
         return threads, least, max(TILE_LOAD, least)
@@ -51,7 +51,8 @@ class Processor:
         skip = -flat.ctypes.data // FLOAT % LANES
         return torch.from_numpy(flat[skip : skip + rows * width].reshape(rows, width))
 
-    def run(self, code: "Code", layout: Layout, buffers: list[int], totals: Tensor | None) -> None:
+    def run(self, code: Code, layout: Layout, buffers: list[int], totals: Tensor | None) -> None:
+        """One pass, given the addresses of the code's buffers. A backward one fills ``totals``."""
         common = [code.constants.ctypes.data, *layout.addresses.tolist(), *buffers]
         sums, sums_size = (0, 0) if totals is None else (totals.data_ptr(), totals.numel())
         # Reading what another core has written is slow, so small weights are packed by each.

@@ -10,6 +10,7 @@ import numba
 from numba.extending import register_jitable
 
 from tann_pyg.nn.sweep.native.cpu.vectors import (
+    FLOAT,
     LANES,
     LINE,
     REGISTERS,
@@ -19,7 +20,6 @@ from tann_pyg.nn.sweep.native.cpu.vectors import (
     Vector,
     written_by,
 )
-from tann_pyg.nn.sweep.native.records import FLOAT
 
 # A block of the result takes three quarters of the registers.
 _ROWS, _VECTORS = 6, REGISTERS // 8

@@ -14,12 +14,11 @@ from llvmlite import ir
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
-from tann_pyg.nn.sweep.native.records import FLOAT
-
 _FEATURES = numba.config.CPU_FEATURES
 _FEATURES = codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
+FLOAT = 4  # bytes
 LINE = 64  # bytes, of the cache
 VECTOR = LANES * FLOAT
 

@@ -1,1 +1,0 @@
-"""The kernel for NVIDIA's GPUs, in Triton, which comes with torch's builds for Linux."""
