@@ -76,12 +76,24 @@ class NeuroTreeLoader(DataLoader[Any]):
     def __iter__(self) -> Iterator[NeuroTree]:  # type: ignore[override]
         # torch's samplers draw on the host, and fail under another default device.
         with host_by_default():
-            batches = super().__iter__()
-        fetched = iter(host_by_default()(batches.__next__), None)
-        return map(self._with_strings, fetched) if self.num_workers else fetched
+            return _Epoch(self, super().__iter__())
 
-    def _with_strings(self, batch: NeuroTree) -> NeuroTree:
-        batch._global_store._mapping.setdefault("strings", [self.trees.strings] * batch.num_graphs)
+
+class _Epoch(Iterator[NeuroTree]):
+    """One pass over a loader, which knows its length, as torch's does."""
+
+    def __init__(self, loader: NeuroTreeLoader, batches: Iterator[NeuroTree]) -> None:
+        self.loader, self.batches = loader, batches
+
+    def __len__(self) -> int:
+        return len(self.loader)
+
+    def __next__(self) -> NeuroTree:
+        with host_by_default():
+            batch = next(self.batches)
+        if self.loader.num_workers:
+            strings = [self.loader.trees.strings] * batch.num_graphs
+            batch._global_store._mapping.setdefault("strings", strings)
         return batch
 
 

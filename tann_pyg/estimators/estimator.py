@@ -1,5 +1,6 @@
 """What all estimators with a network share."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
@@ -84,8 +85,16 @@ class NetworkEstimator(Savable):
         check_is_fitted(self)
         if self.network_.device != (device := checked_device(self.device)):
             with torch.inference_mode(False):
-                self.network_.to(device)
+                # A copy moves, since running out of memory would leave it on two devices.
+                self.network_ = copy.deepcopy(self.network_).to(device)
         return self.network_
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle opens without the device, to which the next prediction moves the network."""
+        state = dict(super().__getstate__())
+        if "network_" in state:
+            state["network_"] = self.network_.on_cpu()
+        return state
 
     @staticmethod
     def _finite(outputs: Tensor) -> Tensor:

@@ -157,7 +157,8 @@ class AncestorNet(nn.Module):
 
     def save(self, path: FilePath) -> None:
         """Write the names and the weights. Names must be strings, numbers or tuples of them."""
-        content = {"items": self.items, "sizes": self._sizes, "state": dict(self.state_dict())}
+        state = {name: tensor.cpu() for name, tensor in self.state_dict().items()}
+        content = {"items": self.items, "sizes": self._sizes, "state": state}
         write_archive(path, _KIND, _VERSION, content)
 
     @classmethod

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -112,7 +113,8 @@ class TANN(nn.Module):
         if isinstance(x, BaseData) and not isinstance(x, Batch):
             x = Batch.from_data_list([x])
         if self.trunk is not None:
-            if (like := next(self.trunk.parameters(), None)) is not None:
+            like = next(chain(self.trunk.parameters(), self.trunk.buffers()), None)
+            if like is not None:
                 x = placed(self._prepare(x) if isinstance(x, np.ndarray) else x, like)
             x = self.trunk(x)
         x = self._prepare(x)

@@ -123,3 +123,9 @@ def test_a_worker_gives_the_same_batches():
     ):
         assert_same_tree(found, expected)
         assert_same_tree(found[1], expected[1])
+
+
+def test_a_pass_over_a_loader_knows_its_length():
+    batches = iter(NeuroTreeLoader([word("a").to_tree()] * 5, batch_size=2))
+    assert len(batches) == 3
+    assert [batch.num_graphs for batch in batches] == [2, 2, 1]

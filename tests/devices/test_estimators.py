@@ -1,3 +1,5 @@
+import pickle
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -73,6 +75,26 @@ def test_more_steps_bring_no_more_waits(device, waits, case):
             clone(model).set_params(device=device, batch_size=batch_size).fit(X, y)
         counts.append(sorted(found))
     assert counts[2] == counts[1]
+
+
+def test_a_pickle_holds_nothing_of_the_device(device):
+    model = TANNClassifier(device=device, **TRIE).fit(MATRIX, LABELS)
+    opened = pickle.loads(pickle.dumps(model))
+    assert opened.network_.device.type == "cpu" and model.network_.device == device
+    assert_allclose(outputs(opened, MATRIX), outputs(model, MATRIX), atol=1e-6)
+
+
+def test_a_move_that_fails_leaves_the_model_whole(device, monkeypatch):
+    def move_the_experts_only(network, place):
+        network.tann._apply(lambda tensor: tensor.to(place))
+        raise torch.OutOfMemoryError
+
+    model = TANNClassifier(**TRIE).fit(MATRIX, LABELS)
+    expected = outputs(model, MATRIX)
+    with monkeypatch.context() as patch, pytest.raises(torch.OutOfMemoryError):
+        patch.setattr(type(model.network_), "to", move_the_experts_only)
+        model.set_params(device=device).predict(MATRIX)
+    assert_allclose(outputs(model.set_params(device="cpu"), MATRIX), expected)
 
 
 def test_nodes_are_labelled_as_on_the_cpu(device):

@@ -1,5 +1,6 @@
 import copy
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -9,6 +10,7 @@ from torch_geometric.data import Batch
 from tann_pyg import NeuroTree, NeuroTreeDataset, NeuroTreeLoader
 from tann_pyg.nn import AAN, AncestorNet, Autoencoder, MultiTask, Parent
 from tann_pyg.nn.encoders import Standardize
+from tann_pyg.nn.ops.peaks import winners
 from tests.devices.samples import (
     CLOSE,
     STAMP,
@@ -126,6 +128,21 @@ def test_large_numbers_keep_their_digits(device, x):
     assert_close(twin.cpu().state_dict(), scale.state_dict(), atol=0, rtol=0)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_a_cast_keeps_the_digits_of_the_means(device, dtype):
+    scale = Standardize(1).fit(STAMP + 0.25 * torch.arange(4).double())
+    for place in ("cpu", device):
+        twin = copy.deepcopy(scale).to(place, dtype)
+        assert_close(twin.cpu().state_dict(), scale.state_dict(), atol=0, rtol=0)
+
+
+def test_a_maximum_does_not_hide_nan(device):
+    values = torch.tensor([[1.0, 3.0], [torch.nan, -torch.inf], [2.0, 3.0]])
+    for place in ("cpu", device):
+        found = winners(values.to(place), np.arange(3), np.zeros(3, int), 1)
+        assert found.cpu().tolist() == [[1, 0]]
+
+
 def test_an_encoder_that_takes_no_lengths_never_waits(device, waits):
     class Mean(nn.Linear):
         def forward(self, x):
@@ -136,12 +153,14 @@ def test_an_encoder_that_takes_no_lengths_never_waits(device, waits):
     assert_step_matches(model, squares, lambda: trees.batch().to(device), device, waits)
 
 
-def test_ancestors_are_those_of_the_cpu(device):
+def test_ancestors_are_those_of_the_cpu(device, tmp_path):
     features = {"cat": [1.0, 0.0], "oak": [0.0, 1.0]}
     net = AncestorNet.from_edges({"cat": "animal", "oak": "plant"}, features, 4)
     x = torch.tensor(list(features.values()))
     expected = net(x)
     assert_close(net.to(device)(x.to(device)).cpu(), expected, **CLOSE)
+    net.save(tmp_path / "net.pt")
+    assert_close(AncestorNet.load(tmp_path / "net.pt")(x), expected)
 
 
 def test_models_are_built_and_trained_under_a_default_device(device):

@@ -51,6 +51,13 @@ def test_a_chain_of_modules_after_a_trunk_never_waits(device, waits, kind):
     assert_matches(model, lambda place: (INPUTS[kind](place), LEAF), device, waits, 0)
 
 
+def test_a_trunk_with_only_buffers_takes_input_from_the_host(device):
+    trunk = nn.BatchNorm1d(3, affine=False)
+    model = TANN(ROUTER.trie, lambda: nn.Linear(3, 2), trunk=trunk).eval()
+    expected = model(X, LEAF)
+    assert_close(model.to(device)(X, LEAF).cpu(), expected, **CLOSE)
+
+
 def test_modules_take_a_scipy_matrix(device):
     model = TANN(ROUTER.trie, lambda: nn.Linear(3, 2))
     expected = model(X, LEAF)

@@ -51,7 +51,8 @@ def winners(values: Tensor, rows: Array, sets: Array, size: int) -> Tensor:
     if is_plain(values) and len(values) < 2**31:
         return torch.from_numpy(_winners(to_array(values.contiguous()), rows, sets, size)).long()
     index, starts = to_tensors([rows, sets.searchsorted(np.arange(size))], values)
-    return torch._embedding_bag(values.detach(), index, starts, mode=_MAX)[3]
+    values = values.detach().nan_to_num(np.inf, np.inf, -np.inf)  # The bag would skip a NaN.
+    return torch._embedding_bag(values, index, starts, mode=_MAX)[3]
 
 
 @compiled(ROWS, INTS, INTS, INT)
