@@ -250,8 +250,8 @@ class AAN(nn.Module):
         if self.pools:
             self._pooling(structure, graph)
         convs: Any = self.convs
+        has_siblings = graph.sibling_index.numel() > 0
         for conv in convs:
-            has_siblings = graph.sibling_index.numel() > 0
             graph.schedule.plan(conv.downward, conv.cell.depths, conv.downward and has_siblings)
         return structure
 

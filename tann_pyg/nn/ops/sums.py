@@ -16,7 +16,7 @@ from tann_pyg.nn.ops.threads import available_threads, map_on_threads
 ROWS = numba.types.Array(numba.float32, 2, "C", readonly=True)
 _WEIGHTS = numba.types.Array(numba.float32, 1, "A", readonly=True)
 _AHEAD = 20  # rows, which come from memory while earlier ones are added
-_CACHE_LINE = 64
+CACHE_LINE = 64  # bytes
 _WORTH_THREADS = 2**20  # numbers
 
 
@@ -101,7 +101,7 @@ def _add_rows(
     start, step = np.intp(out.ctypes.data), out.strides[0]
     for number, place in enumerate(own[:count]):
         ahead = start + targets[own[min(number + _AHEAD, count - 1)]] * step
-        for offset in range(0, step, _CACHE_LINE):
+        for offset in range(0, step, CACHE_LINE):
             _prefetch(ahead + offset)
         target, source, weight = targets[place], sources[place], weights[place]
         for column in range(table.shape[1]):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.parameter import is_lazy
 
-from tann_pyg.data.arrays import Array, ranges, to_tensor
+from tann_pyg.data.arrays import Array, ranges, take_rows, to_tensor
 from tann_pyg.data.schedule import Groups
 from tann_pyg.nn.cells import Projection
 from tann_pyg.nn.links import Edges, Links
@@ -38,7 +38,7 @@ class _Step(NamedTuple):
 def run(layer: Any, call: Call, announce: Callable[[int, int, int], None] | None = None) -> Tensor:
     """The layer's result. ``announce`` hears each step's kind and nodes before any of its work."""
     plan, x, cell = call.plan, call.x, layer.cell
-    x_rows, out_rows = (to_tensor(rows, x.device) for rows in call[3:5])
+    x_rows, out_rows = (to_tensor(rows, x.device) for rows in (call.x_rows, call.out_rows))
     if announce and call.is_table:
         announce(-1, 0, x.size(0))
     source = cell.project(x) if call.is_table else x
@@ -137,7 +137,7 @@ def _links(edges: Edges, groups: Groups, bounds: Array, device: torch.device) ->
 def _split(value: Tensor | None, order: Array, starts: Array) -> Iterator[Tensor | None]:
     if value is None:
         return repeat(None)
-    rows = value.index_select(0, to_tensor(order, value.device))
+    rows = take_rows(value, order)
     return _unless_empty(rows.split_with_sizes(np.diff(starts).tolist()))
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import MessagePassing
 
-from tann_pyg.data.arrays import Array, to_array, to_tensor
+from tann_pyg.data.arrays import Array, take_rows, to_array
 from tann_pyg.data.checks import check_rows, checked_siblings
 from tann_pyg.data.schedule import Schedule
 from tann_pyg.nn.cells import Cell, Dimensions, Projection, make_cell
@@ -155,7 +155,7 @@ class Sweep(MessagePassing):
             if is_table := x.size(0) < 0.8 * num_nodes and not self.cell.by_depth:
                 x_rows = shared[x_rows]
             else:
-                x = x.index_select(0, to_tensor(shared, x.device))
+                x = take_rows(x, shared)
         h = self._run(Call(plan, edges, x, x_rows, out_rows, is_table))
         if self.in_channels == -1:
             self.cell.initialize(x)

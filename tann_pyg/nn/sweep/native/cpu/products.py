@@ -9,10 +9,10 @@ from typing import Any
 import numba
 from numba.extending import register_jitable
 
+from tann_pyg.nn.ops.sums import CACHE_LINE
 from tann_pyg.nn.sweep.native.cpu.vectors import (
     FLOAT,
     LANES,
-    LINE,
     REGISTERS,
     VECTOR,
     Int,
@@ -85,7 +85,7 @@ def _write_block(rows: int, vectors: int, width: Int, depth: Int, *matrices: lis
     zero = Vector.full(width.builder, 0)
     sums = [[Variable(zero) for _ in range(vectors)] for _ in range(rows)]
     for row in range(rows):  # the block's place arrives from memory while it is computed
-        for offset in range(0, vectors * VECTOR, LINE):
+        for offset in range(0, vectors * VECTOR, CACHE_LINE):
             (target[0] + target[1] * row + offset).prefetch()
     with depth.times() as k:
         factors = [(right[0] + k * right[1] + place * VECTOR).load() for place in range(vectors)]

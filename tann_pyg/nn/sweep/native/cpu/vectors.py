@@ -19,7 +19,6 @@ _FEATURES = codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
 FLOAT = 4  # bytes
-LINE = 64  # bytes, of the cache
 VECTOR = LANES * FLOAT
 
 _I32, _I64, _F32 = ir.IntType(32), ir.IntType(64), ir.FloatType()
