@@ -1,6 +1,7 @@
 """Targets on nodes: a row for every node, with a mark where a node has none."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ MISSING = torch.iinfo(torch.long).min
 """Marks a node with no label. Floats are marked by NaN."""
 FLAG = torch.int8
 """The type of boolean targets: 0, 1, or its own least value for none."""
+_BLANKS = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})  # pandas is optional
 
 
 def node_targets(
@@ -30,8 +32,11 @@ def node_targets(
 
 
 def is_missing(value: Any) -> bool:
-    """Whether a user's target is ``None`` or NaN."""
-    return value is None or (isinstance(value, float | np.floating) and bool(np.isnan(value)))
+    """Whether a value is ``None``, NaN, NaT, masked or pandas' ``NA``. Text never is."""
+    if type(value).__name__ in _BLANKS:
+        return True
+    is_scalar = isinstance(value, float | Decimal) or getattr(value, "ndim", None) == 0
+    return is_scalar and bool(value != value)
 
 
 def no_targets(like: Tensor, count: int) -> Tensor:
