@@ -1,6 +1,6 @@
 """Classification and regression: from ``y`` to an objective, and from outputs back."""
 
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from sklearn.utils import check_array, column_or_1d, compute_sample_weight
 from torch import Tensor
 
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.targets import is_missing
 from tann_pyg.data.transfers import moved
 from tann_pyg.estimators.estimator import NetworkEstimator
 from tann_pyg.estimators.objective import Objective
@@ -50,21 +51,21 @@ class Classification(ClassifierMixin, NetworkEstimator):
         return chosen - rivals, [classes[code] for code in codes.tolist()]
 
     def _objective(self, y: Any, weights: Array) -> tuple[Objective, dict[str, Any]]:
+        check_targets(y)
         y = column_or_1d(y, warn=True)
         if y.dtype.kind not in "biufOTU":
             raise ValueError(f"Labels must be strings or integers, not {y.dtype}.")
-        if y.dtype == object and not (
-            all(isinstance(label, str) for label in y)
-            or all(isinstance(label, Integral | np.bool_) for label in y)
-        ):
-            kinds = ", ".join(sorted({type(label).__name__ for label in y}))
-            raise ValueError(
-                f"Unknown label type: y holds {kinds}. Every sample needs a label, and they must "
-                "be all strings or all integers."
-            )
+        if y.dtype == object and not all(isinstance(label, str) for label in y):
+            if not all(isinstance(label, Real | np.bool_) for label in y):
+                kinds = ", ".join(sorted({type(label).__name__ for label in y}))
+                raise ValueError(
+                    f"Unknown label type: y holds {kinds}. Each sample needs one label, and they "
+                    "must be all strings or all integers."
+                )
+            y = np.array(y.tolist())
         classes, codes = np.unique(y, return_inverse=True)
         if y.dtype.kind == "f" and not (np.isfinite(classes) & (classes == classes.round())).all():
-            raise ValueError("y holds continuous values or NaN, not labels. Use a regressor.")
+            raise ValueError("y holds continuous values, not labels. Use a regressor.")
         if len(classes) < 2:
             raise ValueError(f"y has one class only, {classes.tolist()[0]!r}; fit needs two.")
         share = _normalized(weights * compute_sample_weight(self.class_weight, y))
@@ -123,6 +124,7 @@ class Regression(RegressorMixin, NetworkEstimator):
         return slopes.expand_as(outputs), [target] * len(outputs)
 
     def _objective(self, y: Any, weights: Array) -> tuple[Objective, dict[str, Any]]:
+        check_targets(y)
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         share, columns = _normalized(weights), y.reshape(len(y), -1)
         scaler = StandardScaler().fit(columns, sample_weight=weights)
@@ -145,6 +147,28 @@ class Regression(RegressorMixin, NetworkEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def check_targets(y: Any) -> None:
+    """Refuse missing targets, before NumPy makes text of a NaN or a number of a NaT."""
+    values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if not values.ndim:
+        return  # scikit-learn names what this is
+    is_mixed = values.dtype.kind in "OT"
+    marks = list(map(is_missing, values.flat)) if is_mixed else values != values
+    lacking = np.reshape(marks, values.shape).astype(bool)
+    if len(rows := np.unique((lacking | np.ma.getmask(y)).nonzero()[0])):
+        raise ValueError(
+            f"y is missing (None, NaN, NaT or NA) for {len(rows)} of {len(values)} samples, first "
+            f"for sample {rows[0]}. Leave those samples out."
+        )
+    if is_mixed and any(
+        isinstance(each, list | tuple | set) or getattr(each, "ndim", 0) for each in values.flat
+    ):
+        raise ValueError(
+            "y holds several labels for a sample, or rows of different lengths. A classifier takes "
+            "one label a sample, so fit one for each label; a regressor takes rows of one length."
+        )
 
 
 def _squared_error(outputs: Tensor, targets: Tensor, smoothing: float) -> Tensor:

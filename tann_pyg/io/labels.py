@@ -1,12 +1,15 @@
 """Labels of one type, as an estimator needs them."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 from tann_pyg.io.entries import Entry, Omissions
 from tann_pyg.io.numerals import HOW_TO_WRITE, parse_numeral, read_numerals
+
+_ZEROS = re.compile(r"^(-?\d+)[.,]00?$")  # three zeros may mean thousands
 
 
 def label_text(label: Any) -> str:
@@ -18,12 +21,20 @@ def label_text(label: Any) -> str:
     return unicodedata.normalize("NFC", str(label).strip())
 
 
+def class_of(label: Any) -> str:
+    """What labels are compared by: ``1``, ``1.0`` and ``1,00`` are one class, but not ``01``."""
+    return _ZEROS.sub(r"\1", label_text(label))
+
+
 def as_classes(entries: Sequence[Entry], omissions: Omissions) -> list[Any]:
-    """JSON's numbers or booleans if there is nothing else, and otherwise text."""
+    """JSON's numbers or booleans if there is nothing else, and else each class's shortest text."""
     types = {type(entry.label) for entry in entries}
     if types <= {int, float} or types == {bool}:
         return [entry.label for entry in entries]
-    labels = [label_text(entry.label) for entry in entries]
+    texts = [label_text(entry.label) for entry in entries]
+    classes = {text: class_of(text) for text in sorted(dict.fromkeys(texts), key=len, reverse=True)}
+    shortest = {name: text for text, name in classes.items()}
+    labels = [shortest[classes[text]] for text in texts]
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(labels):
         if (first := spellings.setdefault(label.casefold(), label)) != label:
