@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tann_pyg.cli.output import tell
+from tann_pyg.data.arrays import Array
+from tann_pyg.data.splits import deal, group_copies, number_keys, split
 from tann_pyg.data.wording import count
 from tann_pyg.io.entries import Stored
 from tann_pyg.io.files import existing, read_text
@@ -25,44 +27,26 @@ class Fold(NamedTuple):
 
 
 def bundle_copies(keys: Sequence[Hashable]) -> list[list[int]]:
-    """The samples that must stay on one side of a split: those of one key.
-
-    A sample with very many copies is a common case, as in a table of a few categories, and new
-    data will hold it too. Its copies stand alone.
-    """
-    times, most = Counter(keys), len(keys) ** 0.5 / 2
+    """The samples that must stay on one side of a split: those of one key."""
     bundles = defaultdict(list)
-    for index, key in enumerate(keys):
-        bundles[key, None if times[key] <= most else index].append(index)
+    for index, group in enumerate(group_copies(keys).tolist()):
+        bundles[group].append(index)
     return list(bundles.values())
 
 
-def hold_out(groups: Sequence[Hashable], seed: int) -> Fold:
-    """Training and test indices. Each group of two or more gives a fifth, and at least one.
+def hold_out(labels: Sequence[Hashable], seed: int) -> Fold:
+    """Training and test indices. Each label of two samples or more gives a fifth, or one."""
 
-    scikit-learn's stratified split refuses a class of one, and more classes than test samples.
-    """
-    members = defaultdict(list)
-    for index in np.random.default_rng(seed).permutation(len(groups)).tolist():
-        members[groups[index]].append(index)
-    train, test = [], []
-    for indices in members.values():
-        size = max(1, round(len(indices) / 5)) if len(indices) > 1 else 0
-        test += indices[:size]
-        train += indices[size:]
-    return Fold(sorted(train), sorted(test))
+    def choose(rank: Array, count: Array) -> Array:
+        return rank < (count / 5).round().clip(min=1)
+
+    parts = split(number_keys(labels), np.arange(len(labels)), np.random.default_rng(seed), choose)
+    return Fold(*(sorted(part.tolist()) for part in parts))
 
 
-def draw_folds(groups: Sequence[Hashable], number: int, seed: int) -> list[Fold]:
-    """Deal each group's shuffled samples out in turn, so that every fold gets its share.
-
-    scikit-learn's stratified folds refuse data whose classes all have fewer samples than folds.
-    """
-    codes: dict[Hashable, int] = {}
-    group = np.array([codes.setdefault(each, len(codes)) for each in groups])
-    order = np.random.default_rng(seed).permutation(len(groups))
-    fold = np.empty_like(order)
-    fold[order[group[order].argsort(kind="stable")]] = np.arange(len(order)) % number
+def draw_folds(labels: Sequence[Hashable], number: int, seed: int) -> list[Fold]:
+    """Folds that each get their share of every label."""
+    fold = deal(number_keys(labels), np.arange(len(labels)), number, np.random.default_rng(seed))
     return [
         Fold((fold != each).nonzero()[0].tolist(), (fold == each).nonzero()[0].tolist())
         for each in range(number)

@@ -16,7 +16,8 @@ from torch_geometric.nn import MLP, GINConv, GINEConv, global_add_pool
 
 from tann_pyg.data import StringTable
 from tann_pyg.data.arrays import Array
-from tann_pyg.estimators.stopping import EarlyStopping, hold_out
+from tann_pyg.data.splits import hold_out
+from tann_pyg.estimators.stopping import EarlyStopping
 from tann_pyg.nn.encoders import NumericEncoder, TokenEncoder
 from tann_pyg.nn.survey import Survey
 

@@ -8,8 +8,8 @@ import numpy as np
 from tann_pyg.convert.names import batch_names, check_names
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import to_array
+from tann_pyg.data.converters import Converter
 from tann_pyg.data.schema import CHILD_OF, DEGREE, NODE, ROLES
-from tann_pyg.estimators.inputs import Converter
 
 _KEPT, _UNFOLDED = "hierarchies", "unfolded graphs"
 

@@ -1,8 +1,6 @@
 """What users give the neurotree estimators, as trees that were all converted alike."""
 
-import json
 from collections.abc import Hashable, Iterable
-from itertools import pairwise
 from typing import Any
 
 from torch import Tensor
@@ -12,11 +10,11 @@ from tann_pyg.convert import from_networkx
 from tann_pyg.convert.networkx import is_networkx
 from tann_pyg.convert.records import find_record
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
+from tann_pyg.data.converters import Converter
 from tann_pyg.data.schema import CHILD_OF, NODE, TARGET
 from tann_pyg.data.targets import has_target
 from tann_pyg.transforms import ToNeuroTree
 
-Converter = dict[str, Any]
 Trees = NeuroTreeDataset | Iterable[Any]
 
 
@@ -77,37 +75,6 @@ def own_targets(batch: NeuroTree) -> Any:
     return y if len(y) % size else y.reshape(size, -1)
 
 
-def common_converter(trees: NeuroTreeDataset) -> Converter | None:
-    """How these training trees were made, or ``None`` if some were made by hand.
-
-    Several converters give one record, with their names joined by ``+`` and all their options.
-    """
-    records = _converters(trees)
-    known = [record for record in records if record]
-    for first, second in pairwise(known):
-        if first["name"] == second["name"] and _inputs(first) != _inputs(second):
-            raise ValueError(
-                f"Some trees come from {_call(first)} and some from {_call(second)}. "
-                "Convert them in the same way."
-            )
-    options = {name: value for record in known for name, value in record["options"].items()}
-    common = {"name": "+".join(sorted({record["name"] for record in known})), "options": options}
-    agree = all(_fits(record, common) for record in known)
-    return common if agree and len(known) == len(records) else None
-
-
-def check_converter(trees: NeuroTreeDataset, fitted: Converter) -> bool:
-    """Raise if another converter made some tree; else say whether the ``fitted`` one made all."""
-    records = _converters(trees)
-    for record in filter(None, records):
-        if not _fits(record, fitted):
-            raise ValueError(
-                f"The model was fitted on trees from {_call(fitted)}, but these come from "
-                f"{_call(record)}. Convert them in the same way."
-            )
-    return all(records)
-
-
 def root_targets(batch: NeuroTree) -> dict[str, Tensor]:
     """Each task for which every root has a target, with those targets."""
     roots = find_roots(batch[CHILD_OF]["edge_index"], batch[NODE]["num_nodes"])
@@ -128,26 +95,3 @@ def _only_root_targets(batch: NeuroTree) -> Any:
     if len(rows) != batch.num_graphs:
         return None
     return strings.decode(rows) if strings.has_text(rows) else rows
-
-
-def _converters(trees: NeuroTreeDataset) -> list[Any]:
-    records = sorted({record or "" for record in trees.attribute("converter")})
-    return [json.loads(record) if record else None for record in records]
-
-
-def _inputs(converter: Converter) -> dict[str, Any]:
-    """The options that shape the input. New graphs may well have no target to name."""
-    return {name: value for name, value in converter["options"].items() if name != "target"}
-
-
-def _fits(record: Converter, fitted: Converter) -> bool:
-    names, mine, theirs = fitted["name"].split("+"), _inputs(record), _inputs(fitted)
-    if record["name"] == "from_python":
-        mine.setdefault("flow", False)  # recorded only where it is set
-        theirs.setdefault("flow", False)
-    return record["name"] in names and all(theirs.get(name) == mine[name] for name in mine)
-
-
-def _call(converter: Converter) -> str:
-    options = ", ".join(f"{name}={value!r}" for name, value in converter["options"].items())
-    return f"{converter['name']}({options})"

@@ -17,6 +17,7 @@ from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.devices import Device, host_by_default
 from tann_pyg.data.schema import NODE
+from tann_pyg.data.splits import hold_out
 from tann_pyg.data.targets import is_missing
 from tann_pyg.estimators.estimator import with_gradients
 from tann_pyg.estimators.hierarchies import Hierarchy, numbers_of
@@ -24,7 +25,6 @@ from tann_pyg.estimators.node_network import PARTS, Labelled, NodeNetwork, with_
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.saving import plain
 from tann_pyg.estimators.spreading import Spreading
-from tann_pyg.estimators.stopping import hold_out
 from tann_pyg.estimators.tasks import Classification
 from tann_pyg.estimators.training import Trainer
 from tann_pyg.estimators.tree_explanation import TreeExplanation

@@ -1,34 +1,10 @@
-"""The validation split, and when to stop."""
+"""When to stop training."""
 
 import copy
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-
-from tann_pyg.data.arrays import Array, ranks
-
-_FEWEST = 10  # validation samples that can tell anything
-_ENOUGH = 20  # which a small data set gets, if that is at most a fifth of it
-
-
-def hold_out(
-    strata: Array, fraction: float, rng: np.random.Generator, most: int = 2000
-) -> tuple[Array, Array]:
-    """Training and validation indices. Every stratum keeps a sample for training.
-
-    There is no validation part if it would be too small to trust.
-    """
-    size = min(max(round(fraction * len(strata)), min(_ENOUGH, len(strata) // 5)), most)
-    order = rng.permutation(len(strata))
-    rank, count = ranks(strata[order]), np.bincount(strata)[strata[order]]
-    spare = (rank + 1 < count).nonzero()[0]
-    share = (rank[spare] + rng.random(len(spare))) / count[spare]
-    chosen = spare[share.argsort()[:size]]
-    if not fraction or len(chosen) < _FEWEST:
-        chosen = chosen[:0]
-    return np.delete(order, chosen), order[chosen]
 
 
 class EarlyStopping:

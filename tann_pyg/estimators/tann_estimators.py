@@ -15,12 +15,12 @@ from tann_pyg.data import Trie
 from tann_pyg.data.arrays import Array, offsets
 from tann_pyg.data.devices import Device, host_by_default
 from tann_pyg.data.matrices import Matrix, as_matrix, refuse_times, used_columns
+from tann_pyg.data.splits import hold_out
 from tann_pyg.estimators.estimator import NetworkEstimator
 from tann_pyg.estimators.explanations import Explanation, explain, trie_text
 from tann_pyg.estimators.growth import grow, most_weights
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.scarcity import scarcity
-from tann_pyg.estimators.stopping import hold_out
 from tann_pyg.estimators.tann_network import Design, Rows, TANNNetwork
 from tann_pyg.estimators.tasks import Classification, Regression
 from tann_pyg.estimators.training import Trainer

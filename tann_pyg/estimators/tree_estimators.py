@@ -12,18 +12,11 @@ from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.converters import check_converter, common_converter
 from tann_pyg.data.devices import Device, host_by_default
 from tann_pyg.estimators.estimator import NetworkEstimator, with_gradients
 from tann_pyg.estimators.expectations import Expectations, is_unfolded
-from tann_pyg.estimators.inputs import (
-    Trees,
-    as_items,
-    as_trees,
-    check_converter,
-    common_converter,
-    keys_of,
-    own_targets,
-)
+from tann_pyg.estimators.inputs import Trees, as_items, as_trees, keys_of, own_targets
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.saving import plain
 from tann_pyg.estimators.tasks import Classification, Regression

@@ -9,9 +9,9 @@ import numpy as np
 from tann_pyg.data import NeuroTreeDataset
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.schema import SIBLING
+from tann_pyg.data.splits import hold_out
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.pretraining import Pretraining
-from tann_pyg.estimators.stopping import hold_out
 from tann_pyg.estimators.subtasks import Subtasks
 from tann_pyg.estimators.training import Trainer
 from tann_pyg.estimators.tree_network import TreeNetwork

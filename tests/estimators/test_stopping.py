@@ -4,7 +4,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tann_pyg.estimators.stopping import EarlyStopping, hold_out
+from tann_pyg.data.splits import hold_out
+from tann_pyg.estimators.stopping import EarlyStopping
 
 
 @given(st.lists(st.integers(0, 30), min_size=2, max_size=300), st.floats(0, 0.5))
@@ -20,6 +21,21 @@ def test_a_hundred_samples_give_twenty_in_proportion():
     labels = np.repeat([0, 1, 2], [60, 30, 10])
     _, held = hold_out(labels, 0.1, np.random.default_rng(0))
     assert np.bincount(labels[held]).tolist() == [12, 6, 2]
+
+
+@pytest.mark.parametrize("copies", [[5] * 60, [1] * 900 + [50] * 12], ids=["all", "oversampled"])
+def test_copies_stay_on_one_side(copies):
+    keys = np.random.default_rng(0).permutation(np.arange(len(copies)).repeat(copies))
+    train, held = hold_out(keys % 2, 0.2, np.random.default_rng(0), keys=keys)
+    assert sorted([*train, *held]) == list(range(len(keys)))
+    assert len(set(keys[held])) == len(copies) // 5
+    assert not set(keys[held]) & set(keys[train])
+
+
+def test_the_copies_of_a_few_common_cases_stand_on_both_sides():
+    keys = np.arange(400) % 4
+    train, held = hold_out(keys % 2, 0.1, np.random.default_rng(0), keys=keys)
+    assert set(keys[held]) == set(keys[train]) == {0, 1, 2, 3}
 
 
 @pytest.mark.parametrize(("samples", "kept"), [(20, 4), (20_000, 2)])
