@@ -1,5 +1,6 @@
 """Trees and their tensors from the lists that a converter gathers."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain, compress, count
@@ -19,7 +20,13 @@ Tokens = Mapping[str, tuple[Sequence[str], Rows]]
 """For each domain of text, the texts and the node of each."""
 
 _SINGLE_ENOUGH = 2**20
-described = lru_cache(maxsize=64, typed=True)(describe_converter)
+
+
+@lru_cache(maxsize=64, typed=True)
+def described(name: str, grammar: tuple[str, str] | None = None, /, **options: Any) -> str:
+    """A tree's ``converter``. ``grammar`` is the name and version of what defines its types."""
+    record = describe_converter(name, **options)
+    return json.dumps(json.loads(record) | {"grammars": dict([grammar])}) if grammar else record
 
 
 def build_tree(

@@ -1,7 +1,11 @@
 """Python source as a syntax tree, or with its control and data flow."""
 
 import ast
+import re
+import sys
 import warnings
+from contextlib import suppress
+from importlib.util import decode_source
 
 import numpy as np
 import torch
@@ -11,6 +15,10 @@ from tann_pyg.convert.flow.assembly import flow_shape, plain_shape
 from tann_pyg.convert.flow.syntax import list_syntax
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.garbage import no_full_collections
+
+_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
+_FILE = "<parsed by from_python>"
+_IGNORE_FILE = ("ignore", None, Warning, re.compile(_FILE), 0)
 
 
 @no_full_collections()
@@ -28,7 +36,8 @@ def from_python(
     node's line.
 
     Args:
-        source: Whatever ``ast.parse`` takes. Bytes are decoded as Python decodes a file.
+        source: Whatever ``ast.parse`` takes, or an indented block such as a method. Bytes are
+            decoded as Python decodes a file.
         names: ``False`` leaves out identifiers and the text of strings.
         flow: ``False`` gives the syntax tree. ``True`` gives the program neurotree of arXiv
             2111.00424: the root's children are basic blocks, its A_c holds the jumps, calls and
@@ -50,7 +59,7 @@ def from_python(
     }
     payloads, strings = token_payloads(domains)
     # Saved models hold this text, and those of plain trees say nothing of flow.
-    converter = described("from_python", names=bool(names), **({"flow": True} if flow else {}))
+    options = {"names": bool(names)} | ({"flow": True} if flow else {})
     return NeuroTree.assemble(
         len(types),
         torch.from_numpy(shape.edge_index),
@@ -59,7 +68,7 @@ def from_python(
         sibling_index=torch.from_numpy(shape.siblings),
         node_attrs={"line": torch.from_numpy(np.array(syntax.lines + shape.lines, np.int64))},
         strings=strings,
-        converter=converter,
+        converter=described("from_python", ("Python", _VERSION), **options),
     )
 
 
@@ -71,18 +80,41 @@ def _parse(source: str | bytes, filename: str) -> ast.AST:
         )
     if isinstance(source, str):
         source = source.removeprefix("\ufeff")  # Path.read_text leaves a byte order mark in.
+    # Remarks on the program's style, such as an invalid escape, are not ours to print. Unlike
+    # catch_warnings, this entry matches no other warning, and each thread takes back only its own.
+    filters: list[object] = warnings.filters  # type: ignore[assignment]
+    filters.insert(0, _IGNORE_FILE)
     try:
-        # Remarks on the program's style, such as an invalid escape, are not ours to print.
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source, filename)
+        return _parse_block(source)
     except SyntaxError as error:
-        error.filename = filename  # which Python leaves out for a null byte
+        is_old = error.msg.startswith("Missing parentheses in call")
+        error.msg += f" ({'this is Python 2, but was ' * is_old}parsed as Python {_VERSION})"
+        error.filename = filename
         raise
     except (RecursionError, MemoryError) as error:
         place = (filename, None, None, None)
         raise SyntaxError("too deeply nested for Python's parser", place) from error
     except ValueError as error:  # null bytes, or text that cannot be encoded
         raise SyntaxError(str(error), (filename, None, None, None)) from error
+    finally:
+        with suppress(ValueError):  # another thread may have reset the filters
+            filters.remove(_IGNORE_FILE)
+
+
+def _parse_block(source: str | bytes) -> ast.Module:
+    """Indented code is parsed as the body of an ``if``, since dedenting would alter its strings."""
+    try:
+        return ast.parse(source, _FILE)
+    except IndentationError as error:
+        text = source if isinstance(source, str) else decode_source(bytes(source))
+        try:
+            [block, *rest] = ast.parse(f"if 1:\n{text}", _FILE).body
+        except SyntaxError as inner:
+            inner.lineno = inner.end_lineno = inner.lineno and inner.lineno - 1
+            raise error if isinstance(inner, IndentationError) else inner from None
+        if rest or not isinstance(block, ast.If) or block.orelse:
+            raise
+        return ast.increment_lineno(ast.Module(block.body, []), -1)
 
 
 def _as_module(root: ast.AST) -> ast.Module:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cache
-from importlib import import_module
+from importlib import import_module, metadata
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -89,22 +89,25 @@ def from_source(
         )
     if name == "python":
         return from_python(source, names=names, filename=filename)
-    grammar = _grammar(name)
+    grammar, version = _grammar(name)
     # Old programs have comments in many encodings, which is no reason to refuse them.
     code = as_text(source, filename, lenient=True).encode("utf-8", "backslashreplace")
     code += b"\n"  # which ends a last directive
     root = import_module("tree_sitter").Parser(grammar).parse(code).root_node
     if root.has_error:
         _check_errors(root, code, name, filename)
-    converter = described("from_source", names=bool(names))
+    converter = described("from_source", version, names=bool(names))
     return _convert(root, code, _rules(name, root.type, bool(names)), converter)
 
 
 @cache
-def _grammar(language: str) -> "Language":
+def _grammar(language: str) -> tuple["Language", tuple[str, str]]:
+    """The grammar, and its package's name and version."""
+    package = f"tree-sitter-{language}"
     try:
         module = import_module(f"tree_sitter_{language}")
-        return import_module("tree_sitter").Language(module.language())
+        grammar = import_module("tree_sitter").Language(module.language())
+        return grammar, (package, metadata.version(package))
     except ImportError as error:
         raise ImportError(
             f"Reading {language} needs tree-sitter and its grammar: {_INSTALL}."

@@ -1,7 +1,10 @@
 import ast
+import json
 import re
 import sysconfig
+import warnings
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -173,6 +176,48 @@ def test_without_names_no_identifier_or_string_is_kept():
     assert not any("secret" in text for text in first.strings.texts())
     assert first.converter != from_python("").converter
     assert subtrees(from_python("1", names=False)) != subtrees(from_python("2", names=False))
+
+
+@pytest.mark.parametrize("flow", [False, True])
+@pytest.mark.parametrize("indent", ["    ", "\t"])
+def test_an_indented_method_is_read_with_its_lines_and_strings(indent, flow):
+    method = "# size\n{0}@cache\n{0}def size(self):\n{0}{0}return '''a\n b\nc'''\n"
+    tree = from_python(method.format(indent).encode("utf-8-sig"), flow=flow)
+    expected = from_python(method.replace("{0}{0}", " ").format(""), flow=flow)
+    assert tree["node"].line.equal(expected["node"].line)
+    for domain in ("type", "name", "constant"):
+        assert texts(tree, domain) == texts(expected, domain)
+
+
+@pytest.mark.parametrize(
+    ("source", "line", "cause"),
+    [
+        ("  a\n  b b", 2, "invalid syntax"),
+        ("  a\nb", 1, "unexpected indent"),
+        ("  a\nelse: b", 1, "unexpected indent"),
+        ("a\n  b", 2, "unexpected indent"),
+        ("print 'a'", 1, "Python 2"),
+    ],
+)
+def test_an_error_names_the_running_version_as_a_tree_does(source, line, cause):
+    version = sysconfig.get_python_version()
+    with pytest.raises(SyntaxError, match=f"{cause}.*Python {version}") as caught:
+        from_python(source)
+    assert caught.value.lineno == line
+    assert json.loads(from_python("a").converter)["grammars"] == {"Python": version}
+
+
+def test_threads_neither_change_the_warning_filters_nor_lose_a_warning():
+    def convert(number):
+        from_python("a = '\\d' if 1else 2\n" * 300)
+        warnings.warn(str(number), SyntaxWarning, stacklevel=1)
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        before = list(warnings.filters)
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(convert, range(12)))
+        assert warnings.filters == before
+    assert sorted(int(str(each.message)) for each in caught) == list(range(12))
 
 
 def test_an_invalid_escape_gives_no_warning():

@@ -1,3 +1,5 @@
+import sysconfig
+
 import pytest
 
 from tann_pyg.io import read_folder, read_jsonl, read_programs
@@ -23,12 +25,12 @@ def test_records_as_people_save_them(write, read, text):
 
 def test_a_syntax_error_has_the_line_of_the_record_and_that_of_its_source(write, read):
     text = CLEAN + '\n{"source": "c\\nc c", "label": "x"}\n{"source": "d", "label": null}'
-    path = write({"d.jsonl": text}) / "d.jsonl"
+    path, version = write({"d.jsonl": text}) / "d.jsonl", sysconfig.get_python_version()
     assert read(path) == (
         [("a", "x"), ("b", "y")],
         [
             f"{path}:5: it has no label",
-            f"{path}:4: line 2 of its source: invalid syntax",
+            f"{path}:4: line 2 of its source: invalid syntax (parsed as Python {version})",
             "Left out 2 of 4 programs.",
         ],
     )
