@@ -129,7 +129,8 @@ class TANN(nn.Module):
         # Experts may return different types under autocast; the routes must not decide.
         if out.is_floating_point() and torch.is_autocast_enabled(out.device.type):
             out = out.to(torch.get_autocast_dtype(out.device.type))
-        return involve_idle(self.experts, out) if isinstance(self.experts, ExpertList) else out
+        is_list = isinstance(self.experts, ExpertList)
+        return involve_idle(self.experts, out, rest=True) if is_list else out
 
     def _sum(self, x: Any, stops: Array) -> Tensor:
         paths = self.trie.paths[stops]

@@ -97,12 +97,32 @@ def gradients(case, rank=None):
     return steps
 
 
+def trained_experts(rank=None):
+    """The weights after two steps. The second reaches neither of the first's experts."""
+    torch.manual_seed(0)
+    model = TANN(Trie.complete(2), lambda: nn.Linear(3, 3))
+    call = model if rank is None else DistributedDataParallel(model)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=0.1, weight_decay=0.5)
+    for leaves in torch.tensor([[3, 4], [5, 5]]):
+        own = leaves if rank is None else leaves[[rank]]
+        optimizer.zero_grad()
+        call(torch.ones(len(own), 3), own).square().mean().backward()
+        optimizer.step()
+    return model.state_dict()
+
+
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    return on_two_ranks(
-        lambda: {case: gradients(case, torch.distributed.get_rank()) for case in CASES},
-        tmp_path_factory.mktemp("ranks"),
-    )
+    def work():
+        rank = torch.distributed.get_rank()
+        return {"experts": trained_experts(rank)} | {case: gradients(case, rank) for case in CASES}
+
+    return on_two_ranks(work, tmp_path_factory.mktemp("ranks"))
+
+
+def test_an_idle_expert_stays_still_as_in_one_process(results):
+    for found in results:
+        assert_close(found["experts"], trained_experts())
 
 
 @pytest.mark.parametrize("case", CASES)
