@@ -3,7 +3,6 @@
 import os
 import pickle
 import secrets
-import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from torch import Tensor
 
 FilePath = str | os.PathLike[str]
 
+_FOLDER = 0x10
 _OPENERS = {
     "tann-pyg model": "tann_pyg.load",
     "tann-pyg data set": "NeuroTreeDataset.load",
@@ -53,6 +53,12 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+    except (OSError, RuntimeError) as error:
+        # torch answers a failed write with an error of its own, and neither names the file.
+        cause = error if isinstance(error, OSError) else error.__context__
+        if not isinstance(cause, OSError) or cause.errno is None:
+            raise
+        raise OSError(cause.errno, cause.strerror, os.fspath(path)) from error
     finally:
         draft.unlink(missing_ok=True)
 
@@ -80,6 +86,11 @@ def read_archive(
             with zipfile.ZipFile(file) as archive:
                 if check and (broken := archive.testzip()) is not None:
                     raise ValueError(f"the checksum of {broken} is wrong")
+                # No checksum covers this flag, and torch would leave such a tensor unread.
+                if any(
+                    each.file_size and each.external_attr & _FOLDER for each in archive.infolist()
+                ):
+                    raise ValueError("one of its parts is marked as a folder")
                 can_map = not any(entry.compress_type for entry in archive.infolist())
             content = (mapped and can_map and _map(file, mapped)) or _load(file)
         except pickle.UnpicklingError as error:
@@ -117,12 +128,10 @@ def _map(file: BinaryIO, entry: str) -> dict[str, Any] | None:
         if not stub.numel():
             return torch.empty(stub.shape, dtype=stub.dtype, device="cpu")
         start = stub.untyped_storage()._checkpoint_offset
-        data = torch.from_numpy(whole[start : start + stub.numel() * stub.element_size()])
+        data = torch.from_dlpack(whole[start : start + stub.numel() * stub.element_size()])
         return data.view(stub.dtype).view(stub.shape)
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-        return content | {entry: {name: mapped(stub) for name, stub in content[entry].items()}}
+    return content | {entry: {name: mapped(stub) for name, stub in content[entry].items()}}
 
 
 def check_plain(value: Any, place: str) -> None:

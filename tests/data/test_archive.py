@@ -3,6 +3,7 @@ import pickle
 import stat
 import subprocess
 import sys
+from contextlib import suppress
 from itertools import permutations
 from pathlib import Path
 
@@ -47,6 +48,34 @@ def test_a_damaged_file_is_named(path, damage):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(ValueError, match=r"file\.pt is damaged"):
         read_archive(path, "model", 2)
+
+
+@pytest.mark.parametrize("mapped", [None, "weights"])
+def test_no_flipped_bit_in_a_tensors_directory_entry_loads_as_other_values(tmp_path, mapped):
+    path, weight = tmp_path / "file.pt", torch.rand(9)
+    write_archive(path, "model", 1, {"weights": {"w": weight}})
+    whole = path.read_bytes()
+    name = whole.rindex(b"archive/data/0")
+    for bit in range(8 * (name - 46), 8 * name):
+        path.write_bytes(
+            (int.from_bytes(whole, "little") ^ 1 << bit).to_bytes(len(whole), "little")
+        )
+        with suppress(ValueError):
+            assert torch.equal(
+                read_archive(path, "model", 1, mapped=mapped)["weights"]["w"], weight
+            )
+
+
+def test_a_full_disk_names_the_file_and_spares_the_earlier_one(path):
+    resource = pytest.importorskip("resource")
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4000, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"too large.*file\.pt"):
+            write_archive(path, "model", 2, {"values": torch.zeros(10**5)})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == before
 
 
 @pytest.mark.parametrize("content", [VALUES, {"weight": VALUES}, {"format": "tann-pyg model"}])
