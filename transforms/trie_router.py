@@ -14,7 +14,7 @@ from torch_geometric.data import Batch
 from torch_geometric.data.data import BaseData
 from torch_geometric.transforms import BaseTransform
 
-from tann_pyg.data import NeuroTree, NeuroTreeDataset, NeuroTreeLoader, Trie
+from tann_pyg.data import NeuroTree, NeuroTreeDataset, Trie
 from tann_pyg.data.archive import FilePath, read_archive, write_archive
 from tann_pyg.data.matrices import Matrix, as_matrix, is_matrix, measure_columns
 from tann_pyg.data.schema import NODE
@@ -174,7 +174,7 @@ class TrieRouter(BaseTransform):
         has_keys = self.split == "prefix"
         by_summary = self.features is None and self.level == "graph" and not has_keys
         if by_summary and isinstance(samples, NeuroTreeDataset):
-            return np.vstack([summarize_trees(part) for part in NeuroTreeLoader(samples, 1024)])
+            return np.vstack([summarize_trees(part) for part in samples.scan()])
         if by_summary and isinstance(samples, NeuroTree):
             return as_matrix(summarize_trees(samples))
         if isinstance(samples, BaseData):

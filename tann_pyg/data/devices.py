@@ -42,15 +42,3 @@ def host_by_default() -> Iterator[None]:
     # Even a default of "cpu" would send every call of torch through Python.
     with nullcontext() if torch.empty(0).is_cpu else HOST:
         yield
-
-
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """The host and the device draw from this seed, and afterwards go on where they were."""
-    backend = torch.get_device_module(device)
-    others = [] if device.type == "cpu" else range(backend.device_count())
-    with torch.random.fork_rng(others, device_type=device.type):
-        torch.default_generator.manual_seed(seed)
-        if others:
-            (getattr(backend, "manual_seed_all", None) or backend.manual_seed)(seed)
-        yield

@@ -4,6 +4,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_NEVER = 2**30
+
 
 @contextmanager
 def no_full_collections() -> Iterator[None]:
@@ -12,9 +14,11 @@ def no_full_collections() -> Iterator[None]:
     Young garbage is still collected.
     """
     thresholds = gc.get_threshold()
-    gc.set_threshold(*thresholds[:2], 2**30)
+    if thresholds[2] == _NEVER:  # an outer call, perhaps in another thread, will restore them
+        yield
+        return
+    gc.set_threshold(*thresholds[:2], _NEVER)
     try:
         yield
     finally:
-        if thresholds[2] != 2**30:  # else an outer call, perhaps in another thread, restores them
-            gc.set_threshold(*thresholds)
+        gc.set_threshold(*thresholds)

@@ -1,7 +1,7 @@
 """What all estimators with a network share."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from tann_pyg.data.arrays import Array
-from tann_pyg.data.devices import HOST, checked_device, host_by_default, seeded
+from tann_pyg.data.devices import HOST, checked_device, host_by_default
+from tann_pyg.data.seeding import seeded
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.saving import Savable
 
@@ -29,6 +30,12 @@ def with_gradients(device: torch.device = HOST) -> Iterator[None]:
         host_by_default(),
     ):
         yield
+
+
+def _is_code(value: Any) -> bool:
+    """Whether a parameter holds a module or a function of the user's."""
+    items = list(value.values()) if isinstance(value, Mapping) else value
+    return callable(value) or (isinstance(items, list | tuple) and any(map(_is_code, items)))
 
 
 class NetworkEstimator(Savable):
@@ -52,7 +59,8 @@ class NetworkEstimator(Savable):
         """Call ``train`` under this estimator's seed, and adopt the attributes that it returns."""
         seed = check_random_state(self.random_state).randint(2**31)
         device = checked_device(self.device)
-        with seeded(seed, device), with_gradients(device):
+        foreign = any(map(_is_code, self.get_params(deep=False).values()))
+        with seeded(seed, device, foreign), with_gradients(device):
             objective, learned = self._objective(y, weights)
             learned |= train(objective, np.random.default_rng(seed))
         # Set only now, so that an interrupted fit leaves the earlier model whole.

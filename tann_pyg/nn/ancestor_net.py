@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from tann_pyg.data.archive import FilePath, read_archive, write_archive
 from tann_pyg.data.arrays import to_array
-from tann_pyg.data.devices import host_by_default
+from tann_pyg.data.devices import HOST, host_by_default
+from tann_pyg.data.seeding import seeded
 from tann_pyg.nn.ancestor_encoders import as_features, as_tensor, named_features
 from tann_pyg.nn.ancestor_features import FeatureStep
 from tann_pyg.nn.ancestor_items import Edges, describe_unknown, number_items, plain
@@ -165,7 +166,8 @@ class AncestorNet(nn.Module):
     def load(cls, path: FilePath) -> "AncestorNet":
         """Read what ``save`` wrote, without running any code from the file."""
         content = read_archive(path, _KIND, _VERSION)
-        net = cls(content["items"], *content["sizes"])
+        with seeded(0, HOST):  # so that the weights, soon replaced, take no global draws
+            net = cls(content["items"], *content["sizes"])
         net.load_state_dict(content["state"])
         return net
 

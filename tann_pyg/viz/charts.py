@@ -1,6 +1,7 @@
 """Learning curves and the confusion matrix, on figures that pyplot knows nothing of."""
 
 import io
+import threading
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -20,6 +21,7 @@ History = Sequence[Mapping[str, float]]
 
 _CURVES = {"loss": ("training", COOL), "validation_loss": ("validation", ACCENT)}
 # For the scripts that matplotlib's own font lacks: on Linux, macOS and Windows.
+_RENDERING = threading.Lock()  # the settings and filters that rendering borrows are global
 _FALLBACKS = ("Noto Sans CJK JP", "Noto Sans Devanagari", "Arial Unicode MS", "Microsoft YaHei")
 
 
@@ -112,17 +114,16 @@ def confusion_matrix(
 def _encoded(y_true: Any, y_pred: Any) -> tuple[Array, Array, Array]:
     """The sorted labels, and both vectors as indices into them."""
     from sklearn.utils import check_consistent_length, column_or_1d
-    from sklearn.utils.multiclass import type_of_target, unique_labels
 
     true, predicted = column_or_1d(y_true), column_or_1d(y_pred)
     check_consistent_length(true, predicted)
     if not len(true):
         raise ValueError("A confusion matrix needs at least one sample.")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        if "continuous" in (type_of_target(true), type_of_target(predicted)):
-            raise ValueError("A confusion matrix needs labels, not continuous values.")
-        labels = unique_labels(true, predicted)
+    if any(each.dtype.kind == "f" and (each % 1).any() for each in (true, predicted)):
+        raise ValueError("A confusion matrix needs labels, not continuous values.")
+    if isinstance(true[0], str) != isinstance(predicted[0], str):
+        raise ValueError("The true and the predicted labels must both be strings, or both numbers.")
+    labels = np.union1d(true, predicted)
     return labels, labels.searchsorted(true), labels.searchsorted(predicted)
 
 
@@ -156,7 +157,7 @@ def _picture(axes: Any, path: FilePath | None) -> Picture:
         file = io.BytesIO()
         # An SVG keeps its text as text, for the viewer's fonts, and is the same each time.
         settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "tann-pyg"}
-        with matplotlib.rc_context(settings), warnings.catch_warnings():
+        with _RENDERING, matplotlib.rc_context(settings), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
             axes.figure.savefig(
                 file, format=kind, dpi=144, bbox_inches="tight", metadata={"Date": None}

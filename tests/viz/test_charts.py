@@ -72,7 +72,7 @@ def test_users_text_stays_text_and_settings_stay(tmp_path):
         ("inconsistent", [1, 2], [1]),
         ("at least one", [], []),
         ("continuous", [0.5], [0.7]),
-        ("Mix of label", ["a"], [1]),
+        ("both be strings", ["a"], [1]),
     ],
 )
 def test_bad_labels_are_named(message, true, predicted):

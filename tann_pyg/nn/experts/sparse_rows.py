@@ -9,6 +9,7 @@ from torch import Tensor
 
 from tann_pyg.data.arrays import Array, offsets, ranges, take_rows
 from tann_pyg.data.matrices import as_matrix
+from tann_pyg.data.seeding import generator
 
 
 class SparseRows(NamedTuple):
@@ -39,6 +40,7 @@ class SparseRows(NamedTuple):
 
     def drop(self, rate: float) -> "SparseRows":
         """Dropout that removes entries, so that their weights are not touched."""
-        kept = (torch.rand(len(self.columns), device="cpu").numpy() >= rate).nonzero()[0]
+        draws = torch.rand(len(self.columns), device="cpu", generator=generator())
+        kept = (draws.numpy() >= rate).nonzero()[0]
         values = take_rows(self.values, kept) / (1 - rate)
         return SparseRows(kept.searchsorted(self.ptr), self.columns[kept], values, self.width)
