@@ -133,7 +133,7 @@ class Trainer:
         if not math.isfinite(loss):
             raise ValueError(
                 f"The loss became {loss} in epoch {len(self.history) + 1}. Lower "
-                "learning_rate or, for neurotrees with very many paths, choose aggr='mean'."
+                "learning_rate or, if you chose a sum over very many paths, leave aggr='auto'."
             )
 
     def _validate(self, model: Model, held: Array, bar: tqdm) -> Tensor:

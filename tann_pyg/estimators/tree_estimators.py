@@ -35,7 +35,8 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         hidden_channels: The width of the sweep: by default 128, or 64 for unfolded graphs.
         cell: A built-in cell's name, or a ``Cell``. ``"auto"`` is ``"gau"``, or ``"egnn_c"`` for
             trees with E_c.
-        aggr: How children are summarised. ``"position"`` sees their order.
+        aggr: How children are summarised. ``"auto"`` is ``"position"``, a sum that sees their
+            order, or ``"sum"`` for unfolded graphs. For DAGs with very many paths it is a mean.
         pool: How a tree's states are read, as for ``AAN``. ``"auto"`` is the root, max and mean;
             for unfolded graphs also the sum, and all over the vertices.
         detectors: As for ``AAN``; by default four times ``hidden_channels``.
@@ -77,7 +78,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         hidden_channels: int | None = None,
         cell: str | Cell = "auto",
         *,
-        aggr: Any = "position",
+        aggr: Any = "auto",
         pool: str | Sequence[str] = "auto",
         detectors: int | None = None,
         num_layers: int = 1,
@@ -252,7 +253,7 @@ class NeuroTreeClassifier(_Scoring, Classification, NeuroTreeEstimator):
         cell: str | Cell = "auto",
         *,
         class_weight: str | Mapping[Any, float] | None = None,
-        aggr: Any = "position",
+        aggr: Any = "auto",
         pool: str | Sequence[str] = "auto",
         detectors: int | None = None,
         num_layers: int = 1,

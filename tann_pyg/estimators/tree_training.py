@@ -16,6 +16,7 @@ from tann_pyg.estimators.subtasks import Subtasks
 from tann_pyg.estimators.training import Trainer
 from tann_pyg.estimators.tree_network import TreeNetwork
 from tann_pyg.nn import AAN
+from tann_pyg.nn.aggregation_choice import choose_aggr
 
 if TYPE_CHECKING:
     from tann_pyg.estimators.tree_estimators import NeuroTreeEstimator
@@ -76,13 +77,12 @@ class TreeTraining:
             options["pool"] = ("root", "max", "mean", "sum")[: 3 + is_graph]
         if is_graph:
             options["over"] = "children"
-            options["aggr"] = "sum" if given.aggr == "position" else options["aggr"]
         if given.cell == "auto":
             sibling_attr = self.trees[0][SIBLING].get("edge_attr")
             has_features = sibling_attr is not None and sibling_attr.dim() > 1
             options["cell"] = "egnn_c" if has_features else "gau"
-        if given.cell == "nary_treelstm" and given.aggr == "position":
-            options["aggr"] = None  # the cell sees positions by itself
+        if given.aggr == "auto":
+            options["aggr"] = choose_aggr(self.trees, options["cell"], ordered=not is_graph)
 
         subtasks = Subtasks.of(self.trees, given.parent_task, self.objective)
         if subtasks.main is None or given.pool != "auto" or given.detectors or given.trie_depth:

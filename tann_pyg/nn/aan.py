@@ -23,7 +23,7 @@ from tann_pyg.nn.dfc_conv import DFCConv
 from tann_pyg.nn.dfd_conv import DFDConv
 from tann_pyg.nn.domain_dict import DomainDict
 from tann_pyg.nn.encoder_choice import EncoderChoice
-from tann_pyg.nn.encoders import Standardize
+from tann_pyg.nn.encoders import StandardizeInputs
 from tann_pyg.nn.encoding import encode_domain
 from tann_pyg.nn.idle import involve_idle
 from tann_pyg.nn.merging import are_row_wise, needs_input_gradients
@@ -123,7 +123,7 @@ class AAN(nn.Module):
             {DomainDict.key(name): nn.Parameter(torch.zeros(hidden_channels)) for name in encoders}
         )
         edge_dim = kwargs.get("edge_dim")
-        self.edge_scale = Standardize(edge_dim) if edge_dim and edge_dim > 0 else None
+        self.edge_scale = StandardizeInputs(edge_dim) if edge_dim and edge_dim > 0 else None
         self.link_domains = link_domains
         if link_domains and edge_dim != -1:
             kwargs["edge_dim"] = (edge_dim or 0) + hidden_channels

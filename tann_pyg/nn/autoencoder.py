@@ -14,6 +14,7 @@ from tann_pyg.data.schema import NODE
 from tann_pyg.data.structure import Structure
 from tann_pyg.data.transfers import moved
 from tann_pyg.nn.aan import AAN
+from tann_pyg.nn.aggregation_choice import choose_aggr
 from tann_pyg.nn.cells import Cell
 from tann_pyg.nn.dfc_conv import DFCConv
 from tann_pyg.nn.dfd_conv import DFDConv
@@ -67,7 +68,8 @@ class Autoencoder(nn.Module):
 
         Args:
             domains: Those to rebuild; by default all that are not ragged.
-            **options: For ``AAN.from_trees``.
+            **options: For ``AAN.from_trees``. ``aggr`` is by default ``"auto"``, as in the
+                estimators.
         """
         dataset = as_dataset(trees)
         known = {
@@ -81,7 +83,8 @@ class Autoencoder(nn.Module):
                 f"The trees have no payloads to rebuild in {wanted}. Their nodes' domains are "
                 f"{list(known)}."
             )
-        options.setdefault("aggr", None if cell == "nary_treelstm" else "position")
+        if options.setdefault("aggr", "auto") == "auto":
+            options["aggr"] = choose_aggr(dataset, cell)
         encoder = AAN.from_trees(dataset, hidden_channels, None, copy.deepcopy(cell), **options)
         return cls(encoder, tasks, cell)
 

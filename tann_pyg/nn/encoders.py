@@ -43,13 +43,18 @@ class Standardize(KeepsDoubles):
     def adopt(self, survey: Survey) -> "Standardize":
         """``fit``, for rows that were surveyed. With one channel, all numbers share its scale."""
         if survey.size:
-            mean, variance = survey.mean, survey.variance
-            if len(self.mean) == 1:
-                mean, variance = mean.mean(), variance.mean() + mean.var(correction=0)
-            deviation = variance.sqrt()
-            self.mean.copy_(mean)
-            self.deviation.copy_(deviation.where(deviation > 1e-12 * mean.abs(), 1.0))
+            self._set(*survey.moments(pooled=len(self.mean) == 1))
         return self
+
+    def _set(self, mean: Tensor, variance: Tensor) -> None:
+        if not variance.isfinite().all():
+            raise ValueError(
+                "Some numbers are too large to be standardised, since their squares overflow. "
+                "Divide them by a constant, or take their logarithms."
+            )
+        deviation = variance.sqrt()
+        self.mean.copy_(mean)
+        self.deviation.copy_(deviation.where(deviation > 1e-12 * mean.abs(), 1.0))
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.byte() if x.dtype == torch.bool else x
@@ -63,6 +68,36 @@ class Standardize(KeepsDoubles):
         return (x - near - rest) / deviation
 
 
+class StandardizeInputs(Standardize):
+    """A constant column always gives 0. One with stray values is scaled without them, and cut off.
+
+    A ``state_dict`` that has no ``limit`` sets none.
+    """
+
+    limit: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels)
+        self.register_buffer("limit", torch.full_like(self.mean, torch.inf))
+
+    def adopt(self, survey: Survey) -> "Standardize":
+        if survey.size:
+            mean, variance, reach = survey.usual_moments(pooled=len(self.mean) == 1)
+            self._set(mean, variance)
+            self.limit.copy_(reach / self.deviation.cpu())
+        return self
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = super().forward(x)
+        limit = moved_like(self.limit, x)
+        return x.clamp(-limit, limit)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        if (mean := state.get(prefix + "mean")) is not None:
+            state.setdefault(prefix + "limit", torch.full_like(mean, torch.inf))
+        super()._load_from_state_dict(state, prefix, *rest)
+
+
 class NumericEncoder(nn.Module):
     """A linear map of standardised payloads of one ``shape``."""
 
@@ -71,7 +106,7 @@ class NumericEncoder(nn.Module):
         self.shape = list(shape)
         width = int(np.prod(self.shape))
         # An image or a signal has one scale; each pixel's own would blow up the rarely lit ones.
-        self.standardize = Standardize(width if len(self.shape) < 2 else 1)
+        self.standardize = StandardizeInputs(width if len(self.shape) < 2 else 1)
         self.linear = nn.Linear(width, hidden_channels)
 
     @classmethod
