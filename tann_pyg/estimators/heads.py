@@ -21,7 +21,7 @@ class LinearHead(nn.Module):
 
     def features(self, h: Tensor) -> Tensor:
         """What ``forward`` takes, from an embedding."""
-        return F.dropout(h, _DROPOUT, self.training)
+        return dropout(h, _DROPOUT, self.training)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.linear(features)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array, to_array
 from tann_pyg.data.schema import CHILD_OF, NODE, feeds
+from tann_pyg.data.seeding import generator
 from tann_pyg.data.transfers import moved_like
 from tann_pyg.estimators.credit import gathered_at_vertices, sweep_scores
 from tann_pyg.estimators.heads import LinearHead
@@ -75,8 +76,10 @@ class NodeNetwork(Model):
     def forward(self, samples: Labelled, indices: Array) -> Tensor:
         shown = np.ones(samples.size, dtype=bool)
         if self.training:
-            share = torch.rand(()).sqrt() * (torch.rand(()) > _BLIND)
-            shown = to_array(torch.rand(samples.size) < share)
+            share = torch.rand((), generator=generator()).sqrt() * (
+                torch.rand((), generator=generator()) > _BLIND
+            )
+            shown = to_array(torch.rand(samples.size, generator=generator()) < share)
         shown[indices] = False
         return self.outputs(samples.only(shown), samples.vertices[indices])
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.seeding import unwatched
 from tann_pyg.estimators.model import Model
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.stopping import EarlyStopping
@@ -104,6 +105,7 @@ class Trainer:
             bar_format="{l_bar}{bar}| epoch {n:.1f}/{total} [{elapsed}<{remaining}{postfix}]",
         )
 
+    @unwatched()
     def _train(self, model: Model, indices: Array, first: float, last: float, bar: tqdm) -> None:
         """One epoch, in which the rates' factor goes from ``first`` to ``last``."""
         model.train().start_epoch(self.samples, self.rng)

@@ -21,6 +21,7 @@ from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.saving import plain
 from tann_pyg.estimators.tasks import Classification, Regression
 from tann_pyg.estimators.tree_explanation import TreeExplanation
+from tann_pyg.estimators.tree_leaks import leaking_places, without
 from tann_pyg.estimators.tree_network import TreeNetwork
 from tann_pyg.estimators.tree_training import TreeTraining
 from tann_pyg.nn.cells import Cell, make_cell
@@ -46,6 +47,8 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
             which is copied and rules out ``save``.
         parent_task: A domain, such as ``"type"``. Each node then also learns to predict its
             parent's payload in it.
+        keep: Inputs to use even though they repeat the label or number the samples, by the names
+            that ``fit`` warns of.
         bag: Whether to use the model on patterns: linear, or for unfolded graphs a kernel.
         trie_depth: Above 0, a ``TrieRouter`` of this depth sends each tree to a leaf expert, which
             reads the shared sweep and corrects the shared head.
@@ -61,6 +64,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         network_: The torch module; ``network_.aan`` is the ``AAN``.
         history_: Each epoch's ``loss`` and, while samples are held out, its ``validation_loss``.
         converter_: The name and options of the converter that made the training trees, if one did.
+        left_out_: The inputs that gave the label away, by their names.
     """
 
     _counts: ClassVar = {
@@ -71,6 +75,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         "batch_size": 2,
     }
     converter_: dict[str, Any] | None
+    left_out_: dict[str, Any]
     _expectations: Expectations
 
     def __init__(
@@ -85,6 +90,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         direction: str = "up",
         encoders: Mapping[str, nn.Module | str] | None = None,
         parent_task: str | None = None,
+        keep: Sequence[str] | None = None,
         bag: bool = True,
         trie_depth: int = 0,
         epochs: int | None = None,
@@ -104,6 +110,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         self.direction = direction
         self.encoders = encoders
         self.parent_task = parent_task
+        self.keep = keep
         self.bag = bag
         self.trie_depth = trie_depth
         self.epochs = epochs
@@ -141,6 +148,9 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
                     f"There are {len(trees)} trees, but {name} has {len(values)} rows."
                 )
         converter = common_converter(trees)
+        if left_out := leaking_places(everything, y, converter, self.keep):
+            trees = without(trees, left_out)
+            everything = trees.batch(hints=False)
         expectations = Expectations.of(everything, converter)
         is_graph = is_unfolded(everything)
         del everything
@@ -148,7 +158,8 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         if unlabelled is not None:
             if self.direction != "up":
                 raise ValueError("unlabelled= needs direction='up': going down shows the answers.")
-            known = as_trees(chain(trees, unlabelled), converter)
+            more = without(as_trees(unlabelled, converter), left_out)
+            known = as_trees(chain(trees, more), converter)
             common_converter(known)
 
         def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
@@ -157,6 +168,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
                 "network_": network,
                 "history_": history,
                 "converter_": converter,
+                "left_out_": left_out,
                 "_expectations": expectations,
             }
 
@@ -166,6 +178,12 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
     def transform(self, X: Trees) -> Array:
         """An embedding of each tree: the sweep's pooled states."""
         return self._placed().embed(self._read(X)).numpy()
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """A name for each column of ``transform``'s result."""
+        check_is_fitted(self)
+        prefix, width = type(self).__name__.lower(), self.network_.aan.embedding_channels
+        return np.array([f"{prefix}{column}" for column in range(width)], dtype=object)
 
     @with_gradients()
     def explain(self, X: Trees, target: Any = None) -> list[TreeExplanation]:
@@ -183,10 +201,10 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         outputs = self._finite(network.predict(trees))
         slopes, targets = self._slopes(outputs, target)
         scores = np.split(network.scores(trees, slopes), trees.node_counts.cumsum()[:-1])
-        explanations = []
+        shown, explanations = without(given, self.left_out_), []
         for number, prediction in enumerate(self._predictions(outputs).tolist()):
             item = (given if items is X else items)[number]
-            tree = item if isinstance(item, NeuroTree) else given[number]
+            tree = item if isinstance(item, NeuroTree) and not self.left_out_ else shown[number]
             parts = (prediction, targets[number], scores[number], tree, keys_of(item))
             explanations.append(TreeExplanation(*parts))
         return explanations
@@ -195,17 +213,19 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         plain(self.network_.options)  # set_params may have replaced a module since fit
         return super()._describe() | {
             "converter": self.converter_,
+            "left_out": self.left_out_,
             "expectations": list(self._expectations),
         }
 
     def _restore(self, saved: dict[str, Any]) -> None:
         super()._restore(saved)
         self.network_, self.converter_ = TreeNetwork.rebuild(saved["network"]), saved["converter"]
+        self.left_out_ = saved.get("left_out", {})
         self._expectations = Expectations(*saved.get("expectations", ([], [])))
 
     def _read(self, X: Trees) -> NeuroTreeDataset:
         check_is_fitted(self)
-        trees = as_trees(X, self.converter_)
+        trees = without(as_trees(X, self.converter_), self.left_out_)
         if self.converter_ is None or not check_converter(trees, self.converter_):
             return trees
         self._expectations.check(trees.scan())
@@ -260,6 +280,7 @@ class NeuroTreeClassifier(_Scoring, Classification, NeuroTreeEstimator):
         direction: str = "up",
         encoders: Mapping[str, nn.Module | str] | None = None,
         parent_task: str | None = None,
+        keep: Sequence[str] | None = None,
         bag: bool = True,
         trie_depth: int = 0,
         epochs: int | None = None,

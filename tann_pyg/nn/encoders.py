@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from tann_pyg.data.arrays import commonest
 from tann_pyg.data.devices import HOST, has_float64
+from tann_pyg.data.seeding import generator
 from tann_pyg.data.targets import MISSING
 from tann_pyg.data.transfers import moved, moved_like, upload
 from tann_pyg.nn.doubles import KeepsDoubles
@@ -198,7 +199,8 @@ class TokenEncoder(nn.Module):
             place = torch.searchsorted(self.vocabulary, tokens).clamp(max=size - 1)
             known = self.vocabulary[place] == tokens
             if self.training and self.token_dropout:
-                known &= torch.rand(size, device=tokens.device)[place] >= self.token_dropout
+                lots = torch.rand(size, device=tokens.device, generator=generator())
+                known &= lots[place] >= self.token_dropout
             rows = (place + 1) * known
         else:
             rows = torch.zeros_like(tokens)

@@ -203,7 +203,7 @@ def test_an_interrupted_fit_leaves_the_earlier_model(fitted, programs, monkeypat
         ({}, [0, 1, 0], "4 trees, but y has 3"),
         ({}, ["a"] * 4, "one class"),
         ({}, [0.5, 1, 2, 3], "Use a regressor"),
-        ({}, ["a", None, "b", "a"], "needs a label"),
+        ({}, ["a", None, "b", "a"], "y is missing"),
         ({}, None, "needs targets"),
         ({"cell": "gua"}, [0, 1] * 2, "Unknown cell 'gua'"),
         ({"epochs": 0}, [0, 1] * 2, "epochs"),
