@@ -2,12 +2,21 @@
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import torch
 
 from tann_pyg.convert.building import build_tree, described, present, set_target
-from tann_pyg.convert.text import as_text, error_at, line_starts, only_tree
+from tann_pyg.convert.text import (
+    Found,
+    OnError,
+    as_text,
+    error_at,
+    line_starts,
+    only_tree,
+    sound_trees,
+)
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.targets import node_targets
@@ -16,6 +25,9 @@ from tann_pyg.data.targets import node_targets
 _TOKEN = re.compile(r"\(\s*+([^\s()]*+)(?:\s++([^\s()]++)\s*+\))?|\)|([^\s()]++)", re.ASCII)
 # The last group that a token fills tells what it is. A closing bracket fills none.
 _OPENING, _WORD = 1, 3
+_EMPTY = re.compile(r"\(\s*+\)", re.ASCII)
+_COMMENT = re.compile(r"^/~?\*(?:(?!^/~?\*).)*?\*~?/", re.MULTILINE | re.DOTALL)
+_NOTES = ("ID", "CODE", "METADATA")  # what the Penn historical corpora put beside a sentence
 _WHOLE = re.compile(r"[+-]?[0-9]{1,18}")
 _DECIMAL = re.compile(r"[+-]?([0-9]{1,18}(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
 
@@ -26,7 +38,8 @@ def from_brackets(
     """The tree of ``(S (NP a) (VP b))``, with the root as node 0 and children in their order.
 
     Each bracket is a node, with its ``label``. A bracket that holds just one ``word`` carries it;
-    any other word is a leaf of its own. An unlabelled bracket round the whole tree is dropped.
+    any other word is a leaf of its own. An unlabelled bracket round the whole tree is dropped,
+    and so is the ``(ID ...)`` that it holds in a ``.psd`` file.
 
     Args:
         text: One tree, on any number of lines. Bytes are UTF-8.
@@ -43,11 +56,17 @@ def from_brackets(
 
 
 def iter_brackets(
-    text: str | bytes, *, labels: Literal["input", "target"] = "input", filename: str = "<brackets>"
+    text: str | bytes,
+    *,
+    labels: Literal["input", "target"] = "input",
+    filename: str = "<brackets>",
+    on_error: OnError = None,
 ) -> Iterator[tuple[int, NeuroTree]]:
-    """Each tree of a text, after the line on which it starts. See ``from_brackets``."""
-    found = _read(as_text(text, filename), _checked(labels), filename)
-    return ((line, tree) for _, line, tree in found)
+    """Each tree of a text, after the line on which it starts. See ``from_brackets``.
+
+    ``on_error`` is called with the ``FormatError`` of each malformed tree, which is then skipped.
+    """
+    return sound_trees(_read(as_text(text, filename), _checked(labels), filename), on_error)
 
 
 def _checked(labels: str) -> str:
@@ -56,39 +75,92 @@ def _checked(labels: str) -> str:
     return labels
 
 
-def _read(text: str, role: str, filename: str) -> Iterator[tuple[int, int, NeuroTree]]:
+def _read(text: str, role: str, filename: str) -> Found:
     lines = line_starts(text)
-    tokens: list[re.Match[str]] = []  # one for each node
-    parents: list[int] = []
-    parent = -1
-    for token in _TOKEN.finditer(text):
+    if "*/" in text or "*~/" in text:
+        text = _COMMENT.sub(lambda comment: re.sub(".", " ", comment[0]), text)
+    for start, end in _spans(text):
+        yield from _parse(text, start, end, lines, role, filename)
+
+
+def _spans(text: str) -> Iterator[tuple[int, int]]:
+    """Cuts the text before each line that is indented no more than the first, unless brackets that
+    close later are open there. An unbalanced tree thus ends where the next one starts."""
+    margin = len(text[: len(text) - len(text.lstrip())].rpartition("\n")[2])
+    breaks = re.finditer(rf"\n[ \t]{{0,{margin}}}[^\s)]", text)
+    cuts = [0, *map(re.Match.start, breaks), len(text)]
+    steps = (text.count("(", *part) - text.count(")", *part) for part in pairwise(cuts))
+    depths = list(accumulate(steps, initial=0))
+    ends, next_at = {}, {depths[-1]: len(cuts) - 1}
+    for cut in reversed(range(len(cuts) - 1)):
+        is_open = depths[cut + 1] > depths[cut]
+        ends[cut] = next_at.get(depths[cut], cut + 1) if is_open else cut + 1
+        next_at[depths[cut]] = cut
+    cut = 0
+    while cut in ends:
+        yield cuts[cut], cuts[cut := ends[cut]]
+
+
+def _parse(text: str, start: int, end: int, lines: Array, role: str, filename: str) -> Found:
+    """The trees of one span. Where its brackets do not pair up, none of them can be trusted."""
+    trees: list[tuple[list[re.Match[str]], list[int]]] = []  # for each node, its token and parent
+    parent, fault = -1, None
+    for token in _TOKEN.finditer(text, start, end):
         kind = token.lastindex
-        if parent < 0 and kind in (None, _WORD):
-            message = f"A tree starts with '(', but {token[0]!r:.40} stands outside any bracket."
-            message = message if kind else "Unbalanced brackets: this ')' closes nothing."
-            raise error_at(message, text, token.start(), filename)
+        if parent < 0:
+            if kind in (None, _WORD):
+                message = (
+                    f"A tree starts with '(', but {token[0]!r:.40} stands outside any bracket."
+                )
+                message = message if kind else "Unbalanced brackets: this ')' closes nothing."
+                fault = message, token.start()
+                break
+            trees.append(([], []))
+            tokens, parents = trees[-1]
         if kind:
             parents.append(parent)
             if kind == _OPENING:
                 parent = len(tokens)
             tokens.append(token)
-        elif parent == len(tokens) - 1 and not tokens[parent][_OPENING]:
-            raise error_at("These brackets are empty.", text, token.start(), filename)
         else:
             parent = parents[parent]
-        if parent < 0:
-            line = lines.searchsorted([each.start() for each in tokens], "right")
-            yield tokens[0].start(), int(line[0]), _build(tokens, parents, line, role)
-            tokens, parents = [], []
-    if tokens:
-        lacking = text.count("(", tokens[0].start()) - text.count(")", tokens[0].start())
+    if parent >= 0:
+        lacking = text.count("(", start, end) - text.count(")", start, end)
         message = f"Unbalanced brackets: the tree that starts here lacks {lacking} ')'."
-        raise error_at(message, text, tokens[0].start(), filename)
+        fault = message, tokens[0].start()
+    if (escape := text.find("\\(", start, end)) >= 0 or (
+        fault and (escape := text.find("\\)", start, end)) >= 0
+    ):
+        fault = "Brackets escaped with a backslash are not read. Write -LRB- and -RRB-.", escape
+    if fault:
+        yield error_at(fault[0], text, fault[1], filename)
+        return
+    for tokens, parents in trees:
+        index = tokens[0].start()
+        line = lines.searchsorted([each.start() for each in tokens], "right")
+        if empty := _EMPTY.search(text, index, tokens[-1].end() + 1):
+            yield error_at("These brackets are empty.", text, empty.end() - 1, filename)
+        else:
+            yield index, int(line[0]), _build(*_unwrapped(tokens, parents, line), role)
+
+
+def _unwrapped(
+    tokens: list[re.Match[str]], parents: list[int], line: Array
+) -> tuple[list[re.Match[str]], list[int], Array]:
+    """The tree without an unlabelled outer bracket, and without the notes that go with an ID."""
+    if tokens[0][_OPENING]:
+        return tokens, parents, line
+    tops = [node for node, parent in enumerate(parents) if parent == 0]
+    parts = [range(*part) for part in pairwise([*tops, len(tokens)])]
+    if [tokens[node][_OPENING] for node in tops].count("ID") == 1:
+        parts = [part for part in parts if tokens[part[0]][_OPENING] not in _NOTES] or parts[:1]
+    kept = [0] * (len(parts) > 1) + [node for part in parts for node in part]
+    numbers = {node: number for number, node in enumerate(kept)}
+    parents = [numbers.get(parents[node], -1) for node in kept]
+    return [tokens[node] for node in kept], parents, line[kept]
 
 
 def _build(tokens: list[re.Match[str]], parents: list[int], line: Array, role: str) -> NeuroTree:
-    if not tokens[0][_OPENING] and parents.count(0) == 1:
-        tokens, parents, line = tokens[1:], [parent - 1 for parent in parents[1:]], line[1:]
     labels, labelled = present([token[1] for token in tokens])
     domains = {"word": present([token[2] or token[3] for token in tokens])}
     attributes = {"line": torch.from_numpy(line)}

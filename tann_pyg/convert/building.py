@@ -18,6 +18,7 @@ from tann_pyg.data.tree import describe_converter
 Rows = Sequence[int] | Array
 Tokens = Mapping[str, tuple[Sequence[str], Rows]]
 """For each domain of text, the texts and the node of each."""
+Numbers = Mapping[str, tuple[Tensor, Rows]]
 
 _SINGLE_ENOUGH = 2**20
 
@@ -35,9 +36,11 @@ def build_tree(
     converter: str,
     *,
     ordered: bool | Array = True,
-    numbers: Mapping[str, tuple[Tensor, Rows]] | None = None,
+    numbers: Numbers | None = None,
     node_attrs: Mapping[str, Tensor] | None = None,
     texts: Iterable[str] = (),
+    children: Array | None = None,
+    link_numbers: Numbers | None = None,
 ) -> NeuroTree:
     """The tree whose root is node 0, and in which siblings stand in the order of their numbers.
 
@@ -48,9 +51,13 @@ def build_tree(
         numbers: For each domain of measurements, the rows and the node of each.
         node_attrs: Attributes of the nodes that are no input.
         texts: What else the string table should hold.
+        children: The child below each of the ``parents``, where some node has several parents.
+        link_numbers: As ``numbers``, with the link of each row.
     """
     edge_index = paired(parents, first=1)
-    parent = edge_index.numpy()[1]
+    child, parent = edge_index.numpy()
+    if children is not None:
+        child[:] = children
     position = np.zeros(len(parent), np.int64) if ordered is False else ranks(parent)
     if not isinstance(ordered, bool):
         position *= ordered[parent]
@@ -58,10 +65,11 @@ def build_tree(
     for domain, (x, owners) in (numbers or {}).items():
         payloads[domain] = x, paired(owners)
     return NeuroTree.assemble(
-        len(parent) + 1,
+        1 + (len(parent) if children is None else int(children.max())),
         edge_index,
         torch.from_numpy(position),
         payloads,
+        link_payloads={name: (x, paired(at)) for name, (x, at) in (link_numbers or {}).items()},
         node_attrs=node_attrs,
         strings=strings,
         converter=converter,

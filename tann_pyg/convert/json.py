@@ -2,10 +2,10 @@
 
 import json
 import math
-import re
 import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import accumulate, repeat
+from itertools import repeat
 from numbers import Real
 from typing import Any
 
@@ -17,14 +17,8 @@ from tann_pyg.convert.building import build_tree, described, set_target
 from tann_pyg.convert.text import FormatError, as_text, error_at
 from tann_pyg.data import NeuroTree
 
-# Python's parser recurses, so text has a limit that parsed values do not.
-_MAX_DEPTH = 500
 # In octaves: the slowest dial turns once as a number grows 2**128-fold, the fastest for 0.004%.
 _PERIODS = 2.0 ** np.arange(7, -15, -3)
-_STRING = r'"(?:[^"\\]++|\\.)*+"?'
-_STRUCTURE = re.compile(rf"(?P<string>{_STRING})(?P<key>\s*:)?|[\[\]{{}}]", re.DOTALL)
-_NEXT_BRACKET = re.compile(rf'(?:[^"\[\]{{}}]++|{_STRING})*+(.?)', re.DOTALL)
-_STEPS = {"[": 1, "{": 1, "]": -1, "}": -1, "": 0}
 _WORDS = {None: "null", True: "true", False: "false"}
 _NUMPY = (np.ndarray, np.generic)
 _LARGEST = sys.float_info.max
@@ -49,7 +43,7 @@ def from_json(
 
     Raises:
         FormatError: If the text is not one JSON document, repeats a key in an object, or is
-            nested more than 500 deep. It is a ``ValueError`` and a ``SyntaxError``.
+            nested too deeply for Python's parser. It is a ``ValueError`` and a ``SyntaxError``.
     """
     if isinstance(value, str | bytes | bytearray | memoryview):
         value = _parse(as_text(value, filename), filename)  # type: ignore[arg-type]
@@ -78,16 +72,19 @@ def _dials(numbers: list[float]) -> Tensor:
 
 
 def _parse(text: str, filename: str) -> Any:
+    place = (filename, None, None, None)
+
     def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(result := dict(pairs)) < len(pairs):
-            _check_structure(text, filename)
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise FormatError(f"The key {key!r:.40} stands twice in one object.", place)
         return result
 
-    brackets = _NEXT_BRACKET.findall(text) if text.count("[") + text.count("{") > _MAX_DEPTH else []
-    if max(accumulate(map(_STEPS.__getitem__, brackets), initial=0)) > _MAX_DEPTH:
-        _check_structure(text, filename)
     try:
         return json.loads(text, object_pairs_hook=members, parse_int=_integer)
+    except RecursionError:
+        message = "This is nested too deeply for Python's parser. Parsed values have no limit."
+        raise FormatError(message, place) from None
     except json.JSONDecodeError as error:
         message = f"This is not JSON: {error.msg.removesuffix(' at').removesuffix(' starting')}."
         if error.msg == "Extra data":
@@ -99,31 +96,6 @@ def _parse(text: str, filename: str) -> Any:
 
 def _integer(digits: str) -> float:
     return int(digits) if len(digits) < 19 else float(digits)  # Python refuses very long integers
-
-
-def _check_structure(text: str, filename: str) -> None:
-    """Raise at a bracket that is too deep, or at a repeated key, of which a value would be lost."""
-    keys: list[set[str]] = []
-    for match in _STRUCTURE.finditer(text):
-        if match[0] in "[{":
-            keys.append(set())
-            if len(keys) > _MAX_DEPTH:
-                message = (
-                    f"JSON text may be nested {_MAX_DEPTH} deep at most, as Python's parser "
-                    "recurses. Lists and dictionaries convert at any depth."
-                )
-                raise error_at(message, text, match.start(), filename)
-        elif match[0] in "]}":
-            del keys[-1:]
-        elif match["key"] and keys:
-            try:
-                key = json.loads(match["string"]) if "\\" in match[0] else match["string"][1:-1]
-            except ValueError:
-                return  # the parser stops here too, and says why
-            if key in keys[-1]:
-                message = f"The key {key!r:.40} stands twice in one object."
-                raise error_at(message, text, match.start(), filename)
-            keys[-1].add(key)
 
 
 def _split(document: Any, target: str, filename: str) -> tuple[dict[Any, Any], Any]:

@@ -4,12 +4,23 @@ import math
 import re
 from collections.abc import Iterator
 from functools import reduce
+from operator import itemgetter
 
 import numpy as np
 import torch
 
-from tann_pyg.convert.building import build_tree, described, measurements, present
-from tann_pyg.convert.text import as_text, error_at, line_starts, only_tree
+from tann_pyg.convert.building import Tokens, build_tree, described, measurements, present
+from tann_pyg.convert.hybrids import build_network, merge_hybrids
+from tann_pyg.convert.text import (
+    FormatError,
+    Found,
+    OnError,
+    as_text,
+    error_at,
+    line_starts,
+    only_tree,
+    sound_trees,
+)
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array
 
@@ -23,15 +34,33 @@ _LABEL = (
     rf"|(?!'){_LETTER}++(?:[^\S\n]++{_LETTER}++)*+"
 )
 _NUMBER = r"[+-]?+(?:[0-9]++(?:\.[0-9]*+)?+|\.[0-9]++)(?:[eE][+-]?+[0-9]++)?+"
+_NAN = r"[+-]?+(?:nan|NaN|NAN)"
 # A clause is `label:length`, of which either part may be missing, and the mark that follows.
+# A network adds `:support:probability`, and jplace an edge's number in braces.
 _CLAUSE = re.compile(
-    rf"{_GAP}()(?:({_LABEL}){_GAP})?+(?::{_GAP}({_NUMBER})(?![^\S\n]*+{_LETTER}){_GAP})?+(.?)"
+    rf"{_GAP}()(?:({_LABEL}){_GAP})?+"
+    rf"(?::{_GAP}(?:({_NUMBER})|{_NAN}|NA|(?=:))(?:\{{[0-9]++\}})?+(?![^\S\n]*+{_LETTER}){_GAP}"
+    rf"(:(?:{_NUMBER})?+(?::(?:{_NUMBER})?+)?+)?+{_GAP})?+(.?)"
 )
-_START, _NAME, _LENGTH, _MARK = range(1, 5)  # its groups
+_START, _NAME, _LENGTH, _FIELDS, _MARK = range(1, 6)  # its groups
+_COUNTS = re.compile(r"(?:\s*+[0-9]++(?:[ \t]++[0-9]++)?+[ \t]*+\n(?=\s*+\())?")  # PHYLIP's header
+# After a malformed tree: its ';' or, if it was cut short, a line that holds the next one.
+_NEXT_TREE = re.compile(r";(?=[ \t]*+(?:[(\[]|$))|(?<![,(])\n(?=\(.*;[ \t]*+$)|\Z", re.MULTILINE)
+_DECIMAL_COMMA = re.compile(
+    rf"'[^']*+'|{_COMMENT}|(?::\s*+-?[0-9]++(?=,[0-9eE+-]++\s*+[,);\[])|\)0)(,)(?=[0-9])"
+)
 _TOKEN = re.compile(rf"{_GAP}({_LABEL}|.?)")
 _COMMENTS, _IS_NUMBER = re.compile(_COMMENT).findall, re.compile(_NUMBER).fullmatch
 _NHX_PAIR = re.compile(r":([^:=]++)=([^:]*)")
-_BEAST_PAIR = re.compile(r"""[&,]([^&,=]++)=(\{[^{}]*+\}|"[^"]*+"|[^,]*)""")
+_SET = reduce(lambda inner, _: rf"\{{(?:[^{{}}]++|{inner})*+\}}", range(_COMMENT_DEPTH), "(?!)")
+_BEAST_PAIR = re.compile(rf"""[&,]([^&,=]++)=({_SET}|"[^"]*+"|[^,]*)""")
+_ASTRAL_PAIR = re.compile(r"[\[;]([^;=]++)=([^;\]]*)")
+_IS_SUPPORT = re.compile(rf"{_NUMBER}|{_NAN}|-?").fullmatch
+
+_COMMAS = (
+    "This looks like a decimal comma, which Newick takes for the start of another leaf. Write "
+    "numbers with a point; or, if a leaf's name follows, put that in single quotes."
+)
 
 Clauses = list[re.Match[str]]
 
@@ -43,7 +72,8 @@ def from_newick(
 
     Its domains are ``type`` (``leaf`` or ``clade``), ``name``, ``length`` (of the branch above),
     ``support`` (a clade's label, if that is a number) and ``annotation`` (the pairs in NHX and
-    BEAST comments). A node has only what the text gives it.
+    BEAST comments). A node has only what the text gives it. In extended Newick, the nodes with
+    one tag, such as ``#H1``, are one node with several parents.
 
     Args:
         text: One tree. Bytes are UTF-8.
@@ -60,25 +90,50 @@ def from_newick(
 
 
 def iter_newick(
-    text: str | bytes, *, ordered: bool = False, names: bool = True, filename: str = "<newick>"
+    text: str | bytes,
+    *,
+    ordered: bool = False,
+    names: bool = True,
+    filename: str = "<newick>",
+    on_error: OnError = None,
 ) -> Iterator[tuple[int, NeuroTree]]:
-    """Each tree of a text, after the line on which it starts. See ``from_newick``."""
-    found = _read(as_text(text, filename), ordered, names, filename)
-    return ((line, tree) for _, line, tree in found)
+    """Each tree of a text, after the line on which it starts. See ``from_newick``.
+
+    ``on_error`` is called with the ``FormatError`` of each malformed tree, which is then skipped.
+    """
+    return sound_trees(_read(as_text(text, filename), ordered, names, filename), on_error)
 
 
-def _read(
-    text: str, ordered: bool, names: bool, filename: str
-) -> Iterator[tuple[int, int, NeuroTree]]:
+def _read(text: str, ordered: bool, names: bool, filename: str) -> Found:
     if text.lstrip()[:6].upper() == "#NEXUS":
         raise error_at("This is NEXUS. Export its trees as Newick.", text, text.find("#"), filename)
-    lines = line_starts(text)
+    lines, position = line_starts(text), next(_COUNTS.finditer(text)).end()
+    while position < len(text):
+        try:
+            first, last, parents = _parse(text, position, filename)
+            position, start = last[0].end(), first[0].start(_START)
+        except FormatError as error:
+            yield error
+            start = next(_TOKEN.finditer(text, position)).start(1)
+            position = next(_NEXT_TREE.finditer(text, start)).end()
+            continue
+        if start < last[0].start(_MARK):
+            line = lines.searchsorted([each.start(_START) for each in first], "right")
+            try:
+                tree = _build(first, last, parents, line, ordered, names, filename)
+                yield start, int(line[0]), tree
+            except FormatError as error:
+                yield error
+
+
+def _parse(text: str, position: int, filename: str) -> tuple[Clauses, Clauses, list[int]]:
+    """The clauses and parents of the nodes up to the next ``;``."""
     # Each node's first and last clause. A leaf has only one; a clade's last follows its ")".
     first: Clauses = []
     last: Clauses = []
     parents: list[int] = []
     parent, mark = -1, ";"
-    for clause in _CLAUSE.finditer(text):
+    for clause in _CLAUSE.finditer(text, position):
         if mark == ")":
             last[parent] = clause
             parent = parents[parent]
@@ -95,14 +150,11 @@ def _read(
             continue
         if parent >= 0 or mark not in (";", ""):
             raise _fault(clause, first[parent] if parent >= 0 else None, filename)
-        if not is_empty:
-            start = first[0].start(_START)
-            if not mark and before != ")":
-                message = "This is no tree: it has neither brackets nor a final ';'."
-                raise error_at(message, text, start, filename)
-            line = lines.searchsorted([each.start(_START) for each in first], "right")
-            yield start, int(line[0]), _build(first, last, parents, line, ordered, names, filename)
-        first, last, parents = [], [], []
+        if not (is_empty or mark or before == ")"):
+            message = "This is no tree: it has neither brackets nor a final ';'."
+            raise error_at(message, text, clause.start(_START), filename)
+        break
+    return first, last, parents
 
 
 def _fault(clause: re.Match[str], opening: re.Match[str] | None, filename: str) -> SyntaxError:
@@ -121,12 +173,17 @@ def _fault(clause: re.Match[str], opening: re.Match[str] | None, filename: str) 
         problem, index = "Unbalanced brackets: this '(' is never closed.", opening.start(_MARK)
     elif mark == ")":
         problem = "Unbalanced brackets: this ')' closes nothing."
+    elif mark == "," and clause[_LENGTH] and text[index + 1 : index + 2].isdigit():
+        problem = _COMMAS
     elif mark == ",":
         problem = "This ',' stands outside any brackets. Is a '(' missing?"
     else:
         expected = "',' or ')'" if opening else "';' at the tree's end"
         problem = f"Expected {expected}, not {token!r:.40}."
-        problem += " A name with any of ()[]:;, needs single quotes."
+        if text[index - 1] == "\n" and token != "(":
+            problem += " Newick that is wrapped inside a name or a number is not read."
+        else:
+            problem += " A name with any of ()[]:;, needs single quotes."
     return error_at(problem, text, index, filename)
 
 
@@ -139,18 +196,30 @@ def _build(
     names: bool,
     filename: str,
 ) -> NeuroTree:
+    text, span = first[0].string, (first[0].start(), last[0].end())
+    tree, labels = text[slice(*span)], [clause[_NAME] for clause in last]
+    if not any("." in (clause[_LENGTH] or "") for clause in last):
+        for match in _DECIMAL_COMMA.finditer(text, *span):
+            if match[1]:
+                raise error_at(_COMMAS, text, match.start(1), filename)
+    try:
+        defining = merge_hybrids(labels, parents) if "#" in tree else None
+    except ValueError as error:
+        raise error_at(str(error), text, first[0].start(_START), filename) from None
+    if defining is None and (extra := next(filter(itemgetter(_FIELDS), last), None)):
+        message = "A second ':' belongs in a network with hybrids. A name with ':' needs quotes."
+        raise error_at(message, text, extra.start(_FIELDS), filename)
+
     written, measured = present([clause[_LENGTH] for clause in last])
     lengths = np.fromiter(map(float, written), float, len(written))
     if np.count_nonzero(infinite := np.isinf(lengths)):
         clause = last[measured[infinite.argmax()]]
         message = f"The branch length {clause[_LENGTH]:.40} is too large."
-        raise error_at(message, clause.string, clause.start(_LENGTH), filename)
+        raise error_at(message, text, clause.start(_LENGTH), filename)
 
-    types, labels = ["leaf"] * len(last), [clause[_NAME] for clause in last]
-    clades = set(parents[1:])
+    types, clades = ["leaf"] * len(last), set(parents[1:])
     for node in clades:
         types[node] = "clade"
-    tree = first[0].string[first[0].start() : last[0].end()]
     if "'" in tree or '"' in tree:
         labels = [label and _unquoted(label) for label in labels]
     supports, annotations, annotated = {}, [], []
@@ -163,14 +232,24 @@ def _build(
             texts = _annotations(key.strip(), value.strip(), names)
             annotations += texts
             annotated += [node] * len(texts)
+    tokens: Tokens = {
+        "type": (types, np.arange(len(types))),
+        "name": present(labels if names else []),
+        "annotation": (annotations, annotated),
+    }
+    converter = described("from_newick", ordered=bool(ordered), names=bool(names))
+    if defining is not None:
+        branches = {"length": dict(zip(measured, lengths, strict=True)), "support": supports}
+        branches["probability"] = {}
+        for node, clause in enumerate(last):
+            for name, field in zip(branches, (clause[_FIELDS] or "").split(":"), strict=False):
+                if (value := _number(field)) is not None:
+                    branches[name][node] = value
+        return build_network(defining, parents, tokens, branches, line, converter, bool(ordered))
     return build_tree(
         parents[1:],
-        {
-            "type": (types, np.arange(len(types))),
-            "name": present(labels if names else []),
-            "annotation": (annotations, annotated),
-        },
-        described("from_newick", ordered=bool(ordered), names=bool(names)),
+        tokens,
+        converter,
         ordered=bool(ordered),
         numbers={
             "length": (measurements(lengths), measured),
@@ -190,11 +269,9 @@ def _details(
     first: re.Match[str], label: str | None, last: re.Match[str]
 ) -> tuple[str | None, float | None, list[tuple[str, str]]]:
     """A node's name, its support and its pairs, from its label and the comments round it."""
-    is_clade, support, of_label = first is not last, None, []
-    # A clade's number is its support. IQ-TREE writes several, as 80.5/100.
-    if is_clade and label and None not in map(_number, parts := label.split("/")):
-        label, support = None, float(parts[0])
-        of_label = [(f"support{place}", part) for place, part in enumerate(parts[1:], 2)]
+    is_clade, support, of_label = first is not last, None, list[tuple[str, str]]()
+    if is_clade and label:
+        label, support, of_label = _clade_label(label)
     text, (start, end) = last.string, last.span(_NAME if last[_NAME] else _START)
     opening = [*map(_data, _COMMENTS(first[0]))] if is_clade else []
     before = [*map(_data, _COMMENTS(text, last.start(), start))]
@@ -203,6 +280,19 @@ def _details(
         support = next((number for number, _ in before + after if number is not None), None)
     found = [*opening, *before, (None, of_label), *after]
     return label, support, [pair for _, pairs in found for pair in pairs]
+
+
+def _clade_label(label: str) -> tuple[str | None, float | None, list[tuple[str, str]]]:
+    """A clade's number is its support. IQ-TREE writes several, as ``80.5/100``; GTDB adds a name,
+    as ``97:g__Alpha``; and ASTRAL writes pairs, as ``[pp1=0.93;q1=0.6]``."""
+    if label[0] == "[" and label[-1] == "]" and "=" in label:
+        return None, None, _data(label)[1] or _ASTRAL_PAIR.findall(label)
+    head, _, name = label.partition(":")
+    first, *others = parts = head.split("/")
+    if _IS_NUMBER(name) or not head.strip("-/") or not all(map(_IS_SUPPORT, parts)):
+        return label, None, []
+    pairs = [(f"support{place}", part) for place, part in enumerate(others, 2) if _IS_NUMBER(part)]
+    return name.strip(), _number(first), pairs
 
 
 def _data(comment: str) -> tuple[float | None, list[tuple[str, str]]]:

@@ -217,9 +217,11 @@ def _convert(root: "Node", code: bytes, rules: _Rules, converter: str) -> NeuroT
 def _check_errors(root: "Node", code: bytes, language: str, filename: str) -> None:
     """Raise if the parser skipped or made up most tokens, or many tokens on most lines.
 
-    What lies deeper in an ``ERROR`` does not count: one lost brace may wrap a whole file in one.
+    Macros upset the grammars of C and C++, so there each sound ``;``, ``{`` or ``}`` excuses two
+    errors, whatever the layout. What lies deeper in an ``ERROR`` does not count: one lost brace
+    may wrap a whole file in one.
     """
-    tokens, faults = [], []
+    tokens, faults, unexcused = [], [], 0
     pending = [(root, False)]
     while pending:
         node, is_skipped = pending.pop()
@@ -231,12 +233,15 @@ def _check_errors(root: "Node", code: bytes, language: str, filename: str) -> No
             tokens.append(node.start_byte)
         if node.is_error or node.is_missing or (is_leaf and is_skipped):
             faults.append(node.start_byte)
+            unexcused += node.is_error or node.is_missing
+        elif language in ("c", "cpp") and node.type in (";", "{", "}"):
+            unexcused -= 2
         if not is_leaf:
             pending += [(child, node.is_error) for child in node.children]
     lines, faulty = (len(set(_lines(code, starts).tolist())) for starts in (tokens, faults))
     # One fault is forgiven in all but the shortest source, which may well be a single line.
     many = len(faults) - 1 > len(tokens) / 20 or len(faults) >= len(tokens) / 3
-    if faults and (len(faults) > len(tokens) / 2 or (many and faulty > lines / 2)):
+    if len(faults) > len(tokens) / 2 or (many and unexcused > 0 and faulty > lines / 2):
         raise SyntaxError(
             f"This does not read as {language}: {faulty} of its {lines} lines of code have "
             "errors, the first here. Is it another language?",

@@ -1,7 +1,8 @@
 """What the converters of text share: decoding, lines, and an error with its place."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array
 
 _BREAK, _BYTE_BREAK = re.compile("\n"), re.compile(b"\n")
+_CLOSED_STRINGS = re.compile(rb'(?:[^"\\]|"(?:[^"\\]|\\.)*+")*+')
+_SECOND_BYTE = re.compile(rb'(?<=[\x80-\xff])\\(?="|$)')
 
 
 class FormatError(SyntaxError, ValueError):
@@ -19,6 +22,11 @@ class FormatError(SyntaxError, ValueError):
         return f"{self.filename}{place}: {self.msg}"
 
 
+Found = Iterator[tuple[int, int, NeuroTree] | FormatError]
+"""For each tree of a text: its index, its line and itself, or else what is wrong with it."""
+OnError = Callable[[FormatError], object] | None
+
+
 def error_at(message: str, text: str, index: int, filename: str) -> FormatError:
     """The error for the character ``text[index]``."""
     return FormatError(message, place_of(text, index, filename))
@@ -26,10 +34,11 @@ def error_at(message: str, text: str, index: int, filename: str) -> FormatError:
 
 def place_of(text: str, index: int, filename: str) -> tuple[str, int, int, str | None]:
     """File, line and column as ``SyntaxError`` takes them, and the line if it is fit to print."""
+    number = int(_last_line_starts(text).searchsorted(index, "right"))
     start = text.rfind("\n", 0, index) + 1
     line = text[start : start + 200].partition("\n")[0]
     shown = line if len(line) < 200 and line.expandtabs().isprintable() else None
-    return str(filename), text.count("\n", 0, index) + 1, index - start + 1, shown
+    return str(filename), number, index - start + 1, shown
 
 
 def as_text(text: str | bytes, filename: str, lenient: bool = False) -> str:
@@ -39,8 +48,13 @@ def as_text(text: str | bytes, filename: str, lenient: bool = False) -> str:
     """
     if isinstance(text, bytes | bytearray | memoryview):
         try:
-            text = str(text, "utf-8", "backslashreplace" if lenient else "strict")
+            text = str(
+                text,
+                "utf-8",
+            )
         except UnicodeDecodeError as error:
+            if lenient:
+                return as_text(_escaped(error.object), filename, lenient)
             before = as_text(error.object[: error.start], filename)
             message = "This is not UTF-8 text. Save the file as UTF-8."
             raise error_at(message, before, len(before), filename) from None
@@ -56,17 +70,42 @@ def as_text(text: str | bytes, filename: str, lenient: bool = False) -> str:
     return text.replace("\0", " ")
 
 
+def _escaped(code: bytes) -> str:
+    """Shift JIS, Big5 and GBK may end a character with the byte of a backslash. It is taken for
+    that wherever a backslash would swallow the end of a line or of a string."""
+    lines = (
+        line if _CLOSED_STRINGS.fullmatch(line) else _SECOND_BYTE.sub(rb"\\x5c", line)
+        for line in code.splitlines()
+    )
+    return b"\n".join(lines).decode("utf-8", "backslashreplace")
+
+
 def line_starts(text: str | bytes) -> Array:
     """Where each line starts. ``searchsorted(index, "right")`` gives the line of an index."""
     breaks = _BREAK.finditer(text) if isinstance(text, str) else _BYTE_BREAK.finditer(text)
     return np.array([0, *map(re.Match.end, breaks)])
 
 
-def only_tree(
-    found: Iterator[tuple[int, int, NeuroTree]], text: str, filename: str, many: str
-) -> NeuroTree:
-    """The one tree that was ``found``, after its index and line. ``many`` reads several."""
-    first, second = next(found, None), next(found, None)
+_last_line_starts = lru_cache(maxsize=1)(line_starts)  # a long text may have many errors
+
+
+def sound_trees(found: Found, on_error: OnError) -> Iterator[tuple[int, NeuroTree]]:
+    """Each tree after its line. A malformed one goes to ``on_error``, or else is raised."""
+    for each in found:
+        if not isinstance(each, FormatError):
+            yield each[1:]
+        elif on_error is None:
+            raise each
+        else:
+            on_error(each)
+
+
+def only_tree(found: Found, text: str, filename: str, many: str) -> NeuroTree:
+    """The one tree that was ``found``. ``many`` is the function that reads several."""
+    if isinstance(first := next(found, None), FormatError):
+        raise first
+    if isinstance(second := next(found, None), FormatError):
+        raise second
     if first is None:
         raise error_at("The text holds no tree.", text, 0, filename)
     if second is not None:

@@ -31,6 +31,8 @@ def texts(tree, domain):
 
 def check_place(error, text):
     """The error names a place that ``text`` has."""
+    if "stands twice" in error.msg:  # which names the key instead
+        return
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     assert isinstance(error, ValueError)
     assert 1 <= error.offset <= len(lines[error.lineno - 1]) + 1

@@ -73,6 +73,33 @@ def test_targets_may_be_text_or_decimals():
         iter_brackets("(A a)", labels="targets")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "( (S (N rain) (ID card)) (ID GENRE,.1))",
+        "/*\n(a search\n*/\n/~*\nrain\n*~/\n( (CODE <P_1>) (S (N rain) (ID card))\n (ID 1))",
+        "( (METADATA (AUTHOR x)) (S (N rain) (ID card)) (ID 1))",
+        "(S\n(N rain)\n(ID card)\n)",
+    ],
+)
+def test_a_corpus_notes_are_no_part_of_the_sentence(text):
+    expected = ("S", None, ("N", "rain"), ("ID", "card"))
+    assert outline(from_brackets(text), "label", "word") == expected
+    assert from_brackets(text, labels="target").y == "S"
+
+
+@pytest.mark.parametrize("margin", ["", "  "])
+@pytest.mark.parametrize(
+    "bad", ["(())", "(X (Y y)", "(X (Y y)) (Z z))", "X (Y y))", "(X\n (Y y)\n (Z", "no parse"]
+)
+def test_a_malformed_tree_costs_only_itself(bad, margin):
+    text = margin + f"(S\n (N a))\n{bad}\n(S\n (N b)\n)\n(S \\)".replace("\n", f"\n{margin}")
+    errors = []
+    found = iter_brackets(text, on_error=errors.append)
+    assert [texts(tree, "word") for _, tree in found] == [["a"], ["b"], ["\\"]]
+    assert [error.lineno for error in errors] == [3]
+
+
 def test_many_trees_come_with_their_lines():
     found = iter_brackets("\r\n(A a)\r\n\r\n(\r\n(B\r\n b)) (C c)")
     assert [(line, *texts(tree, "label")) for line, tree in found] == [(2, "A"), (4, "B"), (6, "C")]
@@ -85,6 +112,8 @@ def test_many_trees_come_with_their_lines():
         ("\n (S (A a)\n(S (B b))", 2, 2, r"lacks 1 '\)'"),
         ("(S\n (A a)))", 2, 8, "closes nothing"),
         ("(S ( ))", 1, 6, "empty"),
+        ("(S (A ;\\)))", 1, 8, "escaped with a backslash"),
+        ("(S (A \\(a\\)))", 1, 7, "escaped with a backslash"),
         ("Title\n(S a)", 1, 1, "'Title' stands outside"),
         ("(A a)\n (B b)", 2, 2, "several trees.*iter_brackets"),
         (" ", 1, 1, "no tree"),

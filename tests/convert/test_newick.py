@@ -83,6 +83,77 @@ def test_annotations_are_kept_and_other_comments_dropped():
     assert nameless == {"clade", "leaf", "S", "D", "rate=0.26", "rate~0.3", "set", "host"}
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "((ash,(oak)x#H1),(x#H1,elm));",
+        "((ash,#LGT2),((oak)x#LGT2,elm));",
+        "((ash,(oak)x#1),(#1,elm));",
+        "((ash,(oak)#H1),(x##H1,elm));",
+    ],
+)
+def test_a_hybrid_is_one_node_below_both_parents(text):
+    tree, hybrid = from_newick(text), ("x", ("oak",))
+    assert tree.validate() and tree["node"].num_nodes == len(tree["node"].line) == 7
+    assert outline(tree, "name") == (None, (None, ("ash",), hybrid), (None, hybrid, ("elm",)))
+
+
+def test_the_numbers_of_a_hybrids_branches_lie_on_its_links():
+    tree = from_newick("((a:1:90,#H1:2::0.25):3,((b:4)#H1:5:80:0.75,c:6):7);")
+    assert tree.validate()
+    assert tree.payload("length")[0].tolist() == [3, 1, 7, 4, 6]
+    assert tree.payload("support")[0].tolist() == [90]
+    assert tree.payload("hybrid_length")[0].tolist() == [2, 5]
+    assert tree.payload("hybrid_support")[0].tolist() == [80]
+    shares, links = tree.payload("hybrid_probability")
+    assert shares.tolist() == [0.25, 0.75]
+    assert tree["node", "child_of", "node"].edge_index[:, links].tolist() == [[4, 4], [1, 3]]
+
+
+def test_networks_and_trees_train_together():
+    shapes = ["((a:1,(b)#H1:1::0.7),(#H1,c));", "((a:1,(b)),(b,c));"]
+    trees = [from_newick(text) for text in shapes * 10]
+    model = NeuroTreeClassifier(8, epochs=10, random_state=0, verbose=False)
+    assert model.fit(trees, [0, 1] * 10).predict(trees[:2]).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["(a#1,b#1,c);", "(a,(b)#1,(c)#1);", "((a)#1,b#1,c);", "('#H1','#H1',c);", "(1:1,2:3,'4');"],
+)
+def test_what_only_resembles_a_hybrid_or_a_decimal_comma_is_a_tree(text):
+    tree = from_newick(text)
+    assert texts(tree, "type").count("leaf") == 3
+    assert tree["link"].num_nodes == tree["node"].num_nodes - 1
+
+
+@pytest.mark.parametrize(
+    ("clade", "expected"),
+    [
+        ("'97.0:g__A; s__B'", {"support": 97, "name": "g__A; s__B"}),
+        ("'g__A:97'", {"name": "g__A:97"}),
+        ("'[pp1=0.93;EN=x]'", {"annotation": "pp1=0.93 pp1~0.9 EN=x"}),
+        ("[&path={{1,2},{3}},b=c]", {"annotation": "path={{1,2},{3}} b=c"}),
+        ("-nan:2{7}", {"length": 2}),
+        ("80/nan:NaN", {"support": 80}),
+        ("/90:-nan", {"annotation": "support2=90.0 support2~9e+01"}),
+    ],
+)
+def test_a_clade_in_other_dialects(clade, expected):
+    node = nodes_of(from_newick(f" 3 1\n((A,B){clade},C);"))[1]
+    assert node == {"type": "clade", "children": [2, 3], **expected}
+
+
+@pytest.mark.parametrize(
+    "bad", ["(x,(y);", "(x,y));", "(x,y)", "(x,(y", "(x,'y);", "(x[,y);", "(x:0,5,y);", "failed"]
+)
+def test_a_malformed_tree_costs_only_itself(bad):
+    errors = []
+    found = iter_newick(f"(A,\nB);\n{bad}\n('C');\n(D);(E);", on_error=errors.append)
+    assert [name for _, tree in found for name in texts(tree, "name")] == [*"ABCDE"]
+    assert len(errors) == 1
+
+
 def test_many_trees_come_with_their_lines():
     found = iter_newick("[header]\r(A,\rB);\r\r(C);(D)\r")
     assert [(line, *texts(tree, "name")) for line, tree in found] == [
@@ -102,8 +173,14 @@ def test_many_trees_come_with_their_lines():
         ("A,B;", 1, 2, "outside any brackets"),
         ("(A:x,B);", 1, 4, "branch length"),
         ("(A:1e999,B);", 1, 4, "branch length"),
-        ("(A:1:2,B);", 1, 5, "Expected ','"),
-        ("(A\nB);", 2, 1, "Expected ','"),
+        ("(A:1:2,B);", 1, 5, "second ':'"),
+        ("((a:0,5,b:1,25):0,75,c:2,5);", 1, 6, "decimal comma"),
+        ("(1:2,2:1,5e-3);", 1, 9, "decimal comma"),
+        ("((a,b)0,95,c);", 1, 8, "decimal comma"),
+        ("(a,b):0,5;", 1, 8, "decimal comma"),
+        ("((#H1,a)#H1,b);", 1, 1, "below itself"),
+        ("((a)#H1,(b)#H1);", 1, 1, "two places"),
+        ("(A\nB);", 2, 1, "wrapped"),
         ("(A(x),B);", 1, 3, "single quotes"),
         ("(A,B)\n(C,D)", 2, 1, "Expected ';'"),
         ("(A,'B);", 1, 4, "quote is never closed"),

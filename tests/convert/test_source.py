@@ -1,5 +1,7 @@
+import json
 import random
 import sys
+from importlib import metadata
 
 import pytest
 from hypothesis import given
@@ -149,6 +151,23 @@ def test_another_language_is_refused(language):
         from_source(PYTHON, language)
 
 
+@pytest.mark.parametrize(("encoding", "word"), [("shift_jis", "能"), ("big5", "功"), ("gbk", "乗")])
+def test_a_character_that_ends_in_a_backslashs_byte_swallows_nothing(encoding, word):
+    source = f'int f() {{ // {word}\r\n  g("{word}", "{word}");\n  return 1;\n}}'
+    assert word.encode(encoding).endswith(b"\\")
+    assert whole(source.encode(encoding), "c", names=False) == whole(source, "c", names=False)
+
+
+def test_an_escape_after_a_letter_of_one_byte_stays_one():
+    tree = from_source('s = "\\"é\\"";'.encode("latin-1"), "c")
+    assert texts(tree, "constant") == ['"\\"\\xe9\\""']
+
+
+def test_a_tree_records_its_grammars_version():
+    grammars = json.loads(from_source("", "go").converter)["grammars"]
+    assert grammars == {"tree-sitter-go": metadata.version("tree-sitter-go")}
+
+
 def test_the_place_counts_characters():
     with pytest.raises(SyntaxError) as caught:
         from_source("\n/* é */ ) ) ) ) )", "c")
@@ -160,6 +179,8 @@ def test_the_place_counts_characters():
     "source",
     [
         "int main() { return 0 }",
+        "static int COLD main(void) { return probe(&card); }",
+        "int WINAPI main(IN int a);",
         "int main() {\n  int a = 1;\n  if (a) {\n    a++;\n  return a;\n}",
         "EXPORT int API main() {\n  int s = 0;\n  rep(i, n) s += i;\n  f(s);\n  return s;\n}",
     ],
