@@ -1,15 +1,18 @@
 """Main tasks and subtasks on one association network, with one loss."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
 from tann_pyg.data.arrays import take_rows, to_array
-from tann_pyg.data.schema import CHILD_OF, NODE, TARGET
+from tann_pyg.data.converters import _converters
+from tann_pyg.data.schema import CHILD_OF, LINK, NODE, TARGET
 from tann_pyg.data.structure import on_host
 from tann_pyg.nn.aan import AAN, Reading
 from tann_pyg.nn.domain_dict import DomainDict
@@ -35,6 +38,7 @@ class MultiTask(nn.Module):
         super().__init__()
         self.aan, self.joint = aan, joint
         self.tasks = DomainDict[Task]({})
+        self._directions, self._knows_trees = set[str](), False
         for name, task in tasks.items():
             self.add_task(name, task)
 
@@ -60,7 +64,9 @@ class MultiTask(nn.Module):
         tasks = find_tasks(dataset, subtasks or {})
         if not tasks:
             raise ValueError("No node has a target. Give some one: NeuroNode(task=, target=).")
-        return cls(AAN.from_trees(dataset, hidden_channels, **options), tasks, joint)
+        model = cls(AAN.from_trees(dataset, hidden_channels, **options), tasks, joint)
+        model._directions, model._knows_trees = _directions(dataset), True
+        return model
 
     def add_task(self, name: str, task: Task) -> list[nn.Parameter]:
         """Add a task, also to a trained model, and return its parameters."""
@@ -87,7 +93,7 @@ class MultiTask(nn.Module):
 
     def forward(self, batch: NeuroTree) -> dict[str, Tensor]:
         """Each task's outputs: a row for each tree, or for a subtask for each node."""
-        reading = self.aan.read(batch)
+        reading = self._read(batch)
         return {
             name: involve_idle(self.tasks, self._outputs(name, reading, batch, None))
             for name in self.tasks
@@ -100,7 +106,7 @@ class MultiTask(nn.Module):
             outputs: What ``forward`` gave for this batch. Without them the model runs now, and
                 subtasks' heads only where there are targets.
         """
-        given = self.aan.read(batch) if outputs is None else outputs
+        given = self._read(batch) if outputs is None else outputs
         for name in batch.task_names:
             if name not in self.tasks and len(on_host(batch).targets(name)[1]):
                 raise self._no_head(name)
@@ -141,27 +147,44 @@ class MultiTask(nn.Module):
         return total
 
     def predict(self, batch: NeuroTree) -> list[dict[str, Any]]:
-        """For each tree, the answers to its own main tasks.
+        """For each tree, the answers to its own main tasks, and a list for each subtask.
 
-        Those are the tasks that its root names, or all if it names none. A joint head chooses one
-        task itself. Targets are not read.
+        A tree's main tasks are those that its root names, or all if it names none. A joint head
+        chooses one itself. A list has an answer for each node, or for each vertex of a graph, and
+        none for a root that was added. Answers are in the targets' units. Targets are not read.
         """
-        if not (names := self._main_tasks()):
-            raise ValueError("The model has only subtasks. Call it for each node's outputs.")
         with answering(self):
-            reading = self.aan.read(batch)
-            outputs = [self._outputs(name, reading, batch, None) for name in names]
-        answers = {n: self.tasks[n].decode(out) for n, out in zip(names, outputs, strict=True)}
-        asked = batch.main_tasks
-        if self.joint:
-            best = torch.stack([out.amax(dim=1) for out in outputs]).argmax(dim=0)
-            asked = [[names[number]] for number in best.tolist()]
+            reading = self._read(batch)
+            outputs = {name: self._outputs(name, reading, batch, None) for name in self.tasks}
+        answers = {name: self.tasks[name].decode(rows) for name, rows in outputs.items()}
+        main, asked = self._main_tasks(), batch.main_tasks
+        if self.joint and main:
+            best = torch.stack([outputs[name].amax(dim=1) for name in main]).argmax(dim=0)
+            asked = [[main[number]] for number in best.tolist()]
         for name in {name for each in asked for name in each if name not in self.tasks}:
             raise self._no_head(name)
-        return [
-            {name: answers[name][number] for name in [n for n in each if n in answers] or names}
+        results = [
+            {name: answers[name][number] for name in [n for n in each if n in main] or main}
             for number, each in enumerate(asked)
         ]
+        if subtasks := [name for name in answers if name not in main]:
+            for result, nodes in zip(results, _own_nodes(on_host(batch)), strict=True):
+                result |= {name: [answers[name][node] for node in nodes] for name in subtasks}
+        return results
+
+    @torch.compiler.disable
+    def _read(self, batch: NeuroTree) -> Reading:
+        """A model that was not made from trees takes the directions that it is trained on."""
+        reading = self.aan.read(batch)
+        others = _directions(batch) - self._directions if isinstance(batch, NeuroTree) else set()
+        if not self._knows_trees and self.training and torch.is_grad_enabled():
+            self._directions |= others
+        elif others and self._directions:
+            raise ValueError(
+                f"The model's trees were converted with direction={min(self._directions)!r}, but "
+                f"these with direction={min(others)!r}. Convert them in the same way."
+            )
+        return reading
 
     def _main_tasks(self) -> list[str]:
         return [name for name, task in self.tasks.items() if task.at == "root"]
@@ -234,6 +257,29 @@ def _targets(name: str, task: Task, batch: NeuroTree, tree: NeuroTree) -> tuple[
             )
         rows = tree[NODE]["batch"][rows] if "batch" in tree[NODE] else torch.zeros_like(rows)
     return task.prepare(name, values, rows, tree.string_table)
+
+
+def _directions(trees: NeuroTreeDataset | NeuroTree) -> set[str]:
+    """How the edges were read, in those trees that come from graphs."""
+    options = [record["options"] for record in _converters(trees) if record]
+    return {each["direction"] or "parent_to_child" for each in options if "direction" in each}
+
+
+def _own_nodes(batch: NeuroTree) -> Iterator[list[int]]:
+    """For each tree, a node for each vertex of its graph, or else all but an added root."""
+    size = batch[NODE]["num_nodes"]
+    vertex = to_array(batch[NODE].get("vertex", torch.full([size], -1, device="cpu")))
+    # What from_edge_index adds is an empty last node above several unordered trees.
+    child, parent = to_array(batch[CHILD_OF]["edge_index"])
+    is_added = np.bincount(parent, minlength=size) > 1
+    is_added[child] = is_added[parent[to_array(batch[LINK]["position"]) > 0]] = False
+    for domain in batch.domain_names:
+        is_added[to_array(batch.shared_payload(domain)[1][1])] = False
+    bounds = batch[NODE]["ptr"].tolist() if "ptr" in batch[NODE] else [0, size]
+    for (start, stop), named in zip(pairwise(bounds), batch.main_tasks, strict=True):
+        vertices, first = np.unique(vertex[start:stop], return_index=True)
+        nodes = (start + first[vertices >= 0]).tolist()
+        yield nodes or list(range(start, stop - int(is_added[stop - 1] and not named)))
 
 
 def _is_root(batch: NeuroTree) -> Tensor:

@@ -1,3 +1,4 @@
+import networkx as nx
 import pytest
 import torch
 import torch.nn.functional as F
@@ -6,7 +7,7 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.testing import assert_close
 
-from tann_pyg import NeuroNode, NeuroTree, NeuroTreeDataset
+from tann_pyg import NeuroNode, NeuroTree, NeuroTreeDataset, from_networkx
 from tann_pyg.nn import AAN, Classify, MultiTask, Next, Parent, Regress
 from tests.helpers import edges
 
@@ -205,3 +206,47 @@ def test_boolean_targets_come_back_as_booleans(targets, kind, tmp_path):
     assert batch.targets("ok")[0].tolist() == targets
     assert model.loss(batch) > 0
     assert {type(answer["ok"]) for answer in model.predict(batch)} == {kind}
+
+
+def wiring(**options):
+    graph = nx.DiGraph([(0, 2), (0, 3), (1, 2), (1, 3)])
+    nx.set_node_attributes(graph, {n: {"gate": str(n), "time": 100.0 * (n + 1)} for n in graph})
+    return from_networkx(graph, target="time", **options)
+
+
+def test_node_tasks_are_answered_in_their_units():
+    torch.manual_seed(0)
+    model = MultiTask.from_trees([tree := wiring()], 16)
+    optimizer = torch.optim.Adam(model.parameters(), 0.02)
+    for _ in range(60):
+        optimizer.zero_grad()
+        model.loss(tree).backward()
+        optimizer.step()
+    assert model.predict(tree) == [{"time": pytest.approx([100, 300, 400, 200], abs=15)}]
+    assert len(model(tree)["time"]) == 5
+
+
+def test_only_added_roots_and_copies_have_no_answer():
+    leaves = [NeuroNode(1.0, task="t", target=1.0), NeuroNode(2.0)]
+    trees = NeuroTreeDataset(
+        [
+            NeuroTree.from_edge_index(edges((0, 1), (2, 3)), {"x": torch.rand(4)}),
+            NeuroNode(children=leaves).to_tree(),
+            NeuroNode(children=leaves, ordered=False, task="t").to_tree(),
+            from_networkx(nx.cycle_graph(5)),
+            NeuroNode(1.0, task="main", target="a").to_tree(),
+        ]
+    )
+    answers = MultiTask.from_trees(trees, 4).predict(trees.batch())
+    assert [len(each["t"]) for each in answers] == [4, 3, 3, 5, 1]
+    assert {each["main"] for each in answers} == {"a"}
+
+
+def test_trees_of_another_direction_are_refused():
+    tree = wiring()
+    by_hand = MultiTask(AAN.from_trees([tree], 4), {"time": Regress(at="nodes")})
+    by_hand.loss(tree)
+    for model in (MultiTask.from_trees([tree], 4), by_hand):
+        assert model.predict(wiring(direction="parent_to_child")) == model.predict(tree)
+        with pytest.raises(ValueError, match="but these with direction='child_to_parent'"):
+            model.predict(wiring(direction="child_to_parent"))
