@@ -1,5 +1,6 @@
 """Any PyG graph as a neurotree."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from numbers import Integral
@@ -19,13 +20,14 @@ from tann_pyg.convert.names import checked_names
 from tann_pyg.data import NeuroTree, StringTable
 from tann_pyg.data.arrays import Array, among
 from tann_pyg.data.checks import checked_index
-from tann_pyg.data.schema import NODE
+from tann_pyg.data.schema import MASKS
 from tann_pyg.data.targets import node_targets
 from tann_pyg.data.tree import describe_converter
 
 _NODE_ATTRS = ("x", "pos", "z", "node_type")
 _EDGE_ATTRS = ("edge_attr", "edge_weight", "edge_type")
-_MASKS = ("train_mask", "val_mask", "test_mask")
+_STRUCTURE = ("edge_index", "adj", "adj_t", "face", "num_nodes", "root", "batch", "ptr")
+_KNOWN = frozenset((*_NODE_ATTRS, *_EDGE_ATTRS, *_STRUCTURE, *MASKS, "y"))
 _MOST_UNSEEN = 10**7  # vertices that nothing but a gap in the numbering speaks for
 _MOST_LABELS = 32  # more integer columns than this are counts, as in a bag of words
 
@@ -36,7 +38,8 @@ class ToNeuroTree(BaseTransform):
     A directed acyclic graph is a hierarchy, and is kept. A graph in which every edge has its
     reverse is undirected, and is unfolded unless it is a tree with a ``root``.
 
-    ``y`` is kept. If it has a row for each vertex, it also gives the nodes the task ``"y"``.
+    ``y`` is kept. If it has a row for each of several vertices, it also gives the nodes the task
+    ``"y"``. A warning names each attribute that the defaults leave unread.
 
     Args:
         unfold: ``"paths"``, ``"layers"`` or ``"siblings"`` unfolds every graph in that way.
@@ -89,22 +92,40 @@ class ToNeuroTree(BaseTransform):
         }
         chosen = _chosen(given, self.edge_attrs, _EDGE_ATTRS)
         edge_attr, edge_payloads = _edge_inputs(chosen, edges.shape[1], texts)
+        self._name_unread(given, size, edges.shape[1])
+        masks = {
+            name: mask.cpu()
+            for name in MASKS
+            if isinstance(mask := given.get(name), Tensor) and mask.shape[:1] == (size,)
+        }
         y, targets = given.get("y"), {}
-        if isinstance(y, Tensor | np.ndarray | list) and np.shape(y)[:1] == (size,):
+        has_rows = isinstance(y, Tensor | np.ndarray | list) and np.shape(y)[:1] == (size,)
+        if has_rows and (size > 1 or masks):  # one row is how PyG stores a graph's own label
             rows = y.cpu() if isinstance(y, Tensor) else y
             targets = node_targets("y", rows, np.arange(size), size, texts)
         strings = StringTable(sorted(texts))
-        graph = Graph(size, edges, payloads, edge_attr, edge_payloads, targets, strings)
+        graph = Graph(size, edges, payloads, edge_attr, edge_payloads, targets, strings, masks)
         directed = not _is_undirected(edges, size)
         root = self._root_of(given, size)
         tree = self.rule.convert(graph, directed, root, range(size), self._converter).tree
         if y is not None:
-            tree._global_store._mapping["y"] = y
-        for name in _MASKS:
-            if isinstance(mask := given.get(name), Tensor) and mask.shape[:1] == (size,):
-                rest = mask.new_zeros(tree[NODE].num_nodes - size, *mask.shape[1:])
-                tree[NODE][name] = torch.cat([mask, rest]).cpu()
+            tree.own_store()["y"] = y
         return tree
+
+    def _name_unread(self, given: Mapping[str, Any], size: int, num_edges: int) -> None:
+        """Warn of attributes that the defaults leave out. They may be labels or identifiers."""
+        unread = given.keys() - _KNOWN - {*(self.node_attrs or ()), *(self.edge_attrs or ())}
+        for name in sorted(unread):
+            value = given[name]
+            shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
+            on_edges = "edge" in name or (num_edges != size and shape[:1] == (num_edges,))
+            option = "edge_attrs" if on_edges else "node_attrs"
+            if self._options[option] is None:
+                warnings.warn(
+                    f"ToNeuroTree does not read data.{name}. To choose the inputs, list them in "
+                    f"ToNeuroTree({option}=[...]); each needs a row for every {option[:4]}.",
+                    stacklevel=1,
+                )
 
     def _root_of(self, given: Mapping[str, Any], size: int) -> int | None:
         root = self.root

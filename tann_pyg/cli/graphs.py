@@ -1,7 +1,7 @@
 """The samples as plain graphs: for GIN, and to find those that are the same."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from tann_pyg.convert.attributes import columns_of, edge_domain, encoded, node_domain
 from tann_pyg.convert.graph import Graph, Payloads
+from tann_pyg.convert.networkx import plain_networkx
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING
 
@@ -25,7 +25,8 @@ def plain_graph(tree: NeuroTree, original: Any, options: Mapping[str, Any]) -> G
         payloads = {} if x is None else {"x": (x, torch.arange(size))}
         return Graph(size, original.edge_index.numpy(), payloads, original.edge_attr)
     if original is not None:
-        return _from_networkx(original, options)
+        named = (options.get(name) for name in ("node_attrs", "edge_attrs", "target"))
+        return plain_networkx(original, *named)[0]
     edges = tree[CHILD_OF].edge_index
     edges = torch.cat([edges, edges[0][tree[SIBLING].edge_index]], dim=1)
     payloads = {name: tree.payload(name) for name in tree.domain_names}
@@ -33,30 +34,6 @@ def plain_graph(tree: NeuroTree, original: Any, options: Mapping[str, Any]) -> G
     if (x := tree[LINK].get("x")) is not None:
         on_links[LINK] = x, torch.arange(len(x))
     return Graph(tree[NODE].num_nodes, edges.numpy(), payloads, None, on_links)
-
-
-def _from_networkx(graph: Any, options: Mapping[str, Any]) -> Graph:
-    def payloads(
-        rows: list[Any], names: Any, hidden: Any, domain: Callable[[Any], str]
-    ) -> Payloads:
-        return {
-            domain(key): values
-            for key, column in columns_of(rows).items()
-            if key != hidden and (names is None or key in names)
-            if (values := encoded(column, str, set()))
-        }
-
-    numbers = {key: number for number, key in enumerate(graph)}
-    edges = list(graph.to_directed(as_view=True).edges(data=True))
-    pairs = np.array([(numbers[a], numbers[b]) for a, b, _ in edges], dtype=np.int64)
-    nodes = [values for _, values in graph.nodes(data=True)]
-    return Graph(
-        len(numbers),
-        pairs.reshape(-1, 2).T,
-        payloads(nodes, options.get("node_attrs"), options.get("target"), node_domain),
-        None,
-        payloads([values for *_, values in edges], options.get("edge_attrs"), None, edge_domain),
-    )
 
 
 def for_gin(graphs: Sequence[Graph]) -> list[Data]:

@@ -1,20 +1,21 @@
 """Which samples are the same, so that test samples can be looked for among the training ones."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Hashable, Sequence
 
-import networkx as nx
 import numpy as np
+import torch
 
 from tann_pyg.cli.folds import Fold
 from tann_pyg.convert.graph import Graph
+from tann_pyg.convert.unfolding import unfold_graph
 from tann_pyg.data import NeuroTreeDataset, find_roots
-from tann_pyg.data.arrays import Array, scramble
+from tann_pyg.data.arrays import scramble
 from tann_pyg.data.schema import CHILD_OF
 from tann_pyg.data.subtrees import hash_payloads, hash_rows, label_subtrees
 
 _AT_ONCE = 256
-_MOST_ROUNDS = 16  # of refinement, which on a long path would go on and on
+_HEIGHT, _MOST_LINKS = 64, 512  # of the paths from one vertex
 
 
 def count_repeats(keys: Sequence[Hashable], fold: Fold) -> int:
@@ -36,49 +37,36 @@ def tree_keys(trees: NeuroTreeDataset) -> list[Hashable]:
 def graph_keys(graphs: Sequence[Graph]) -> list[Hashable]:
     """Equal for graphs that differ only in how vertices and edges are numbered.
 
-    Colour refinement sorts out nearly all pairs, and networkx checks the rest.
+    Their edges tell most graphs apart, and their unfolded paths the others, unless they are as
+    symmetric as strongly regular graphs. No two graphs are compared, so the time is linear.
     """
-    found: dict[bytes, list[tuple[Graph, Array]]] = defaultdict(list)
-    keys: list[Hashable] = []
-    for graph in graphs:
-        colours, is_decisive = _refine(graph)
-        alike = found[digest := np.sort(colours).tobytes()]
-        matches = (is_decisive or _are_isomorphic(each, (graph, colours)) for each in alike)
-        number = next((at for at, match in enumerate(matches) if match), len(alike))
-        if number == len(alike):
-            alike.append((graph, colours))
-        keys.append((digest, number))
-    return keys
+    rough = list(map(_hash_edges, graphs))
+    times = Counter(rough)
+    return [
+        (key, _hash_paths(graph) if times[key] > 1 else 0)
+        for key, graph in zip(rough, graphs, strict=True)
+    ]
 
 
-def _refine(graph: Graph) -> tuple[Array, bool]:
-    """Weisfeiler-Leman colours, and whether they settled on a different one for each vertex."""
+def _hash_edges(graph: Graph) -> int:
     size, (start, end) = graph.num_vertices, graph.edges
-    colours = scramble(hash_payloads(graph.payloads, size))
-    features = 0 if graph.edge_attr is None else hash_rows(graph.edge_attr)
-    edge = scramble(hash_payloads(graph.edge_payloads, len(start)) + features)
-    distinct = len(np.unique(colours))
-    for _ in range(_MOST_ROUNDS):
-        refined = scramble(colours)
-        np.add.at(refined, end, scramble(colours[start] + edge))
-        np.add.at(refined, start, scramble(colours[end] - edge))
-        colours, before, distinct = refined, distinct, len(np.unique(refined))
-        if distinct == before:
-            return colours, distinct == size
-    return colours, False
+    own = scramble(hash_payloads(graph.payloads, size) + np.bincount(start, minlength=size))
+    return int(np.concatenate([own, scramble(scramble(own[start]) + own[end])]).sum())
 
 
-def _are_isomorphic(*pair: tuple[Graph, Array]) -> bool:
-    # Symmetric vertices are often interchangeable, so pairing them off as they come may do.
-    if np.array_equal(_edges_by_colour(*pair[0]), _edges_by_colour(*pair[1])):
-        return True
-    first, second = (nx.DiGraph() for _ in pair)
-    for made, (graph, colours) in zip((first, second), pair, strict=True):
-        made.add_nodes_from((at, {"colour": each}) for at, each in enumerate(colours.tolist()))
-        made.add_edges_from(graph.edges.T.tolist())
-    return nx.vf2pp_is_isomorphic(first, second, node_label="colour")
-
-
-def _edges_by_colour(graph: Graph, colours: Array) -> Array:
-    start, end = colours.argsort(kind="stable").argsort()[graph.edges]
-    return np.sort(start * len(colours) + end)
+def _hash_paths(graph: Graph) -> int:
+    """Paths follow an edge either way, and see which way that was."""
+    (start, end), size = graph.edges, graph.num_vertices
+    label = hash_payloads(graph.edge_payloads, len(start))
+    if graph.edge_attr is not None:
+        label += hash_rows(graph.edge_attr)
+    # One edge for each ordered pair of neighbours, which stands for all that join them.
+    pairs, pair = np.unique([start * size + end, end * size + start], return_inverse=True)
+    labels = np.zeros(len(pairs), dtype=np.int64)
+    np.add.at(labels, pair.ravel(), scramble(np.concatenate([label, ~label])))
+    on_edges = {"edge": (torch.from_numpy(labels), torch.arange(len(pairs), device="cpu"))}
+    own = torch.from_numpy(hash_payloads(graph.payloads, size))
+    on_vertices = {"vertex": (own, torch.arange(size, device="cpu"))}
+    joined = Graph(size, np.array(divmod(pairs, size)), on_vertices, None, on_edges)
+    tree = unfold_graph(joined, "paths", _HEIGHT, most_links=_MOST_LINKS)
+    return int(label_subtrees(tree, by_columns=False).label[-1])

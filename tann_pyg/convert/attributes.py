@@ -1,8 +1,9 @@
 """The attributes of a graph's nodes and edges, as domains."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from decimal import Decimal
+from itertools import chain
 from numbers import Integral, Real
 from operator import attrgetter
 from typing import Any
@@ -14,6 +15,7 @@ from torch import Tensor
 from tann_pyg.convert.building import ids_of, measurements, small_floats
 from tann_pyg.data.arrays import Array, to_array
 from tann_pyg.data.payloads import as_numbers
+from tann_pyg.data.targets import is_missing
 
 Place = Callable[[int], str]
 """The value of a node or an edge, given by its number, as a user would write it."""
@@ -26,7 +28,6 @@ _PREFIXES = ("node[", "edge[", "edge.", "graph.", "path.")
 _NUMBERS = frozenset({bool, int, float})
 _LISTS = frozenset({list, tuple})
 _BUILT_IN = _NUMBERS | _LISTS | {str}
-_MISSING = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
 
 
 def node_domain(key: Any) -> str:
@@ -62,7 +63,10 @@ def columns_of(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, Column]:
 
 
 def encoded(column: Column, place: Place, texts: set[str]) -> tuple[Tensor, Tensor] | None:
-    """A payload row for each value that is not missing, and its owner. Text joins ``texts``."""
+    """A payload row for each value that is not missing, and its owner.
+
+    A list of strings gives a row for each. Text joins ``texts``.
+    """
     values, owners = column
     if not isinstance(values, list):
         return _measured(_widened(_as_numpy(values)), owners, place)
@@ -74,6 +78,10 @@ def encoded(column: Column, place: Place, texts: set[str]) -> tuple[Tensor, Tens
         kinds = set(map(type, values))
     if not values:
         return None
+    if kinds != {str} and all(map(_texts_in, values)):
+        lists = list(map(_texts_in, values))
+        values, owners = list(chain(*lists)), owners.repeat(list(map(len, lists)))
+        kinds = {str}
     if kinds == {str}:
         texts.update(values)
         return ids_of(values), torch.from_numpy(owners)
@@ -153,13 +161,13 @@ def _spelled(key: Any) -> str:
 
 def _simplified(value: Any) -> Any:
     """Python's own text or number, an array or a list, or ``None`` for a missing value."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | Set):
         return value or None
     if isinstance(value, Tensor):
         value = _as_numpy(value.to_dense())
     if isinstance(value, str):
         return str.__str__(value)
-    if type(value).__name__ in _MISSING:
+    if is_missing(value):
         return None
     if isinstance(value, np.ndarray):
         if isinstance(value, np.ma.MaskedArray):
@@ -170,8 +178,17 @@ def _simplified(value: Any) -> Any:
     if isinstance(value, Integral | np.bool_):
         return int(value)
     if isinstance(value, Real | Decimal):
-        return None if value != value else float(value)
+        return float(value)
     return value
+
+
+def _texts_in(value: Any) -> list[str]:
+    """A text or a collection of texts as a list, which is empty for anything else."""
+    if isinstance(value, str):
+        return [value]
+    if not isinstance(value, list | tuple | Set | np.ndarray):
+        return []
+    return sorted(map(str.__str__, value)) if all(isinstance(v, str) for v in value) else []
 
 
 def _as_array(values: list[Any]) -> Array | None:
@@ -189,7 +206,7 @@ def _misfit(values: list[Any], owners: Array, place: Place) -> ValueError:
     """The error for the first value that is no payload, or is unlike the first."""
     first: tuple[str, int] | None = None
     for owner, value in zip(owners.tolist(), values, strict=True):
-        if isinstance(value, str):
+        if _texts_in(value):
             kind = "text"
         elif (array := _as_array([value])) is None:
             return ValueError(

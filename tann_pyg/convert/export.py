@@ -22,11 +22,12 @@ Rows = list[dict[Any, Any]]
 def to_networkx(tree: NeuroTree) -> "nx.Graph":
     """The networkx graph of a tree.
 
-    A hierarchy from ``from_networkx`` comes back as it was when converted, unless the tree's nodes
-    or links have changed since. Any other tree gives a ``DiGraph`` on the nodes' numbers, or a
-    ``MultiDiGraph`` if a child stands twice under a parent. Its edges run from parent to child, in
-    the children's order. Domains and targets become attributes, and A_c becomes
-    ``graph.graph["siblings"]``, a list of ``(parent, child, child, attributes)``.
+    A hierarchy from ``from_networkx`` comes back as it was when converted, without the attributes
+    that were left out, unless the tree's nodes or links have changed since. Any other tree gives a
+    ``DiGraph`` on the nodes' numbers, or a ``MultiDiGraph`` if a child stands twice under a parent.
+    Its edges run from parent to child, in the children's order. Domains and targets become
+    attributes, and A_c becomes ``graph.graph["siblings"]``, a list of
+    ``(parent, child, child, attributes)``.
     """
     if not isinstance(tree, NeuroTree) or hasattr(tree, "to_data_list"):
         raise TypeError(f"to_networkx takes one NeuroTree, not a {type(tree).__name__}.")
@@ -106,7 +107,7 @@ def _described(tree: NeuroTree, child: list[int], parent: list[int]) -> "nx.Grap
             (parent[first], child[first], child[second], row)
             for (first, second), row in zip(pairs, rows, strict=True)
         ]
-    if (y := tree._global_store.get("y")) is not None:
+    if (y := tree.own_store().get("y")) is not None:
         graph.graph["y"] = y
     return graph
 

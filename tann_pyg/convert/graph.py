@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from tann_pyg.data import StringTable
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.targets import no_targets
 
 Payloads = Mapping[str, tuple[Tensor, Tensor]]
 
@@ -27,3 +29,14 @@ class Graph(NamedTuple):
     targets: Mapping[str, Tensor] = MappingProxyType({})
     """What ``node_targets`` gives for the vertices."""
     strings: StringTable | None = None
+    masks: Mapping[str, Tensor] = MappingProxyType({})
+
+    def node_attrs(self, vertex: Array) -> dict[str, Tensor]:
+        """For nodes that copy these vertices. Only the first ``V`` have targets or lie in masks."""
+        rest = len(vertex) - self.num_vertices
+        found = {"vertex": torch.from_numpy(vertex)}
+        for name, rows in self.targets.items():
+            found[name] = torch.cat([rows, no_targets(rows, rest)]) if rest else rows
+        for name, rows in self.masks.items():
+            found[name] = torch.cat([rows, rows.new_zeros(rest, *rows.shape[1:])])
+        return found

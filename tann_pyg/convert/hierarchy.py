@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from tann_pyg.convert.graph import Graph, Payloads
+from tann_pyg.convert.graph import Graph
 from tann_pyg.convert.unfolding import check_unfolding, unfold_graph
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.arrays import Array, offsets, ranks, stable_order, to_array
-from tann_pyg.data.edge_lists import neutral_rows
-from tann_pyg.data.levels import describe_path
-from tann_pyg.data.targets import no_targets
+from tann_pyg.data.arrays import Array, grouped, kept_columns, ranks, to_array
+from tann_pyg.data.edge_lists import under_one_root
+from tann_pyg.data.levels import describe_path, find_cycle
 
 DOWN, UP, FROM_ROOT = DIRECTIONS = ("parent_to_child", "child_to_parent", "from_root")
 Keys = Sequence[Any]
@@ -60,10 +58,7 @@ class Rule:
     def convert(
         self, graph: Graph, directed: bool, root: int | None, keys: Keys, converter: str
     ) -> Converted:
-        """Apply the rule. Errors call the vertices by their ``keys``.
-
-        In each domain of ``graph`` the owners must be distinct and ascending.
-        """
+        """Apply the rule. Errors call the vertices by their ``keys``."""
         if not graph.num_vertices:
             raise ValueError("The graph is empty, and a neurotree needs at least one node.")
         if root is None and self.direction == FROM_ROOT:
@@ -88,9 +83,9 @@ class Rule:
         else:
             row = int(self._points_up(graph, root))
             parent, child = graph.edges[row], graph.edges[1 - row]
+        if cycle := find_cycle(graph.edges[0], graph.edges[1], graph.num_vertices):
+            raise _cycle_error(cycle, keys, "Pass")
         roots = _absent(child, graph.num_vertices)
-        if not _is_forest(child, parent, len(roots), graph.num_vertices):
-            _check_acyclic(graph, keys)
         if root is not None and roots.tolist() != [root]:
             raise ValueError(
                 f"root={keys[root]!r} must be the one node at the top, but the nodes with no "
@@ -114,76 +109,30 @@ class Rule:
 def _assemble(
     graph: Graph, child: Array, parent: Array, roots: Array, ordered: bool, converter: str
 ) -> NeuroTree:
-    size, edge_attr, targets = graph.num_vertices, graph.edge_attr, graph.targets
-    edge_index, vertex = np.array([child, parent]), np.arange(size)
+    size, edge_attr = graph.num_vertices, graph.edge_attr
+    edges, vertex = np.array([child, parent]), np.arange(size)
     position = ranks(parent) if ordered else np.zeros(len(parent), dtype=np.int64)
     if len(roots) > 1:
-        edge_index = np.hstack([edge_index, [roots, np.full_like(roots, size)]])
-        position, vertex = np.concatenate([position, np.zeros_like(roots)]), np.append(vertex, -1)
-        targets = {name: torch.cat([rows, no_targets(rows, 1)]) for name, rows in targets.items()}
-        if edge_attr is not None:
-            edge_attr = torch.cat([edge_attr, neutral_rows(edge_attr, len(roots))])
+        edges, position, edge_attr = under_one_root(edges, position, edge_attr, roots, size)
+        vertex = np.append(vertex, -1)
     return NeuroTree.assemble(
         len(vertex),
-        torch.from_numpy(edge_index),
+        torch.from_numpy(edges),
         torch.from_numpy(position),
-        _paired(graph.payloads, size),
+        graph.payloads,
         edge_attr=edge_attr,
-        link_payloads=_paired(graph.edge_payloads, len(child)),
-        node_attrs={"vertex": torch.from_numpy(vertex), **targets},
+        link_payloads=graph.edge_payloads,
+        node_attrs=graph.node_attrs(vertex),
         strings=graph.strings,
         converter=converter,
     )
 
 
-def _paired(payloads: Payloads, size: int) -> Payloads:
-    """Pairs rows with their ascending owners where all have one, which ``assemble`` does slowly."""
-    if not payloads:
-        return payloads
-    pairs = np.arange(size)[None].repeat(2, axis=0)
-    return {
-        domain: (x, torch.from_numpy(pairs.copy()) if owners.numel() == size else owners)
-        for domain, (x, owners) in payloads.items()
-    }
-
-
-def _is_forest(child: Array, parent: Array, num_roots: int, size: int) -> bool:
-    """Whether no vertex has two parents, and each reaches a root, by steps that double."""
-    if len(child) + num_roots != size:
-        return False
-    above = np.zeros(size + 1, dtype=np.int64)  # counted from 1, with 0 above the roots
-    above[1:][child] = parent + 1
-    for _ in range(size.bit_length()):
-        above = above[above]
-    return not np.count_nonzero(above)
-
-
-def _check_acyclic(graph: Graph, keys: Keys) -> None:
-    start, end = graph.edges
-    if np.count_nonzero(start < end) == len(start) or np.count_nonzero(start > end) == len(start):
-        return
-    # Kahn's algorithm on lists: vector operations would pay for each level of a deep graph.
-    waiting = np.bincount(end, minlength=graph.num_vertices).tolist()
-    ends, ptr = _by_start(graph)
-    free = [vertex for vertex, count in enumerate(waiting) if not count]
-    for vertex in free:
-        for other in ends[ptr[vertex] : ptr[vertex + 1]]:
-            waiting[other] -= 1
-            if not waiting[other]:
-                free.append(other)
-    if len(free) < graph.num_vertices:
-        sorter: TopologicalSorter[int] = TopologicalSorter()
-        for first, second in graph.edges.T.tolist():
-            sorter.add(second, first)
-        try:
-            sorter.prepare()
-        except CycleError as error:
-            raise _cycle_error(error.args[1], keys, "Pass") from None
-
-
 def _away_from(root: int, graph: Graph, keys: Keys) -> Array:
     """The edges of an undirected tree that lead from a parent to a child."""
-    ends, ptr = _by_start(graph)
+    start, end = graph.edges
+    order, bounds = grouped(start, graph.num_vertices)
+    ends, ptr = end[order].tolist(), bounds.tolist()
     parents, reached = [-1] * graph.num_vertices, [root]
     parents[root] = root
     for vertex in reached:
@@ -191,7 +140,7 @@ def _away_from(root: int, graph: Graph, keys: Keys) -> Array:
             if parents[other] < 0:
                 parents[other] = vertex
                 reached.append(other)
-    parent, (start, end) = np.array(parents), graph.edges
+    parent = np.array(parents)
     if len(reached) < graph.num_vertices:
         raise ValueError(
             f"With root={keys[root]!r} the graph must be one tree, but no path leads from there to "
@@ -211,31 +160,13 @@ def _away_from(root: int, graph: Graph, keys: Keys) -> Array:
     return down.nonzero()[0]
 
 
-def _by_start(graph: Graph) -> tuple[list[int], list[int]]:
-    """The ends of the edges, grouped by their start, and where each vertex's group begins."""
-    start, end = graph.edges
-    counts = np.bincount(start, minlength=graph.num_vertices)
-    return end[stable_order(start)].tolist(), offsets(counts).tolist()
-
-
 def _with_edges(graph: Graph, kept: Array) -> Graph:
-    place = np.full(graph.edges.shape[1], -1)
-    place[kept] = np.arange(len(kept))
-    return graph._replace(
-        edges=graph.edges[:, kept],
-        edge_attr=None if graph.edge_attr is None else graph.edge_attr[torch.from_numpy(kept)],
-        edge_payloads=_moved(graph.edge_payloads, place),
-    )
-
-
-def _moved(payloads: Payloads, place: Array) -> Payloads:
-    """The rows whose owners have a new ``place``, which is -1 for the others."""
-    moved = {}
-    for domain, (x, owners) in payloads.items():
-        places = place[to_array(owners)]
-        rows = (places >= 0).nonzero()[0]
-        moved[domain] = x[torch.from_numpy(rows)], torch.from_numpy(places[rows])
-    return moved
+    payloads = {}
+    for domain, (x, owners) in graph.edge_payloads.items():
+        rows, places = kept_columns(to_array(owners), kept, graph.edges.shape[1])
+        payloads[domain] = x[torch.from_numpy(rows)], torch.from_numpy(places)
+    edge_attr = None if graph.edge_attr is None else graph.edge_attr[torch.from_numpy(kept)]
+    return graph._replace(edges=graph.edges[:, kept], edge_attr=edge_attr, edge_payloads=payloads)
 
 
 def _absent(vertices: Array, size: int) -> Array:

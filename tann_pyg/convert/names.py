@@ -75,7 +75,7 @@ def batch_names(batch: NeuroTree, options: Mapping[str, Any]) -> Names:
     """The same for trees that ``from_networkx`` made with ``options``, as far as they show it."""
     domains = batch.domain_names + batch.link_domain_names
     met: Names = {("target", name) for name in batch.domain_names if node_domain(name) == name}
-    y = batch._global_store.get("y")
+    y = batch.own_store().get("y")
     if batch.task_names or any(each is not None for each in (y if isinstance(y, list) else [y])):
         met.add(("target", options.get("target")))
     for option, domain_of in (("node_attrs", node_domain), ("edge_attrs", edge_domain)):

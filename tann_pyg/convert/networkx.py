@@ -1,12 +1,13 @@
 """A networkx graph as a neurotree."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import asdict
 from functools import lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from tann_pyg.convert.attributes import (
@@ -22,7 +23,8 @@ from tann_pyg.convert.hierarchy import FROM_ROOT, UP, Rule
 from tann_pyg.convert.names import check_names, checked_name, checked_names, names_among
 from tann_pyg.convert.records import Record, keep_record
 from tann_pyg.data import NeuroTree, StringTable
-from tann_pyg.data.arrays import Array
+from tann_pyg.data.arrays import Array, kept_columns
+from tann_pyg.data.schema import MASKS
 from tann_pyg.data.targets import node_targets
 from tann_pyg.data.tree import describe_converter
 
@@ -47,6 +49,7 @@ def from_networkx(
     node_attrs: Iterable[str | int] | None = None,
     edge_attrs: Iterable[str | int] | None = None,
     target: str | int | None = None,
+    mask_inputs: bool = False,
 ) -> NeuroTree:
     """The neurotree of a networkx graph. Its node ``i`` is the graph's ``i``-th node.
 
@@ -67,6 +70,8 @@ def from_networkx(
         edge_attrs: The edge attributes that are inputs; by default all.
         target: An attribute of the graph, which becomes ``tree.y``, or of its nodes, which become
             node targets, the root's being ``tree.y``. It is no input, and a graph may lack it.
+        mask_inputs: Whether ``train_mask``, ``val_mask`` and ``test_mask`` are attributes like any
+            other, as in models saved by version 0.3. By default they go to ``tree["node"]``.
     """
     if not is_networkx(graph):
         raise TypeError(
@@ -76,30 +81,57 @@ def from_networkx(
     node_names = checked_names("node_attrs", node_attrs)
     edge_names = checked_names("edge_attrs", edge_attrs)
     target = None if target is None else checked_name("target", target)
+    named = node_names, edge_names, target
     rule, converter = _settings(
-        unfold, height, direction, bool(ordered), root is not None, node_names, edge_names, target
+        unfold, height, direction, bool(ordered), root is not None, bool(mask_inputs), *named
     )
     if root is None and rule.direction == FROM_ROOT:
         root = graph.graph.get("root")
     if root is not None and root not in graph:
         raise ValueError(f"root={root!r:.80} is not a node of the graph.")
 
-    # The dictionaries behind the graph's views, which would cost more than all the rest.
-    keys, rows = list(graph._node), list(graph._node.values())
-    numbers = dict(zip(keys, range(len(keys)), strict=True))
     directed = graph.is_directed()
     upward = directed and (
         bool(graph._pred.get(root)) if rule.direction == FROM_ROOT else rule.direction == UP
     )
-    edges = _edges(graph, numbers, upward)
-    node_columns, edge_columns = columns_of(rows), columns_of(edges.attributes)
+    plain, record = plain_networkx(graph, *named, upward=upward, mask_inputs=mask_inputs)
+    keys = record.keys
+    top = None if root is None else keys.index(root)
+    tree, kept, top = rule.convert(plain, directed, top, keys, converter)
+
+    if target is not None:
+        y = as_target(graph.graph.get(target))
+        if y is None and top is not None:
+            y = as_target(graph._node[keys[top]].get(target))
+        # Even None is stored: a data set refuses numbers that only some of its trees have.
+        tree.own_store()["y"] = y
+    if kept is not None and not directed:
+        record = _with_edges(record, kept)
+    keep_record(tree, None if kept is None else record)
+    return tree
+
+
+def plain_networkx(
+    graph: "nx.Graph",
+    node_names: Collection[Any] | None,
+    edge_names: Collection[Any] | None,
+    target: Any,
+    *,
+    upward: bool = False,
+    mask_inputs: bool = False,
+) -> tuple[Graph, Record]:
+    """The graph with these inputs and this target, and what it takes to give that back."""
+    # The dictionaries behind the graph's views, which would cost more than all the rest.
+    keys, rows = list(graph._node), list(graph._node.values())
+    edges = _edges(graph, dict(zip(keys, range(len(keys)), strict=True)), upward)
+    on_nodes, on_edges = columns_of(rows), columns_of(edges.attributes)
     if (
-        (target is not None and target not in graph.graph and target not in node_columns)
-        or (node_names and not node_columns.keys() >= set(node_names))
-        or (edge_names and not edge_columns.keys() >= set(edge_names))
+        (target is not None and target not in graph.graph and target not in on_nodes)
+        or (node_names and not on_nodes.keys() >= set(node_names))
+        or (edge_names and not on_edges.keys() >= set(edge_names))
     ):
         named = {"target": target, "node_attrs": node_names, "edge_attrs": edge_names}
-        check_names(named, names_among(graph.graph, node_columns, edge_columns), whole=False)
+        check_names(named, names_among(graph.graph, on_nodes, on_edges), whole=False)
 
     def at_node(number: int) -> str:
         return f"graph.nodes[{keys[number]!r:.40}]"
@@ -109,40 +141,33 @@ def from_networkx(
         ends += [] if edges.keys is None else [edges.keys[number]]
         return f"graph.edges[{', '.join(f'{end!r:.40}' for end in ends)}]"
 
+    splits = () if mask_inputs else MASKS
+    apart = splits if target is None else (*splits, target)
+    if node_names is not None:
+        on_nodes = _chosen(on_nodes, (*node_names, *apart))
+    if edge_names is not None:
+        on_edges = _chosen(on_edges, edge_names)
     texts: set[str] = set()
-    inputs = _chosen(node_columns, node_names)
-    targets: dict[str, Tensor] = {}
-    if target is not None and target in node_columns:
-        inputs = {key: column for key, column in inputs.items() if key != target}
-        for task, given in _payloads({target: node_columns[target]}, str, at_node, texts).items():
-            targets = node_targets(task, *given, len(keys), texts)
+    targets, masks = {}, {}
+    for name, (x, owners) in _payloads(_chosen(on_nodes, apart), str, at_node, texts).items():
+        if name in splits and name != target:
+            masks[name] = _mask(name, x, owners, len(keys))
+        elif len(owners) > 1 and not owners.diff().all():
+            raise ValueError(f"target={target!r} must give a node one label, not a list of them.")
+        else:
+            targets = node_targets(name, x, owners, len(keys), texts)
     plain = Graph(
         len(keys),
         edges.pairs,
-        _payloads(inputs, node_domain, at_node, texts),
+        _payloads(on_nodes, node_domain, at_node, texts, apart),
         None,
-        _payloads(_chosen(edge_columns, edge_names), edge_domain, at_edge, texts),
+        _payloads(on_edges, edge_domain, at_edge, texts, splits),
         targets,
         StringTable(texts),
+        masks,
     )
-    tree, kept, top = rule.convert(plain, directed, numbers.get(root), keys, converter)
-
-    if target is not None:
-        y = as_target(graph.graph.get(target))
-        if y is None and top is not None:
-            y = as_target(rows[top].get(target))
-        # Even None is stored: a data set refuses numbers that only some of its trees have.
-        tree._global_store._mapping["y"] = y
-    if kept is None:
-        keep_record(tree, None)
-    else:
-        edge_keys = edges.keys
-        if not directed:
-            edge_columns = columns_of([edges.attributes[edge] for edge in kept.tolist()])
-            edge_keys = edge_keys and [edge_keys[edge] for edge in kept.tolist()]
-        parts = (keys, edge_keys, dict(graph.graph), node_columns, edge_columns)
-        keep_record(tree, Record(type(graph), directed, upward, len(kept), *parts))
-    return tree
+    parts = len(edges.attributes), keys, edges.keys, dict(graph.graph), on_nodes, on_edges
+    return plain, Record(type(graph), graph.is_directed(), upward, *parts)
 
 
 def is_networkx(item: Any) -> bool:
@@ -152,11 +177,12 @@ def is_networkx(item: Any) -> bool:
 
 @lru_cache(maxsize=64, typed=True)
 def _settings(
-    unfold: Any, height: Any, direction: Any, ordered: bool, rooted: bool, *names: Any
+    unfold: Any, height: Any, direction: Any, ordered: bool, rooted: bool, masks: bool, *names: Any
 ) -> tuple[Rule, str]:
     """The rule, and what its trees record."""
     rule = Rule.of(unfold, height, direction, ordered, rooted)
     chosen = dict(zip(("node_attrs", "edge_attrs", "target"), names, strict=True))
+    chosen |= {"mask_inputs": True} if masks else {}
     return rule, describe_converter("from_networkx", **asdict(rule), **chosen)
 
 
@@ -178,8 +204,27 @@ def _edges(graph: "nx.Graph", numbers: dict[Any, int], upward: bool) -> _Edges:
     )
 
 
-def _chosen(columns: dict[Any, Column], names: tuple[Any, ...] | None) -> dict[Any, Column]:
-    return columns if names is None else {key: columns[key] for key in columns if key in names}
+def _with_edges(record: Record, kept: Array) -> Record:
+    """The record of an undirected tree, with each edge in one direction only."""
+    columns: dict[Any, Column] = {}
+    for key, (values, owners) in record.edge_columns.items():
+        rows, places = kept_columns(owners, kept, record.num_edges)
+        is_list = isinstance(values, list)
+        columns[key] = [values[row] for row in rows.tolist()] if is_list else values[rows], places
+    keys = record.edge_keys and [record.edge_keys[edge] for edge in kept.tolist()]
+    return record._replace(num_edges=len(kept), edge_keys=keys, edge_columns=columns)
+
+
+def _mask(name: str, x: Tensor, owners: Tensor, size: int) -> Tensor:
+    if not ((x == 0) | (x == 1)).all():
+        raise ValueError(f"The nodes' {name!r} must hold True or False.")
+    mask = torch.zeros(size, *x.shape[1:], dtype=torch.bool, device="cpu")
+    mask[owners] = x.bool()
+    return mask
+
+
+def _chosen(columns: dict[Any, Column], names: Collection[Any]) -> dict[Any, Column]:
+    return {key: columns[key] for key in columns if key in names}
 
 
 def _payloads(
@@ -187,6 +232,7 @@ def _payloads(
     domain_of: Callable[[Any], str],
     at: Callable[[int], str],
     texts: set[str],
+    left_out: Collection[Any] = (),
 ) -> dict[str, tuple[Tensor, Tensor]]:
     payloads = {}
     for key, column in columns.items():
@@ -194,6 +240,6 @@ def _payloads(
         def place(number: int, key: Any = key) -> str:
             return f"{at(number)}[{key!r}]"
 
-        if rows := encoded(column, place, texts):
+        if key not in left_out and (rows := encoded(column, place, texts)):
             payloads[domain_of(key)] = rows
     return payloads

@@ -7,8 +7,6 @@ tree. The text is a pickle of built-in values, and its reader can import and cal
 import io
 import pickle
 import zlib
-from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +16,12 @@ from torch import Tensor
 from tann_pyg.convert.attributes import Column
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import to_array
+from tann_pyg.data.packed import unpickle
 from tann_pyg.data.schema import CHILD_OF, NODE
 
 
 class Record(NamedTuple):
-    """All of a graph but its edges' ends, which are the tree's first links."""
+    """A graph without its excluded attributes. Its edges' ends are the tree's first links."""
 
     graph_class: Any
     """Anything but a class stands for one of networkx's own four."""
@@ -44,7 +43,7 @@ def keep_record(tree: NeuroTree, record: Record | None) -> None:
     Objects of users' own classes stay beside it, where a data set does not take them along.
     """
     if record is None:
-        tree._global_store._mapping["networkx"] = [""]  # PyG collates only what all trees have
+        tree.own_store()["networkx"] = [""]  # PyG collates only what all trees have
         return
     graph_class, *parts, node_columns, edge_columns = record
     content = (
@@ -59,23 +58,19 @@ def keep_record(tree: NeuroTree, record: Record | None) -> None:
     writer.objects = []
     writer.dump(content)
     # In a list, so that printing the tree shows only its length.
-    tree._global_store._mapping["networkx"] = [file.getvalue().decode("latin-1")]
+    tree.own_store()["networkx"] = [file.getvalue().decode("latin-1")]
     if writer.objects:
-        tree._global_store._networkx_objects = writer.objects
+        tree._networkx_objects = writer.objects
 
 
 def find_record(tree: NeuroTree) -> Record | None:
     """The tree's record, unless it has none or its nodes and links have changed since."""
-    if (text := tree._global_store.get("networkx") or [""]) == [""]:
+    if (text := tree.own_store().get("networkx") or [""]) == [""]:
         return None
-    try:
-        reader = _Reader(io.BytesIO(text[0].encode("latin-1")))
-        reader.objects = tree._global_store.__dict__.get("_networkx_objects")
-        fingerprint, *parts = reader.load()
-        record = Record(*parts)
-    except Exception as error:  # pickle raises a dozen types for broken bytes
-        raise ValueError(f"tree.networkx is damaged: {error}") from error
-    if CHILD_OF not in tree._edge_store_dict or fingerprint != _fingerprint(tree):
+    objects = getattr(tree, "_networkx_objects", None)
+    fingerprint, *parts = unpickle(text[0].encode("latin-1"), "tree.networkx", _rebuild, objects)
+    record = Record(*parts)
+    if CHILD_OF not in tree.edge_types or fingerprint != _fingerprint(tree):
         return None
     n_id = to_array(tree[NODE]["n_id"])
     if np.count_nonzero(n_id != np.arange(len(n_id))):
@@ -86,8 +81,8 @@ def find_record(tree: NeuroTree) -> Record | None:
 
 
 def _fingerprint(tree: NeuroTree) -> tuple[int, int]:
-    edge_index = to_array(tree._edge_store_dict[CHILD_OF]._mapping["edge_index"])
-    return tree._node_store_dict[NODE]._mapping["num_nodes"], zlib.crc32(edge_index.tobytes())
+    edge_index = to_array(tree[CHILD_OF]["edge_index"])
+    return tree[NODE]["num_nodes"], zlib.crc32(edge_index.tobytes())
 
 
 def _packed(columns: dict[Any, Column], size: int) -> dict[Any, Any]:
@@ -123,15 +118,6 @@ class _Writer(pickle.Pickler):
             return _rebuild, (kind, value.dtype.str, value.shape, value.tobytes())
         self.objects.append(value)
         return _rebuild, ("object", len(self.objects) - 1, f"{value!r:.200}")
-
-
-class _Reader(pickle.Unpickler):
-    objects: list[Any] | None
-
-    def find_class(self, module: str, name: str) -> Callable[..., Any]:
-        if name != "_rebuild":
-            raise pickle.UnpicklingError(f"it names {module}.{name}")
-        return partial(_rebuild, self.objects)
 
 
 def _rebuild(objects: list[Any] | None, kind: str, *parts: Any) -> Any:

@@ -23,7 +23,6 @@ from tann_pyg.data.arrays import (
 from tann_pyg.data.edge_lists import neutral_rows
 from tann_pyg.data.schema import DEGREE, ROLES
 from tann_pyg.data.subtrees import hash_payloads, hash_rows
-from tann_pyg.data.targets import no_targets
 
 UNFOLDINGS = ("paths", "layers", "siblings")
 _HEIGHTS = {"paths": 5, "layers": 3}
@@ -31,7 +30,11 @@ _MOST_LINKS = 32  # below one vertex, where no height is asked for
 
 
 def unfold_graph(
-    graph: Graph, unfold: str = "paths", height: int | None = None, converter: str = ""
+    graph: Graph,
+    unfold: str = "paths",
+    height: int | None = None,
+    converter: str = "",
+    most_links: int | None = None,
 ) -> NeuroTree:
     """The neurotree of any graph. It does not depend on how vertices and edges are numbered.
 
@@ -43,6 +46,7 @@ def unfold_graph(
         height: How many edges away a vertex sees. For ``"paths"`` the default is 5, or less where
             a vertex's DAG would have more than 32 links; for ``"layers"`` it is 3.
         converter: What the tree records.
+        most_links: The limit to a vertex's DAG that goes with a ``height``.
     """
     edges, size = graph.edges, graph.num_vertices
     degree = np.bincount(edges[0], minlength=size)
@@ -52,8 +56,8 @@ def unfold_graph(
     most = int(height or _HEIGHTS[unfold])
     if unfold == "layers":
         return _assemble(graph, layer_shells(edges, size, most), {}, converter)
-    shells, roles = _merged(graph, path_shells(edges, size, most, None if height else _MOST_LINKS))
-    return _assemble(graph, shells, roles, converter)
+    shells = path_shells(edges, size, most, most_links if height else _MOST_LINKS)
+    return _assemble(graph, *_merged(graph, shells), converter)
 
 
 def check_unfolding(unfold: Any, height: Any) -> None:
@@ -123,10 +127,6 @@ def _assemble(
     edge_attr = graph.edge_attr
     if edge_attr is not None:
         edge_attr = torch.cat([neutral_rows(edge_attr, size), edge_attr[torch.from_numpy(edge)]])
-    targets = {
-        name: torch.cat([rows, no_targets(rows, root + 1 - size)])
-        for name, rows in graph.targets.items()
-    }
     return NeuroTree.assemble(
         root + 1,
         torch.from_numpy(edge_index),
@@ -134,7 +134,7 @@ def _assemble(
         _joined(_copied(graph.payloads, vertex, size, 0), roles),
         edge_attr=edge_attr,
         link_payloads=_copied(graph.edge_payloads, edge, graph.edges.shape[1], size),
-        node_attrs={"vertex": torch.from_numpy(np.append(vertex, -1)), **targets},
+        node_attrs=graph.node_attrs(np.append(vertex, -1)),
         strings=graph.strings,
         converter=converter,
         **siblings,

@@ -40,7 +40,7 @@ def make_chunks(items: Iterable[Any], transform: Transform, start: int = 0) -> I
         with no_full_collections():
             for number, item in numbered:
                 trees[number] = tree = _converted(number, item, transform)
-                nodes += tree[NODE]._mapping.get("num_nodes", 0)
+                nodes += tree[NODE].get("num_nodes", 0)
                 if nodes >= _CHUNK_NODES or len(trees) == CHUNK_TREES:
                     break
             if not trees:
@@ -189,9 +189,8 @@ def _converted(number: int, item: Any, transform: Transform) -> NeuroTree:
 def _chunk(trees: dict[int, NeuroTree]) -> Chunk:
     stores: dict[Any, dict[int, dict[str, Any]]] = defaultdict(dict)
     for number, tree in trees.items():
-        own = {None: tree._global_store, **tree._node_store_dict, **tree._edge_store_dict}
-        for key, store in own.items():
-            stores[key][number] = store._mapping
+        for key, store in tree.to_stores().items():
+            stores[key][number] = store
     start, originals = min(trees), {}
     columns: dict[Place, tuple[Values, Array]] = {}
     for key, parts in stores.items():

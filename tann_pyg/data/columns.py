@@ -105,8 +105,8 @@ class Columns:
         return {name: column.values for name, column in self._stores.get(key, {}).items()}
 
     def without(self, keys: Collection[Any]) -> "Columns":
-        """The same trees without these stores."""
-        kept = {place: column for place, column in self.columns.items() if place[0] not in keys}
+        """The same trees without these stores, or these places in them."""
+        kept = {at: each for at, each in self.columns.items() if not (at in keys or at[0] in keys)}
         return Columns(kept, self.ptrs, self.strings)
 
     def runs(self, numbers: Sequence[int]) -> Iterator[Array]:

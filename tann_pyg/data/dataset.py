@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
-from torch_geometric.data import Dataset
+from torch_geometric.data import Dataset, in_memory_dataset
+from torch_geometric.data.collate import collate
 
 from tann_pyg.data.archive import FilePath
 from tann_pyg.data.arrays import Array
@@ -75,7 +76,7 @@ class NeuroTreeDataset(Dataset):
     def attribute(self, name: str) -> list[Any]:
         """Each tree's value of an attribute, or ``None`` where it has none."""
         if self.transform is not None:
-            return [tree._global_store.get(name) for tree in self]
+            return [tree.own_store().get(name) for tree in self]
         values = self._columns.store(None).get(name)
         if values is None:
             return [None] * len(self)
@@ -86,13 +87,13 @@ class NeuroTreeDataset(Dataset):
         return [values[ptr[number] : ptr[number + 1]].clone() for number in numbers]
 
     def only(self, domains: Iterable[str]) -> Self:
-        """The same trees with no domains but these."""
+        """The same trees with no domains but these, and so with no record of networkx graphs."""
         others = set(self.domain_names) - set([domains] if isinstance(domains, str) else domains)
         dropped = {key for name in others for key in (name, feeds(name), feeds(name, LINK))}
         if not dropped:
             return self
         view = copy.copy(self)
-        view._columns = self._columns.without(dropped)
+        view._columns = self._columns.without({*dropped, (None, "networkx")})
         return view
 
     def runs(self, most_nodes: int, most_trees: int, indices: Array | None = None) -> list[Array]:
@@ -160,3 +161,16 @@ def _items(trees: Any) -> Iterable[Any]:
     if isinstance(trees, NeuroTree):
         return trees.to_data_list() if hasattr(trees, "to_data_list") else [trees]
     return trees
+
+
+def _collate_padded(cls: type, data_list: list[Any], **options: Any) -> Any:
+    """PyG takes all stores to be the first tree's, and shifts the rows of one that a tree lacks."""
+    if all(isinstance(tree, NeuroTree) for tree in data_list):
+        stores = (tree.to_stores().items() for tree in data_list)
+        if len({frozenset((key, *sorted(store)) for key, store in own) for own in stores}) > 1:
+            data_list = list(NeuroTreeDataset(data_list))
+    return collate(cls, data_list, **options)
+
+
+# InMemoryDataset offers its items no hook that sees more than one of them.
+in_memory_dataset.collate = _collate_padded

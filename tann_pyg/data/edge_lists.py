@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from tann_pyg.data import checks
-from tann_pyg.data.arrays import ranks
+from tann_pyg.data.arrays import Array, ranks
 from tann_pyg.data.levels import find_roots
 from tann_pyg.data.payloads import as_numbers
 from tann_pyg.data.ragged import stack_any
@@ -53,10 +53,7 @@ def tree_parts(
 
     roots = find_roots(torch.from_numpy(edges), num_nodes).numpy()
     if len(roots) > 1:
-        edges = np.hstack([edges, [roots, np.full_like(roots, num_nodes)]])
-        position = np.concatenate([position, np.zeros_like(roots)])
-        if edge_attr is not None:
-            edge_attr = torch.cat([edge_attr, neutral_rows(edge_attr, len(roots))])
+        edges, position, edge_attr = under_one_root(edges, position, edge_attr, roots, num_nodes)
         num_nodes += 1
 
     node_attrs: dict[str, Tensor] = {}
@@ -77,6 +74,16 @@ def tree_parts(
         ],
         "strings": StringTable(sorted(texts)),
     }
+
+
+def under_one_root(
+    edges: Array, position: Array, edge_attr: Tensor | None, roots: Array, new: int
+) -> tuple[Array, Array, Tensor | None]:
+    """The links, followed by an unordered one from each of the ``roots`` to the ``new`` node."""
+    if edge_attr is not None:
+        edge_attr = torch.cat([edge_attr, neutral_rows(edge_attr, len(roots))])
+    edges = np.hstack([edges, [roots, np.full_like(roots, new)]])
+    return edges, np.concatenate([position, np.zeros_like(roots)]), edge_attr
 
 
 def neutral_rows(like: Tensor, count: int) -> Tensor:

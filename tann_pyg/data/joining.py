@@ -15,12 +15,13 @@ from torch import Tensor
 from tann_pyg.data.columns import describe_attribute, is_index, row_name
 from tann_pyg.data.edge_lists import neutral_rows
 from tann_pyg.data.payloads import as_numbers, concatenate, has_ids
-from tann_pyg.data.schema import CHILD_OF, LINK, NODE, ORIGINS, SIBLING, TARGET
+from tann_pyg.data.schema import CHILD_OF, LINK, MASKS, NODE, ORIGINS, SIBLING, TARGET
 from tann_pyg.data.targets import alike, no_targets
 
 Parts = Mapping[int, Mapping[str, Any]]
 
 EVERY_TREE_HAS = (None, NODE, LINK, CHILD_OF, SIBLING)
+_UNMARKED = ORIGINS | dict.fromkeys(MASKS, 0)
 _DERIVED = {None: ("schema", "strings"), NODE: ("num_nodes",), LINK: ("num_nodes",)}
 
 
@@ -43,18 +44,16 @@ def _padded(key: Any, name: str, given: dict[int, Any], parts: Parts) -> dict[in
     if len(given) == len(parts):
         return given
     like = next(iter(given.values()))
-    is_origin = key == NODE and name in ORIGINS
-    is_origin = is_origin and all(isinstance(value, Tensor) for value in given.values())
-    if not (is_target or is_origin or (key, name) in ((LINK, "x"), (SIBLING, "edge_attr"))):
+    is_mark = key == NODE and name in _UNMARKED
+    is_mark = is_mark and all(isinstance(value, Tensor) for value in given.values())
+    if not (is_target or is_mark or (key, name) in ((LINK, "x"), (SIBLING, "edge_attr"))):
         return given
 
     def padding(count: int) -> Tensor:
-        if key == NODE:
-            return (
-                no_targets(like, count)
-                if is_target
-                else torch.full([count], ORIGINS[name], device="cpu")
-            )
+        if is_target:
+            return no_targets(like, count)
+        if is_mark:
+            return like.new_full((count, *like.shape[1:]), _UNMARKED[name])
         # E_c's channels are weights: with zeros, the tree would lose its A_c.
         return neutral_rows(like, count).fill_(1) if key == SIBLING else neutral_rows(like, count)
 

@@ -56,8 +56,24 @@ def heights(child: Array, parent: Array, num_nodes: int, hint: Array | None = No
         return hint
     height, waiting = _climb(child, parent, num_nodes)
     if waiting.any():
-        raise ValueError(_describe_cycle(child, parent, waiting > 0))
+        raise ValueError(_describe_cycle(child, parent, num_nodes))
     return height
+
+
+def find_cycle(child: Array, parent: Array, num_nodes: int) -> list[int]:
+    """The nodes of a cycle, upwards and with the first again at the end; empty if there is none."""
+    child, parent = checked("child", child, num_nodes), checked("parent", parent, num_nodes)
+    stuck = _climb(child, parent, num_nodes)[1] > 0
+    if not np.count_nonzero(stuck):
+        return []
+    # Every stuck node has a stuck child, so a walk down through them must come round.
+    below = np.empty(num_nodes, dtype=np.int64)
+    below[parent[stuck[child]]] = child[stuck[child]]
+    node, visited = int(stuck.argmax()), dict[int, int]()
+    while node not in visited:
+        visited[node] = len(visited)
+        node = int(below[node])
+    return [node, *reversed(list(visited)[visited[node] :])]
 
 
 @compiled(INTS, INTS, INT)
@@ -92,17 +108,10 @@ def describe_path(names: list[str]) -> str:
     return " -> ".join(names)
 
 
-def _describe_cycle(child: Array, parent: Array, stuck: Array) -> str:
-    # Every stuck node has a stuck child, so a walk down through them must come round.
-    below = np.empty(len(stuck), dtype=np.int64)
-    below[parent[stuck[child]]] = child[stuck[child]]
-    node, visited = int(stuck.argmax()), dict[int, int]()
-    while node not in visited:
-        visited[node] = len(visited)
-        node = int(below[node])
-    cycle = [node, *reversed(list(visited)[visited[node] :])]
+def _describe_cycle(child: Array, parent: Array, num_nodes: int) -> str:
+    cycle = find_cycle(child, parent, num_nodes)
     message = f"A neurotree cannot hold a cycle, but {describe_path(list(map(str, cycle)))} is one."
-    forwards, backwards = child * len(stuck) + parent, parent * len(stuck) + child
+    forwards, backwards = child * num_nodes + parent, parent * num_nodes + child
     if len(cycle) == 2:
         return f"{message} Remove the self-loops."
     if np.isin(backwards, forwards).all():

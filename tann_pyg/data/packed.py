@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -66,10 +66,17 @@ def pack(item: Any) -> bytes:
 
 def unpack(data: bytes) -> Any:
     """What ``pack`` was given. It cannot run code."""
+    return unpickle(data, "The data set's file", _tensor)
+
+
+def unpickle(data: bytes, source: str, function: Callable[..., Any], *first: Any) -> Any:
+    """A pickle that may call nothing but ``function``, which gets these arguments first."""
+    reader = _Unpickler(io.BytesIO(data))
+    reader.allowed = function, first
     try:
-        return _Unpacker(io.BytesIO(data)).load()
+        return reader.load()
     except Exception as error:  # pickle raises a dozen types for broken bytes
-        raise ValueError(f"The data set's file is damaged: {error}") from error
+        raise ValueError(f"{source} is damaged: {error}") from error
 
 
 def as_bytes(tensor: Tensor) -> Array:
@@ -91,8 +98,11 @@ class _Packer(pickle.Pickler):
     }
 
 
-class _Unpacker(pickle.Unpickler):
+class _Unpickler(pickle.Unpickler):
+    allowed: tuple[Callable[..., Any], tuple[Any, ...]]
+
     def find_class(self, module: str, name: str) -> Any:
-        if name != "_tensor":
-            raise pickle.UnpicklingError("it holds more than tensors and plain values.")
-        return partial(_tensor)  # a copy, since a pickle can set attributes on what it is given
+        function, first = self.allowed
+        if name != function.__name__:
+            raise pickle.UnpicklingError(f"it names {module}.{name}")
+        return partial(function, *first)  # a copy, on which a pickle may set attributes

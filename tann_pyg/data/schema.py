@@ -14,6 +14,8 @@ TARGET = "target:"
 """Begins the name of a node attribute that holds a task's targets."""
 ORIGINS = {"line": 0, "vertex": -1}
 """The node attributes that say where a node came from, each with its value for nowhere."""
+MASKS = ("train_mask", "val_mask", "test_mask")
+"""The node attributes that split a graph's vertices. They are no input."""
 
 
 def feeds(domain: str, owner: str = NODE) -> tuple[str, str, str]:

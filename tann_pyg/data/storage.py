@@ -1,5 +1,6 @@
 """A data set's file: written a few trees at a time, and mapped into memory."""
 
+import errno
 import os
 import sqlite3
 from collections import defaultdict
@@ -28,6 +29,7 @@ from tann_pyg.data.strings import StringTable
 from tann_pyg.data.subtrees import Subtrees
 
 _FORMAT = ("data set", 3)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _TEXTS_AT_ONCE = 2**14
 _SHARED_ITEMS, _SHARED_BYTES = 4096, 1024  # so many items of this size are stored only once
 
@@ -49,7 +51,7 @@ class StoredColumns(Columns):
             values = arrays[number]
             if not is_tensor:
                 values = PackedItems(values.numpy(), arrays["items"].numpy())
-            if key not in dropped:
+            if key not in dropped and (key, name) not in dropped:
                 columns[key, name] = Column(values, cut)
         texts = PackedTexts(*(arrays[name].numpy() for name in ("ids", "text_ptr", "texts")))
         super().__init__(columns, arrays["ptrs"].numpy(), StringTable.of(texts))
@@ -121,7 +123,14 @@ def for_saving(columns: Columns) -> Columns:
 def scratch_folder(path: FilePath) -> Iterator[Path]:
     """A private folder beside ``path``, since the system's own is often held in memory."""
     with TemporaryDirectory(".partial", ".", writable(path).parent) as folder:
-        yield Path(folder)
+        try:
+            yield Path(folder)
+        except sqlite3.OperationalError as error:
+            raise OSError(f"Cannot write {path}: {error}. Is the disk full?") from error
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
 
 
 def write_columns(path: FilePath, parts: Iterable[Columns]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
@@ -136,7 +137,7 @@ class NeuroTree(HeteroData):
                 checks.check_domain_name(domain)
                 stores[domain] = {"x": x}
                 if owners.dim() == 1:
-                    owners = torch.stack([torch.arange(x.size(0), device="cpu"), owners])
+                    owners = torch.from_numpy(np.array([np.arange(x.size(0)), owners.numpy()]))
                 stores[feeds(domain, owner)] = {"edge_index": owners}
         for domain, values in (steps or {}).items():
             stores[domain]["ragged_steps"] = values
@@ -158,6 +159,15 @@ class NeuroTree(HeteroData):
             store.__dict__.update(_mapping=attributes, _parent=parent, _key=key)
             (tree._node_store_dict if is_node else tree._edge_store_dict)[key] = store
         return tree
+
+    def to_stores(self) -> dict[Any, dict[str, Any]]:
+        """The dictionaries that ``from_stores`` takes. They are the tree's own, not copies."""
+        stores = {None: self._global_store, **self._node_store_dict, **self._edge_store_dict}
+        return {key: store._mapping for key, store in stores.items()}
+
+    def own_store(self) -> dict[str, Any]:
+        """The attributes of the tree as a whole, such as ``y``, whatever its domains are called."""
+        return self._global_store._mapping
 
     @property
     def domain_names(self) -> list[str]:
@@ -284,6 +294,12 @@ class NeuroTree(HeteroData):
         # Stores come before the tree's own attributes, so that a domain may be called "y".
         store = self._node_store_dict.get(key, self._edge_store_dict.get(key))
         return super().__getitem__(key) if store is None else store
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        """To NumPy a tree is one object, and no sequence of stores."""
+        holder = np.empty((), dtype=object)
+        holder[()] = self
+        return holder
 
     # PyG offsets whatever has "index" or "batch" in its name; a user's attributes must stay.
     def __inc__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:

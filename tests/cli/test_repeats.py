@@ -42,6 +42,15 @@ def test_graphs_that_colour_refinement_confuses():
     assert keys[0] == keys[2] != keys[1]
 
 
+def test_regular_graphs_are_told_apart():
+    rng = np.random.default_rng(0)
+    graphs = [nx.random_regular_graph(degree, 30, seed) for degree in (3, 6) for seed in range(5)]
+    graphs += [nx.circulant_graph(41, [1, skip]) for skip in (2, 3, 4, 5, 6, 9, 11, 12, 13, 16)]
+    graphs += [nx.cycle_graph(60), nx.disjoint_union(*[nx.cycle_graph(30)] * 2)]
+    keys = keys_of([*graphs, *(shuffled(graph, rng) for graph in graphs)])
+    assert keys[:22] == keys[22:] and len(set(keys)) == 22
+
+
 def test_edge_labels_count_but_a_target_does_not():
     graphs = [nx.Graph([(0, 1, {"bond": bond})]) for bond in "aab"]
     graphs[0].nodes[0]["answer"] = 1

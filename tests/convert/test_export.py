@@ -1,6 +1,7 @@
 import copy
 import datetime
 import pickle
+from unittest import mock
 
 import networkx as nx
 import numpy as np
@@ -59,7 +60,8 @@ def hierarchies(draw):
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(hierarchies(), st.sampled_from(["parent_to_child", "child_to_parent"]))
 def test_a_hierarchy_comes_back_exactly(graph, direction):
-    tree = from_networkx(graph, direction=direction, node_attrs=[], edge_attrs=[])
+    with mock.patch("tann_pyg.convert.networkx.encoded", return_value=None):  # any mix of values
+        tree = from_networkx(graph, direction=direction)
     upward = direction == "child_to_parent"
     assert spelled(to_networkx(tree), upward) == spelled(graph, upward)
 
@@ -89,6 +91,21 @@ def test_a_record_survives_what_is_done_to_trees(tmp_path):
         assert spelled(to_networkx(copied)) == spelled(graph)
     for number in (0, 2):
         assert spelled(to_networkx(loaded[number])) == spelled(to_networkx(trees[number]))
+
+
+def test_a_saved_data_set_holds_nothing_that_was_left_out(tmp_path):
+    graph = nx.DiGraph([(0, 1, {"note": "secret note", "w": 2})])
+    graph.add_node(1, name="secret name", role="clerk", grade="good")
+    tree = from_networkx(graph, node_attrs=["role"], edge_attrs=["w"], target="grade")
+    back = to_networkx(tree)
+    assert (back.nodes[1], back.edges[0, 1]) == ({"role": "clerk", "grade": "good"}, {"w": 2})
+    NeuroTreeDataset([from_networkx(graph)]).save(tmp_path / "all.pt")
+    assert b"secret" in (tmp_path / "all.pt").read_bytes()
+    whole = [NeuroTreeDataset([from_networkx(graph)]), NeuroTreeDataset.load(tmp_path / "all.pt")]
+    for dataset in (NeuroTreeDataset([tree]), *(each.only(["role"]) for each in whole)):
+        dataset.save(tmp_path / "trees.pt")
+        content = (tmp_path / "trees.pt").read_bytes()
+        assert b"clerk" in content and b"secret" not in content
 
 
 def test_the_graph_and_the_tree_share_nothing():

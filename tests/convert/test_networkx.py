@@ -1,5 +1,6 @@
 import json
 import random
+from collections import Counter
 from decimal import Decimal
 
 import networkx as nx
@@ -111,7 +112,8 @@ def test_missing_text_is_left_out():
         ([1.0, float("inf")], "infinity"),
         ([[1.0, 2.0], [1.0, NAN]], "NaN among"),
         ([1, {"a": 1}], "a dict"),
-        ([[1], ["a"]], "a list"),
+        ([[1], ["a"]], "text"),
+        ([["a"], ["a", 1]], "a list"),
         ([1, 1j], "a complex"),
     ],
 )
@@ -119,6 +121,36 @@ def test_a_value_that_does_not_fit_is_named(values, cause):
     with pytest.raises(ValueError, match=rf"^graph.nodes\['n1'\]\['w'\] holds .*{cause}"):
         from_networkx(star(values))
     assert from_networkx(star(values), node_attrs=[]).domain_names == []
+
+
+@pytest.mark.parametrize("options", [{}, {"unfold": "paths"}, {"root": 0}])
+def test_a_list_of_strings_gives_a_token_for_each(options):
+    roads = [["lane", "track"], "lane", {"track", "path"}, [], np.array(["path"])]
+    graph = (nx.Graph if "root" in options else nx.DiGraph)()
+    graph.add_edges_from((0, at, {"road": road}) for at, road in enumerate(roads, 1))
+    graph.nodes[1]["tags"] = ("new", "old")
+    tree = from_networkx(graph, **options)
+    owners = tree.payload("edge.road")[1]
+    found = sorted(zip((owners - owners.min()).tolist(), texts(tree, "edge.road"), strict=True))
+    assert sorted(road for _, road in found) == ["lane", "lane", "path", "path", "track", "track"]
+    assert sorted(Counter(at for at, _ in found).values()) == [1, 1, 2, 2]
+    graph.nodes[1]["tags"] = "new"
+    assert not torch.allclose(*outputs([tree, from_networkx(graph, **options)]))
+    with pytest.raises(ValueError, match="one label"):
+        from_networkx(star([["a", "b"]]), target="w")
+
+
+@pytest.mark.parametrize("options", [{}, {"unfold": "layers"}, {"node_attrs": []}])
+def test_masks_are_kept_and_are_no_input(options):
+    graph = star([True, None, 1, False], "train_mask")
+    graph.edges["n0", "n1"]["val_mask"] = True
+    tree, bare = from_networkx(graph, **options), from_networkx(star([None] * 4), **options)
+    assert tree.node_types == bare.node_types
+    assert tree["node"].train_mask.nonzero().view(-1).tolist() == [0, 2]
+    assert NeuroTreeDataset([bare, tree]).batch()["node"].train_mask.sum() == 2
+    assert from_networkx(graph, mask_inputs=True).domain_names == ["train_mask"]
+    with pytest.raises(ValueError, match="True or False"):
+        from_networkx(star(["yes"], "test_mask"))
 
 
 def test_an_edge_that_does_not_fit_is_named():
@@ -267,7 +299,7 @@ def test_a_target_leaves_the_input(unfold):
     assert not any("label" in domain for domain in tree.domain_names)
     values, nodes = tree.targets("label")
     assert ([tree.strings[value] for value in values], nodes.tolist()) == (["top", "low"], [0, 2])
-    assert tree._global_store.get("y") == (None if unfold else "top")
+    assert tree.own_store().get("y") == (None if unfold else "top")
     graph.graph["label"] = np.array([0.5, 2.0])
     assert from_networkx(graph, target="label", unfold=unfold).y.tolist() == [0.5, 2.0]
 

@@ -171,7 +171,7 @@ def test_an_item_holds_tensors_but_runs_no_code(tmp_path):
     tensors = [torch.arange(6.0).view(2, 3).t(), torch.tensor(True), torch.empty(0, 2)]
     tree = with_attributes(word("a").to_tree(), tensors=tensors)
     assert_close(NeuroTreeDataset.build(tmp_path / "trees.pt", [tree])[0].tensors, tensors)
-    with pytest.raises(ValueError, match="more than tensors and plain values"):
+    with pytest.raises(ValueError, match="damaged: it names pathlib"):
         unpack(pickle.dumps(Touches(tmp_path / "ran")))
     assert not (tmp_path / "ran").exists()
 

@@ -1,6 +1,7 @@
 import copy
 import pickle
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -186,3 +187,9 @@ def test_pygs_own_data_set_loads_trees_without_full_unpickling(tmp_path):
     dataset = InMemoryDataset()
     dataset.load(path)
     assert_same_tree(dataset[1], trees[1])
+
+
+def test_numpy_takes_a_tree_as_one_object():
+    trees = [NeuroTree.from_edge_index(edges((0, 1)), {"x": list(word)}) for word in ("ab", "cd")]
+    for array in (np.array(trees, dtype=object), np.array(trees)):
+        assert array.shape == (2,) and array[0] is trees[0] and array[1] is trees[1]

@@ -1,10 +1,11 @@
 import json
+import re
 
 import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
-from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
 from torch_geometric.utils import to_undirected
 
 from tann_pyg import NeuroTreeClassifier, NeuroTreeDataset
@@ -97,6 +98,24 @@ def test_graphs_without_edges_join_the_others(unfold, edge_attr):
     assert_close(model(alone), model(dataset.batch())[1:2])
 
 
+@pytest.mark.parametrize("place", [0, 1, 2])
+@pytest.mark.parametrize("edge_index", [TRIANGLE, FORK])
+def test_a_graph_without_edges_shifts_no_rows_in_a_pyg_data_set(place, edge_index, tmp_path):
+    graphs = [
+        Data(torch.rand(3, 1), edge_index, torch.arange(edge_index.size(1)) + at, torch.ones(1, 1))
+        for at in range(2)
+    ]
+    graphs.insert(place, Data(torch.ones(1, 1), edges(), torch.empty(0), torch.zeros(1, 1)))
+    trees, stored = list(map(ToNeuroTree(), graphs)), InMemoryDataset()
+    assert trees[place].task_names == []
+    InMemoryDataset.save(trees, str(tmp_path / "trees.pt"))
+    stored.load(str(tmp_path / "trees.pt"))
+    for tree, found in zip(trees, stored, strict=True):
+        assert found.y == tree.y and found.validate()
+        for domain in tree.domain_names + tree.link_domain_names:
+            assert_close(found.payload(domain), tree.payload(domain))
+
+
 @pytest.mark.parametrize(
     ("x", "expected"),
     [
@@ -130,7 +149,12 @@ def test_edge_measurements_stand_side_by_side_and_labels_are_domains():
 
 def test_other_attributes_are_inputs_on_request():
     data = Data(x=torch.ones(3, 1), edge_index=FORK, word=["a", None, "c"], score=torch.ones(3))
-    assert ToNeuroTree()(data).domain_names == ["x"]
+    data.edge_cost = torch.ones(2)
+    with pytest.warns(UserWarning) as said:
+        assert ToNeuroTree()(data).domain_names == ["x"]
+    named = [re.search(r"data\.(\w+).*\((\w+)=", str(each.message)).groups() for each in said]
+    assert named == [("edge_cost", "edge_attrs"), ("score", "node_attrs"), ("word", "node_attrs")]
+    del data.edge_cost
     tree = ToNeuroTree(node_attrs=["word"])(data)
     assert (tree.domain_names, texts(tree, "word")) == (["word"], ["a", "c"])
     with pytest.raises(ValueError, match="no attribute 'words'"):
