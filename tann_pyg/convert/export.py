@@ -36,7 +36,8 @@ def to_networkx(tree: NeuroTree) -> "nx.Graph":
     return _restored(record, *tree[CHILD_OF]["edge_index"].tolist())  # which the record vouches for
 
 
-def _new_graph(directed: bool, multigraph: bool) -> "nx.Graph":
+def new_graph(directed: bool, multigraph: bool) -> "nx.Graph":
+    """An empty graph of one of networkx's four classes."""
     import networkx as nx  # which takes a while, and which no other converter needs
 
     return getattr(nx, f"{'Multi' * multigraph}{'Di' * directed}Graph")()
@@ -46,7 +47,7 @@ def _restored(record: Record, child: list[int], parent: list[int]) -> "nx.Graph"
     if isinstance(record.graph_class, type):
         graph = record.graph_class()
     else:
-        graph = _new_graph(record.directed, record.edge_keys is not None)
+        graph = new_graph(record.directed, record.edge_keys is not None)
     graph.graph.update(record.attributes)
     # Objects that came back as their descriptions may no longer differ.
     keys = record.keys if len(set(record.keys)) == len(record.keys) else range(len(record.keys))
@@ -94,7 +95,7 @@ def _described(tree: NeuroTree, child: list[int], parent: list[int]) -> "nx.Grap
     if not is_unfolded and size > 1 and vertex == [*range(size - 1), -1] and not nodes[-1]:
         nodes.pop()
 
-    graph = _new_graph(True, len(set(zip(child, parent, strict=True))) < len(child))
+    graph = new_graph(True, len(set(zip(child, parent, strict=True))) < len(child))
     graph.add_nodes_from(enumerate(nodes))
     graph.add_edges_from(
         edge for edge in zip(parent, child, links, strict=True) if edge[0] < len(nodes)
