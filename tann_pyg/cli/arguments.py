@@ -25,6 +25,7 @@ _TRAINING = (
     "epochs",
     "hidden_channels",
     "regression",
+    "keep",
     *_FOLDS,
     *_FOR_TREES,
     *_TABLE_TRAINING,
@@ -201,6 +202,8 @@ def _add_training(command: argparse.ArgumentParser, reads_data: bool) -> None:
     add("--hidden-channels", type=_whole(2), metavar="N", help=width)
     if reads_data:
         add("--regression", **_FLAG, help="the labels are numbers to predict, not classes")
+        kept = "an input to use though it repeats the label or numbers the samples (repeatable)"
+        add("--keep", type=_column, metavar="NAME", action="append", help=kept)
         _add_converters(command)
     add("--cell", metavar="NAME", help="such as ran, treelstm or dagnn (default: gau)")
 

@@ -64,6 +64,7 @@ def read_training_data(args: Namespace, keep_graphs: bool = False) -> Data:
             numeric=numeric,
             ignore=args.ignore or (),
             text=args.text or (),
+            keep=args.keep or (),
             encoding=args.encoding,
             report=tell,
         )

@@ -19,6 +19,8 @@ _PARAMETERS = ("epochs", "hidden_channels", "cell", "depth", "combine")
 def new_estimator(args: Namespace, regression: bool) -> Any:
     """For a table if there is a ``--label``, and otherwise for neurotrees."""
     chosen = {name: getattr(args, name) for name in given(args, _PARAMETERS)}
+    if not given(args, ["label"]) and given(args, ["keep", "bracket_labels"]):
+        chosen["keep"] = (args.keep or []) + ["label"] * (args.bracket_labels == "input")
     kinds = (NeuroTreeClassifier, NeuroTreeRegressor), (TableClassifier, TableRegressor)
     kind = kinds[bool(given(args, ["label"]))][bool(regression)]
     return kind(device=args.device, random_state=args.seed, verbose=not args.quiet, **chosen)

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from itertools import filterfalse
 from numbers import Real
 from typing import Any
 
@@ -15,9 +16,10 @@ from tann_pyg.data.targets import is_missing
 _EXCEPTIONS = 0.05  # the share of the samples that "nearly all" may miss
 _FEWEST_MATCHES = 8  # fewer numbers may equal the labels by chance
 _FEWEST_COUNTED = 20
+_PROBED = 100  # samples, which rule out most inputs
 _YEARS = range(1700, 2200)
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|index|row|#|unnamed: 0)|.*[a-z]I[dD]")
-_SERIAL = re.compile(r"([^\d\s]*)(\d{1,18})([^\d\s]*)")
+_SERIAL = re.compile(r"(?:[^\W\d]+[-_/]?|#)?(\d{1,18})(?:\.0)?")
 
 
 def find_leaks(
@@ -34,18 +36,26 @@ def find_leaks(
         inputs: By its name, each input's text or number for every sample, or ``None``.
         labels: A label, a row of targets or ``None`` for every sample; or ``None`` for all.
         keep: The names that the user listed, which are not checked.
-        may_count: The names of inputs that are no identifiers, even if they count up.
+        may_count: The names of inputs that are measurements, even if they count up.
     """
-    targets = [] if labels is None else np.array(labels, object).reshape(len(labels), -1).T.tolist()
+    rows = np.array([[]] if labels is None else labels, object)
+    targets = [list(map(_comparable, each)) for each in rows.reshape(len(rows), -1).T.tolist()]
     keep, leaks = [keep] if isinstance(keep, str) else keep or (), {}
     for name, values in inputs.items():
         if name in keep:
             continue
         if any(_repeats(values, target) for target in targets):
             leaks[name] = "it repeats the label"
-        elif name not in may_count and _numbers_samples(name, values):
+        elif _identifies(name, values) or (name not in may_count and _counts(values)):
             leaks[name] = "it only numbers the samples"
     return leaks
+
+
+def find_leaking_columns(
+    columns: Mapping[str, Sequence[Any]], labels: Any, keep: Collection[str] | None
+) -> dict[str, str]:
+    """``find_leaks`` for a table. Its only input is meant as one, even if it counts up."""
+    return find_leaks(columns, labels, keep, columns if len(columns) == 1 else ())
 
 
 def warn_of(leaks: Mapping[str, str], listing: str = "keep= (--keep in the command)") -> None:
@@ -57,22 +67,31 @@ def warn_of(leaks: Mapping[str, str], listing: str = "keep= (--keep in the comma
 
 def _repeats(values: Sequence[Any], labels: Sequence[Any]) -> bool:
     """Whether most labelled samples have a value, and nearly all of these equal their label."""
-    matched, wrong, lacking = Counter[Any](), 0, 0
-    for value, label in zip(values, labels, strict=True):
-        if (label := _comparable(label)) is None:
-            continue
-        if (value := _comparable(value)) is None:
-            lacking += 1
-        elif value == label:
-            matched[label] += 1
-        elif (wrong := wrong + 1) > _EXCEPTIONS * len(labels):
-            return False
+    step = len(values) // _PROBED + 1
+    if _tally(values[::step], labels[::step])[1] > _PROBED // 4:
+        return False
+    matched, wrong, lacking = _tally(values, labels)
     right = matched.total()
     if right < lacking or (right < _FEWEST_MATCHES and str not in map(type, matched)):
         return False
     # Where one label is nearly everywhere, so is a constant. The other labels must match too.
     others = right - max(matched.values(), default=0)
     return wrong <= _EXCEPTIONS * (right + wrong) and others > 4 * wrong
+
+
+def _tally(values: Sequence[Any], labels: Sequence[Any]) -> tuple[Counter[Any], int, int]:
+    """How often each label is matched, and how many values differ or are missing."""
+    matched, wrong, lacking = Counter[Any](), 0, 0
+    for (value, label), times in Counter(zip(values, labels, strict=True)).items():
+        if label is None:
+            continue
+        if (value := _comparable(value)) is None:
+            lacking += times
+        elif value == label:
+            matched[label] += times
+        else:
+            wrong += times
+    return matched, wrong, lacking
 
 
 def _comparable(value: Any) -> float | str | None:
@@ -88,23 +107,28 @@ def _comparable(value: Any) -> float | str | None:
     return float(np.float32(value)) if abs(value) < 1e38 else str(value)
 
 
-def _numbers_samples(name: str, values: Sequence[Any]) -> bool:
-    """Whether hardly a value repeats, and the values count up or are called identifiers.
+def _identifies(name: str, values: Sequence[Any]) -> bool:
+    """Whether the input is called an identifier, and hardly a value repeats."""
+    return _IDENTIFIER.fullmatch(name) is not None and len(_if_distinct(values)) > 1
 
-    Their order does not matter, since a split shuffles them. Years are measurements.
-    """
-    distinct = set(values)
-    if len(distinct) < max((1 - _EXCEPTIONS) * len(values), 2):
+
+def _counts(values: Sequence[Any]) -> bool:
+    """Whether the values count up, in any order, since a split shuffles them. Years do not."""
+    if not _if_distinct(list(map(_serial, values[:: len(values) // _PROBED + 1])), 0.5):
         return False
-    if _IDENTIFIER.fullmatch(name):
-        return True
-    serials = []
-    for value in distinct:
-        text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
-        if found := _SERIAL.fullmatch(text):
-            serials.append(int(found[2]))
-        elif not is_missing(value):
-            return False
-    if len(serials) < _FEWEST_COUNTED or (min(serials) in _YEARS and max(serials) in _YEARS):
+    serials = sorted(_if_distinct(list(map(_serial, values))))
+    if len(serials) < _FEWEST_COUNTED or (serials[0] in _YEARS and serials[-1] in _YEARS):
         return False
-    return bool(np.mean(np.diff(np.sort(serials)) == 1) > 0.5)
+    return bool(np.mean(np.diff(serials) == 1) > 0.5)
+
+
+def _if_distinct(values: Sequence[Any], exceptions: float = _EXCEPTIONS) -> set[Any]:
+    """The values, unless too many are repeats or missing."""
+    distinct = set(filterfalse(is_missing, set(values)))
+    return distinct if len(distinct) >= (1 - exceptions) * len(values) else set()
+
+
+def _serial(value: Any) -> int | None:
+    """The 17 of ``17.0`` or of ``"S-017"``."""
+    found = _SERIAL.fullmatch(str(value))
+    return int(found[1]) if found else None

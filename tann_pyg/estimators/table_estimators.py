@@ -1,5 +1,7 @@
 """The classifier and the regressor for rows of numbers, categories and free text."""
 
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,6 +17,7 @@ from tann_pyg.estimators.tann_estimators import TANNClassifier, TANNRegressor
 from tann_pyg.io.samples import Layout
 
 
+@dataclass(eq=False, repr=False)
 class TableEstimator(Savable):
     """A ``TableVectorizer`` and a trie estimator, saved as one file of data.
 
@@ -29,35 +32,33 @@ class TableEstimator(Savable):
 
     _kind: ClassVar[type[TANNClassifier | TANNRegressor]]
 
-    def __init__(
-        self,
-        depth: int | str = "auto",
-        hidden_channels: int = 256,
-        combine: str = "leaf",
-        *,
-        epochs: int | None = None,
-        device: Device = "cpu",
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.depth = depth
-        self.hidden_channels = hidden_channels
-        self.combine = combine
-        self.epochs = epochs
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    depth: int | str = "auto"
+    hidden_channels: int = 256
+    combine: str = "leaf"
+    _: KW_ONLY
+    keep: Sequence[str] | None = None
+    epochs: int | None = None
+    device: Device = "cpu"
+    random_state: int | np.random.RandomState | None = None
+    verbose: bool = False
 
     @property
     def columns_(self) -> dict[str, type]:
         """The type of each input column, ``float`` or ``str``."""
         return self.vectorizer_.columns_
 
+    @property
+    def left_out_(self) -> dict[str, str]:
+        """The columns that would give the label away, each with the cause."""
+        return self.vectorizer_.left_out_
+
     def fit(self, X: Rows, y: Any, layout: Layout | None = None) -> Self:
         """Train a new model. ``layout``, from ``read_table``, tells the command about its files."""
         checked_device(self.device)
-        vectorizer = TableVectorizer()
-        estimator = self._kind(**self.get_params()).fit(vectorizer.fit_transform(X), y)
+        keep = [self.keep] if isinstance(self.keep, str) else list(self.keep or ())
+        vectorizer = TableVectorizer([*keep, *(layout.keep if layout else ())])
+        vectorizer.set_output(transform="default")
+        estimator = self._kind(**self.get_params()).fit(vectorizer.fit_transform(X, y), y)
         self.vectorizer_, self.estimator_, self.layout_ = vectorizer, estimator, layout
         return self
 
@@ -99,7 +100,9 @@ class TableEstimator(Savable):
         }
 
     def _restore(self, saved: dict[str, Any]) -> None:
-        self.vectorizer_ = TableVectorizer.rebuild(saved["vectorizer"])
+        self.vectorizer_ = TableVectorizer.rebuild(saved["vectorizer"]).set_output(
+            transform="default"
+        )
         self.estimator_ = self._kind(**saved["model"]["parameters"])
         self.estimator_._restore(saved["model"])
         self.layout_ = saved["layout"] and Layout(**saved["layout"])

@@ -1,7 +1,7 @@
 """Rows of numbers, categories and free text as a matrix."""
 
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any, Self
 
@@ -10,10 +10,12 @@ import torch
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.preprocessing import StandardScaler
+from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted
 
 from tann_pyg.data.arrays import Array
+from tann_pyg.data.leaks import find_leaking_columns, warn_of
+from tann_pyg.data.spelling import fold
 from tann_pyg.data.targets import is_missing
 from tann_pyg.io.labels import label_text
 
@@ -21,6 +23,7 @@ Rows = Sequence[Mapping[str, Any]]
 
 _MOST_TERMS = 50_000  # in each bag
 _LONG_TEXT = 100  # words; beyond this, letters cost much and add little
+_STRAY = 30  # times the distance from the median that 95% of a column keep within
 _DENSE = 0.3  # the share of filled entries from which a matrix with no text is dense
 
 
@@ -43,48 +46,65 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
     categories, and one-hot. Free text is the TF-IDF of its words and, unless it is long, of its
     letter 2- to 4-grams. With free text or many categories the matrix is sparse.
 
+    Args:
+        keep: Columns to use even though they repeat ``y`` or only number the rows.
+
     Attributes:
         columns_: The type of each input column, ``float`` or ``str``.
+        left_out_: The columns that would give the label away, each with the cause.
     """
 
+    def __init__(self, keep: Sequence[str] | None = None) -> None:
+        self.keep = keep
+
     def fit(self, X: Rows, y: Any = None) -> Self:
-        self.fit_transform(X)
+        self._fit(X, y)
         return self
 
     def fit_transform(self, X: Rows, y: Any = None) -> Any:
-        numbers, bags, blocks = [], {}, []
+        return self._join(*self._fit(X, y))
+
+    def _fit(self, X: Rows, y: Any) -> tuple[Array, list[Any]]:
+        """The numbers, and each bag's part of the matrix."""
+        numbers, texts, bags, blocks = [], {}, {}, []
         for name in _names(X):
             if not isinstance(name, str):
                 raise ValueError(f"A column's name must be a string, not {name!r}.")
             filled = [value for row in X if not _is_gap(value := row.get(name))]
             if filled and all(isinstance(value, Real) and not _is_bool(value) for value in filled):
                 numbers.append(name)
-            elif filled:
-                texts = _texts(X, name)
-                for kind in _kinds(texts):
-                    # A term that one row holds teaches little, unless there are few rows.
-                    least = 2 if kind != "category" and len(X) >= 200 else 1
-                    bag = _bag(kind, min_df=least, max_features=_MOST_TERMS)
-                    try:
-                        blocks.append(bag.fit_transform(texts))
-                    except ValueError:  # it has no terms
-                        continue
+            elif len(set(cells := _texts(X, name))) > 1:
+                texts[name] = cells
+        if y is not None and len(y) != len(X):
+            raise ValueError(f"There are {len(X)} rows, but y has {len(y)}.")
+        values = _numbers(X, numbers)
+        columns = dict(zip(numbers, values.T.tolist(), strict=True)) | texts
+        warn_of(leaks := find_leaking_columns(columns, y, self.keep))
+        values = values[:, [name not in leaks for name in numbers]]
+        numbers = [name for name in numbers if name not in leaks]
+        for name in (name for name in texts if name not in leaks):
+            for kind in _kinds(texts[name]):
+                # A term that one row holds teaches little, unless there are few rows.
+                least = 2 if kind != "category" and len(X) >= 200 else 1
+                bag = _bag(kind, min_df=least, max_features=_MOST_TERMS)
+                with suppress(ValueError):  # it has no terms
+                    blocks.append(bag.fit_transform(texts[name]))
                     bags[name, kind] = bag
         if not numbers and not bags:
-            raise ValueError("There is nothing to learn from: no column has a value or a word.")
+            raise ValueError(
+                "There is nothing to learn from: every column is empty or constant, or would give "
+                f"the label away ({list(leaks) or 'none'}; keep= overrules that)."
+            )
 
-        values = _numbers(X, numbers)
-        self._numbers, self._bags = numbers, bags
-        self._mean, self._scale = np.zeros(0), np.ones(0)
-        if numbers:
-            scaler = StandardScaler().fit(values)
-            self._mean, self._scale = scaler.mean_, scaler.scale_
+        self._numbers, self._bags, self.left_out_ = numbers, bags, leaks
+        measures = np.reshape([_measure(column) for column in values.T], (-1, 3))
+        self._mean, self._scale, self._reach = measures.T
         self._flagged = np.isnan(values).any(axis=0)
         width = len(numbers) + sum(block.shape[1] for block in blocks)
         has_text = any(kind != "category" for _, kind in bags)
         self._is_sparse = has_text or len(numbers) + len(bags) < _DENSE * width
         self._set_columns()
-        return self._join(values, blocks)
+        return values, blocks
 
     def transform(self, X: Rows) -> Any:
         check_is_fitted(self)
@@ -129,6 +149,8 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
             "numbers": self._numbers,
             "mean": torch.tensor(self._mean),
             "scale": torch.tensor(self._scale),
+            "reach": torch.tensor(self._reach),
+            "left_out": self.left_out_,
             "flagged": torch.tensor(self._flagged),
             "sparse": self._is_sparse,
             "bags": [
@@ -144,7 +166,8 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
         self._mean, self._scale, self._flagged = (
             saved[key].reshape(len(self._numbers)).numpy() for key in ("mean", "scale", "flagged")
         )
-        self._bags = {}
+        self._reach = np.asarray(saved.get("reach", np.inf))
+        self._bags, self.left_out_ = {}, saved.get("left_out", {})
         for name, kind, terms, idf in saved["bags"]:
             self._bags[name, kind] = _bag(kind, vocabulary=terms)
             self._bags[name, kind].idf_ = idf.numpy()
@@ -157,9 +180,11 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
 
     def _join(self, values: Array, blocks: list[Any]) -> Any:
         gaps = np.isnan(values)
-        scaled = np.where(gaps, 0, (values - self._mean) / self._scale)
+        scaled = np.where(gaps, 0, (values - self._mean).clip(-self._reach, self._reach))
+        scaled /= self._scale
         dense = np.hstack([scaled, gaps[:, self._flagged]], dtype=np.float32)
-        if self._is_sparse:
+        # A data frame, which set_output may ask for, cannot hold a sparse matrix.
+        if self._is_sparse and _get_output_config("transform", self)["dense"] == "default":
             return sparse.hstack([sparse.csr_matrix(dense), *blocks], format="csr")
         return np.hstack([dense, *(block.toarray() for block in blocks)])
 
@@ -168,6 +193,20 @@ def _bag(kind: str, **options: Any) -> TfidfVectorizer:
     return TfidfVectorizer(
         lowercase=False, sublinear_tf=True, dtype=np.float32, **_BAGS[kind], **options
     )
+
+
+def _measure(column: Array) -> tuple[float, float, float]:
+    """The mean and the scale without stray values, and the distance to which those are pulled in.
+
+    A constant column's scale is infinite, so that no later value has an effect.
+    """
+    values = column[~np.isnan(column)]
+    distance = np.abs(values - np.median(values))
+    if not distance.any():
+        return values[0], np.inf, np.inf
+    is_usual = distance <= _STRAY * np.quantile(distance[distance > 0], 0.95, method="lower")
+    reach = np.inf if is_usual.all() else 2 * distance[is_usual].max()
+    return values[is_usual].mean(), values[is_usual].std() or np.inf, reach
 
 
 def _kinds(texts: list[str]) -> tuple[str, ...]:
@@ -200,9 +239,7 @@ def _is_gap(value: Any) -> bool:
 
 
 def _texts(rows: Rows, name: str) -> list[str]:
-    """One spelling for each text, whatever its letter case, spaces and form of Unicode."""
-    texts = ("" if _is_gap(value := row.get(name)) else label_text(value) for row in rows)
-    return [" ".join(unicodedata.normalize("NFKC", text).casefold().split()) for text in texts]
+    return ["" if _is_gap(value := row.get(name)) else fold(label_text(value)) for row in rows]
 
 
 def _numbers(rows: Rows, names: list[str]) -> Array:

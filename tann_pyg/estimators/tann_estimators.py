@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import pairwise
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -14,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tann_pyg.data import Trie
 from tann_pyg.data.arrays import Array, offsets
 from tann_pyg.data.devices import Device, host_by_default
+from tann_pyg.data.leaks import find_leaking_columns, warn_of
 from tann_pyg.data.matrices import Matrix, as_matrix, refuse_times, used_columns
 from tann_pyg.data.splits import hold_out
 from tann_pyg.estimators.estimator import NetworkEstimator
@@ -22,7 +25,7 @@ from tann_pyg.estimators.growth import grow, most_weights
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.scarcity import scarcity
 from tann_pyg.estimators.tann_network import Design, Rows, TANNNetwork
-from tann_pyg.estimators.tasks import Classification, Regression
+from tann_pyg.estimators.tasks import Classification, Regression, check_targets
 from tann_pyg.estimators.training import Trainer
 from tann_pyg.estimators.weighting import relevance
 from tann_pyg.transforms.hyperplanes import Split
@@ -32,6 +35,7 @@ _PENALTY = 10.0
 _CHECKS = {"accept_sparse": "csr", "dtype": "numeric"}
 
 
+@dataclass(eq=False, repr=False)
 class TANNEstimator(NetworkEstimator):
     """A trie that sends each sample to a small network (arXiv 2406.10270).
 
@@ -46,6 +50,7 @@ class TANNEstimator(NetworkEstimator):
         min_samples_leaf: The fewest training samples that a leaf may have.
         dropout: After hidden layers. By default it grows with their width.
         input_dropout: By default it grows with the number of features that a sample has.
+        keep: Named columns to use even though they repeat the label or only number the rows.
         epochs: The most epochs for the root; each level then gets a third of what the root used.
         batch_size: By default 16 to 256, growing with the data set.
         learning_rate: Adam's peak rate.
@@ -58,6 +63,7 @@ class TANNEstimator(NetworkEstimator):
         trie_: The trie's shape.
         network_: The torch module; ``network_.tann`` is the ``TANN``.
         leaf_samples_: How many training samples end in each trie node.
+        left_out_: A data frame's columns that would give the label away, each with the cause.
         history_: Each epoch's ``loss`` and, for the root, its ``validation_loss``.
     """
 
@@ -68,43 +74,24 @@ class TANNEstimator(NetworkEstimator):
         "epochs": 1,
         "batch_size": 2,
     }
-    leaf_samples_: Array
-    leaf_outputs_: Array
 
-    def __init__(
-        self,
-        depth: int | str = "auto",
-        hidden_channels: int = 256,
-        combine: str = "leaf",
-        *,
-        trunk: bool = False,
-        split: Split = "learned",
-        min_samples_leaf: int = 10,
-        dropout: float | None = None,
-        input_dropout: float | None = None,
-        epochs: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float = 3e-3,
-        validation_fraction: float = 0.1,
-        device: Device = "cpu",
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.depth = depth
-        self.hidden_channels = hidden_channels
-        self.combine = combine
-        self.trunk = trunk
-        self.split = split
-        self.min_samples_leaf = min_samples_leaf
-        self.dropout = dropout
-        self.input_dropout = input_dropout
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.validation_fraction = validation_fraction
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    depth: int | str = "auto"
+    hidden_channels: int = 256
+    combine: str = "leaf"
+    _: KW_ONLY
+    trunk: bool = False
+    split: Split = "learned"
+    min_samples_leaf: int = 10
+    dropout: float | None = None
+    input_dropout: float | None = None
+    keep: Sequence[str] | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    learning_rate: float = 3e-3
+    validation_fraction: float = 0.1
+    device: Device = "cpu"
+    random_state: int | np.random.RandomState | None = None
+    verbose: bool = False
 
     @property
     def trie_(self) -> Trie:
@@ -119,8 +106,14 @@ class TANNEstimator(NetworkEstimator):
         seen = copy.copy(self)
         many = not is_classifier(self)
         refuse_times(X)
+        check_targets(y)
         X, y = validate_data(seen, X, y, multi_output=many, y_numeric=many, **_CHECKS)
-        x = as_matrix(X)
+        x, names = as_matrix(X), getattr(seen, "feature_names_in_", None)
+        leaks = {}
+        if names is not None and not scipy.sparse.issparse(x):
+            warn_of(leaks := find_leaking_columns(dict(zip(names, x.T, strict=True)), y, self.keep))
+        if leaks:
+            x = x * [name not in leaks for name in names]  # a constant column has no effect
 
         def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
             depth = None if self.depth == "auto" else int(self.depth)
@@ -128,7 +121,7 @@ class TANNEstimator(NetworkEstimator):
             # Smoothing too would spend a narrow expert's capacity.
             objective = objective._replace(smoothing=max(0.02, design.dropout / 5))
             network = TANNNetwork.for_matrix(x, design, self.split)
-            rest, held = hold_out(objective.strata, self.validation_fraction, rng, most=20_000)
+            rest, held = hold_out(objective.strata, self.validation_fraction, rng, 20_000, _keys(x))
             if design.weighted:  # it reads the labels, so it must not see the held-out ones
                 found = relevance(x[rest], objective.strata[rest], design.out_channels)
                 network.relevance.copy_(torch.from_numpy(found))
@@ -139,12 +132,12 @@ class TANNEstimator(NetworkEstimator):
             usual = _SPARSE_EPOCHS if design.sparse else _DENSE_EPOCHS
             epochs = self.epochs or trainer.enough_epochs(rest, usual)
             network = grow(network, trainer, rest, held, epochs, depth, self.min_samples_leaf)
-            return {"network_": network, "history_": trainer.history} | _leaves(
+            return {"network_": network, "history_": trainer.history, "left_out_": leaks} | _leaves(
                 network, x, objective
             )
 
         self._fit(y, np.ones(len(y)), train)
-        self._adopt_features(seen.n_features_in_, getattr(seen, "feature_names_in_", None))
+        self._adopt_features(seen.n_features_in_, names)
         return self
 
     def apply(self, X: Any) -> Array:
@@ -253,6 +246,7 @@ class TANNEstimator(NetworkEstimator):
         names = getattr(self, "feature_names_in_", None)
         return super()._describe() | {
             "feature_names": None if names is None else names.tolist(),
+            "left_out": self.left_out_,
             "leaves": [torch.tensor(self.leaf_samples_), torch.tensor(self.leaf_outputs_)],
         }
 
@@ -260,6 +254,7 @@ class TANNEstimator(NetworkEstimator):
         super()._restore(saved)
         self.network_ = TANNNetwork.rebuild(saved["network"])
         self.leaf_samples_, self.leaf_outputs_ = (values.numpy() for values in saved["leaves"])
+        self.left_out_ = saved.get("left_out", {})
         self._adopt_features(self.network_.design.in_channels, saved["feature_names"])
 
     def _leaf_text(self, outputs: Array, decimals: int) -> str:
@@ -271,6 +266,7 @@ class TANNEstimator(NetworkEstimator):
         return tags
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TANNClassifier(Classification, TANNEstimator):
     """Predicts a label for each row. The arguments are those of ``TANNEstimator``.
 
@@ -278,30 +274,7 @@ class TANNClassifier(Classification, TANNEstimator):
         class_weight: ``"balanced"``, or a weight for each label.
     """
 
-    # scikit-learn reads the parameters off this signature, so it names them all.
-    def __init__(
-        self,
-        depth: int | str = "auto",
-        hidden_channels: int = 256,
-        combine: str = "leaf",
-        *,
-        class_weight: str | Mapping[Any, float] | None = None,
-        trunk: bool = False,
-        split: Split = "learned",
-        min_samples_leaf: int = 10,
-        dropout: float | None = None,
-        input_dropout: float | None = None,
-        epochs: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float = 3e-3,
-        validation_fraction: float = 0.1,
-        device: Device = "cpu",
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool = False,
-    ) -> None:
-        given = locals()
-        super().__init__(**{name: given[name] for name in TANNEstimator._get_param_names()})
-        self.class_weight = class_weight
+    class_weight: str | Mapping[Any, float] | None = None
 
     def _leaf_text(self, outputs: Array, decimals: int) -> str:
         return f"class: {self.classes_[outputs.argmax()]} ({outputs.max():.0%})"
@@ -313,6 +286,14 @@ class TANNRegressor(Regression, TANNEstimator):
     def _leaf_text(self, outputs: Array, decimals: int) -> str:
         means = outputs * self.target_scale_.ravel() + self.target_mean_.ravel()
         return f"value: [{', '.join(f'{mean:.{decimals}f}' for mean in means)}]"
+
+
+def _keys(x: Matrix) -> list[int]:
+    """A number for each row, which its copies share."""
+    if not scipy.sparse.issparse(x):
+        return [hash(row.tobytes()) for row in x]
+    rows = (slice(*ends) for ends in pairwise(x.indptr.tolist()))
+    return [hash((x.indices[row].tobytes(), x.data[row].tobytes())) for row in rows]
 
 
 def _leaves(network: TANNNetwork, x: Matrix, objective: Objective) -> dict[str, Array]:

@@ -6,17 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tann_pyg.io.grid import Grid
-from tann_pyg.io.numerals import (
-    HOW_TO_WRITE,
-    Notation,
-    Numeral,
-    is_gap,
-    parse_numeral,
-    read_numerals,
-    read_plain,
-)
-
-Record = dict[str, float | str | None]
+from tann_pyg.io.numerals import HOW_TO_WRITE, Notation, Numeral, is_gap, parse_numeral, read_plain
 
 _CODE = re.compile(r"0\d+")
 
@@ -28,38 +18,54 @@ class Column(NamedTuple):
     """``float``, ``str``, or ``None`` for the type that its cells show."""
 
 
-def typed_rows(grid: Grid, columns: Mapping[str, Column]) -> list[Record]:
-    """Each row's values in these columns, with ``None`` for a gap."""
+def typed_columns(
+    grid: Grid, columns: Mapping[str, Column], fitted: Mapping[str, Notation]
+) -> tuple[dict[str, list[Any]], dict[str, Notation]]:
+    """Each column's values, with ``None`` for a gap, and the notation of those that are numbers.
+
+    What a column's cells leave in doubt is settled by its ``fitted`` notation, that of training,
+    unless other columns prove that this file has another.
+    """
     values: dict[str, list[Any]] = {}
-    numerals = {}
+    numerals, notations = {}, {}
     for name, column in columns.items():
         grid.check_flat(column.at, "Give each value a key of its own, or train with --ignore.")
         if column.kind is not str and (plain := read_plain(column.cells)):
-            values[name] = plain
+            pointed = (parse_numeral(cell) for cell in column.cells if "." in cell)
+            has_point = grid.is_json or any(len(each.readings) == 1 for each in pointed)
+            values[name], notations[name] = plain, Notation("." if has_point else None)
         elif (parsed := _numerals(column)) is not None:
-            numerals[name] = parsed
+            numerals[name], notations[name] = parsed, Notation.of(parsed.values())
         else:
             values[name] = [cell or None for cell in column.cells]
 
-    notation = Notation.of(each for parsed in numerals.values() for each in parsed.values())
-    if notation.mark == ",":  # which puts even a plain 1.200 in doubt
-        numerals = {
-            name: parsed
-            for name, column in columns.items()
-            if (parsed := numerals.get(name) or _numerals(column)) is not None
-        }
-    for name, parsed in numerals.items():
-        _, cells, kind = columns[name]
-        numbers = dict(zip(parsed, read_numerals(list(parsed.values()), notation), strict=True))
+    news = [
+        own
+        for name, own in notations.items()
+        if own.mark and (name not in fitted or own.beside([fitted[name]])[:2] != fitted[name][:2])
+    ]
+    for name, own in notations.items():
+        notation, (_, cells, kind) = own.beside(news), columns[name]
+        if name in fitted:
+            notation = notation.beside([fitted[name]])
+            units = {own.unit, fitted[name].unit}
+            if "%" in units or all(units):  # a currency's sign may be left out
+                notation = notation._replace(unit=fitted[name].unit)
+        notations[name] = notation
+        if name in values and notation.mark != "," and not notation.unit:
+            continue
+        parsed = numerals.get(name) or _numerals(columns[name]) or {}
+        numbers = {cell: notation.read(numeral) for cell, numeral in parsed.items()}
         if unclear := next((cell for cell in numbers if numbers[cell] is None), None):
-            other = f", or pass --text {name!r} if the column is text" * (kind is None)
+            advice = HOW_TO_WRITE + f", or pass --text {name!r} if the column is text" * (not kind)
+            if name in fitted and notation.unit != parsed[unclear].unit:
+                advice = f"In training its unit was {fitted[name].unit or 'none'}"
             raise ValueError(
                 f"{grid.path}:{grid.rows[cells.index(unclear)][0]}: column {name!r} holds "
-                f"numbers, but {unclear[:40]!r} is not clearly one. {HOW_TO_WRITE}{other}."
+                f"numbers, but {unclear[:40]!r} is not clearly one. {advice}."
             )
         values[name] = [numbers.get(cell) for cell in cells]
-    rows = zip(*(values[name] for name in columns), strict=True)
-    return [dict(zip(columns, row, strict=True)) for row in rows]
+    return {name: values[name] for name in columns}, notations
 
 
 def _numerals(column: Column) -> dict[str, Numeral] | None:

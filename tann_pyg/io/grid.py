@@ -2,14 +2,14 @@
 
 import json
 import math
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from tann_pyg.data.spelling import fold
 from tann_pyg.data.wording import count
 from tann_pyg.io.entries import Report
 from tann_pyg.io.files import extension
@@ -39,9 +39,13 @@ class Grid:
     nested: dict[int, int] = field(default_factory=dict)
     """For a column that holds a JSON list or object, the first line where it does."""
 
+    @property
+    def is_json(self) -> bool:
+        return self.separator is None
+
     def find(self, name: str) -> int:
         """The column of this name. Letter case counts only where two names differ in it alone."""
-        alike = self._places[_fold(name)]
+        alike = self._places[fold(name)]
         found = [at for at in alike if self.names[at] == name] or alike
         if len(found) > 1:
             raise ValueError(f"{self.path}: two columns are named {name!r}. Rename one.")
@@ -62,7 +66,7 @@ class Grid:
     def _places(self) -> dict[str, list[int]]:
         places = defaultdict(list)
         for at, name in enumerate(self.names):
-            places[_fold(name)].append(at)
+            places[fold(name)].append(at)
         return places
 
 
@@ -70,76 +74,66 @@ def json_grid(path: Path, text: str) -> Grid:
     """A column for each key. A record that lacks the key has an empty cell there."""
     form = 'Each line must be one object, such as {"text": "Hello", "size": 2, "label": "a"}.'
     records = list(jsonl_records(path, text, form))
-    folded = {key: _fold(key) for key in dict.fromkeys(key for _, each in records for key in each)}
-    distinct = {
-        name
-        for keys in {tuple(record) for _, record in records}
-        for name, times in Counter(folded[key] for key in keys).items()
-        if times > 1
-    }
-    identity = {key: (name, key if name in distinct else "") for key, name in folded.items()}
-    names: dict[tuple[str, str], str] = {}
-    for key, same in identity.items():
-        names.setdefault(same, key.strip())
-    places = {same: at for at, same in enumerate(names)}
+    folded = {key: fold(key) for key in dict.fromkeys(key for _, each in records for key in each)}
+    if any(len(set(map(folded.get, keys))) < len(keys) for keys in {(*r,) for _, r in records}):
+        folded = {key: key for key in folded}  # letter case tells some keys apart
+    names = {same: key.strip() for key, same in reversed(folded.items())}
+    places = {same: at for at, same in enumerate(dict.fromkeys(folded.values()))}
     _check_size(path, text, len(records), len(names))
     rows, nested = [], dict[int, int]()
     for line, record in records:
         cells = [""] * len(names)
         for key, value in record.items():
-            cells[places[identity[key]]] = _json_cell(value)
+            cells[places[folded[key]]] = _json_cell(value)
             if isinstance(value, list | dict):
-                nested.setdefault(places[identity[key]], line)
+                nested.setdefault(places[folded[key]], line)
         rows.append((line, cells))
-    return Grid(path, list(names.values()), rows, nested=nested)
+    return Grid(path, [names[same] for same in places], rows, nested=nested)
 
 
 def headed_grid(
     path: Path, text: str, wanted: Sequence[str], label: str | None, report: Report
 ) -> Grid:
-    """The rows below the header, which is the one that holds most of the ``wanted`` names."""
-    samples = _samples(path, text)
-    names = set(map(_fold, wanted))
+    """The rows below the header: the first row that holds most of the ``wanted`` names."""
+    samples, names = _samples(path, text), set(map(fold, wanted))
     least = 1 if label is None else 2  # a title that is the label's name is no header
     candidates = [
-        (len(names.intersection(map(_fold, cells))), separator, line, cells)
+        (len(names.intersection(map(fold, cells))), -line, len(cells), separator, above)
         for separator, rows in samples.items()
-        for line, cells in rows
+        for above, (line, cells) in enumerate(rows)
         if sum(map(bool, cells)) >= least
     ]
-    matches, separator, start, header = max(
-        candidates, key=lambda each: (each[0], -each[2], len(each[3])), default=(0, "", 0, [])
-    )
+    matches, start, width, separator, above = max(candidates, default=(0, 0, 0, "", 0))
     if not matches:
         late = f"A header must stand in the first {_SAMPLE} rows. " * (text.count("\n") > _SAMPLE)
-        return Grid(path, _likely_header(samples), [], advice=late + _NO_HEADER)
-    if len(header) == 1:
-        separator = _ONE_COLUMN
+        usual = max(samples.values(), key=_regularity)
+        fullest = max((row for _, row in usual), key=lambda row: sum(map(bool, row)), default=[])
+        return Grid(path, fullest, [], advice=late + _NO_HEADER)
 
-    rows = _all_rows(path, text, separator, start, report)
-    above = sum(line < start for line, _ in rows)
-    header = rows[above][1]
-    least = max(at + 1 for at, name in enumerate(header) if name)
+    separator, start = _ONE_COLUMN if width == 1 else separator, -start
+    rows = [row for row in _all_rows(path, text, separator, start, report) if row[0] >= start]
+    header = rows[0][1]
     # Files that were joined end to end repeat their header.
-    below = [row for row in rows[above + 1 :] if row[1] != header or len(header) == 1]
-    header = header[: max([least, *(len(cells) for _, cells in below)])]
-    grid = Grid(path, header, below, separator, _NO_HEADER)
-    if label is not None and _is_data(grid, label, is_first=not above):
+    below = [row for row in rows[1:] if row[1] != header or width == 1]
+    if label is not None and _is_data(header, below, label, is_first=not above):
         raise ValueError(
-            f"{path} has no column {label!r}: on line {start} that is a value. "
-            f"{_listing(_likely_header(samples))} {_NO_HEADER}"
+            f"{path} has no column {label!r}: on line {start} that is a value. {_NO_HEADER}"
         )
     if above:
         report(f"{path}: passed over {count(above, 'row')} above the header on line {start}.")
+    least = max(at + 1 for at, name in enumerate(header) if name)
+    header = header[: max([least, *(len(cells) for _, cells in below)])]
     _check_size(path, text, len(below), len(header))
-    return replace(grid, rows=_even(path, below, least, len(header), "the header"))
+    below = _even(path, below, least, len(header), "the header")
+    return Grid(path, header, below, separator, _NO_HEADER)
 
 
 def numbered_grid(path: Path, text: str, separator: str | None, report: Report) -> Grid:
     """A table with no header. With ``separator``, it has that one or else a single column."""
     samples = _samples(path, text)
     if separator is None:
-        separator = _likely_separator(samples)
+        separator = max(samples, key=lambda each: _regularity(samples[each]))
+        separator = separator if _regularity(samples[separator]) else _ONE_COLUMN
     elif _regularity(samples.get(separator, [])) <= 0.5:
         separator = "\t" if _regularity(samples["\t"]) == 1 else _ONE_COLUMN
     rows = _all_rows(path, text, separator, 1, report)
@@ -172,18 +166,6 @@ def _regularity(rows: list[Row]) -> float:
     if not rows or (width := _usual_width(rows)) == 1:
         return 0
     return sum(len(cells) == width for _, cells in rows) / len(rows)
-
-
-def _likely_separator(samples: dict[str, list[Row]]) -> str:
-    separator = max(samples, key=lambda each: _regularity(samples[each]))
-    return separator if _regularity(samples[separator]) else _ONE_COLUMN
-
-
-def _likely_header(samples: dict[str, list[Row]]) -> list[str]:
-    rows = [cells for _, cells in samples.get(_likely_separator(samples), samples["\t"])]
-    filled = [sum(map(bool, cells)) for cells in rows]
-    usual = Counter(filled).most_common(1)[0][0] if rows else 0
-    return next((cells for cells, n in zip(rows, filled, strict=True) if n >= usual), [])
 
 
 def _all_rows(path: Path, text: str, separator: str, start: int, report: Report) -> list[Row]:
@@ -222,31 +204,22 @@ def _even(path: Path, rows: list[Row], least: int, width: int, than: str) -> lis
     return rows
 
 
-def _is_data(grid: Grid, label: str, is_first: bool) -> bool:
+def _is_data(header: list[str], below: list[Row], label: str, is_first: bool) -> bool:
     """Whether the row taken for the header only happens to hold the label's name as a value."""
-    counting = [str(number) for number in range(len(grid.names) + 1)]
-    if is_first and grid.names in (counting[:-1], counting[1:]):
+    counting = list(map(str, range(len(header) + 1)))
+    if is_first and header in (counting[:-1], counting[1:]):  # as pandas names columns
         return False
-    folded = [_fold(name) for name in grid.names]
-    if _fold(label) not in folded:
-        return False
-    at = folded.index(_fold(label))
-    recurs = any(cells[at : at + 1] == [grid.names[at]] for _, cells in grid.rows)
-    others = grid.names[:at] + grid.names[at + 1 :]
-    if parse_numeral(label).readings:
-        return recurs or not is_first or any(parse_numeral(name).readings for name in others)
+    places = [at for at, name in enumerate(header) if fold(name) == fold(label)]
+    others = [name for name in header if fold(name) != fold(label)]
+    recurs = any(cells[at : at + 1] == [header[at]] for at in places for _, cells in below)
     has_values = any(parse_numeral(name).readings or len(name.split()) > 5 for name in others)
-    return recurs and (has_values or not is_first)
+    return bool(places) and recurs + label.isdecimal() + (has_values or not is_first) >= 2
 
 
 def _json_cell(value: Any) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     return json.dumps(value) if isinstance(value, list | dict) else label_text(value)
-
-
-def _fold(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def _listing(names: list[str]) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tann_pyg.io.entries import Entry, Omissions
-from tann_pyg.io.numerals import HOW_TO_WRITE, parse_numeral, read_numerals
+from tann_pyg.io.numerals import HOW_TO_WRITE, Notation, parse_numeral
 
 _ZEROS = re.compile(r"^(-?\d+)[.,]00?$")  # three zeros may mean thousands
 
@@ -50,7 +50,8 @@ def as_numbers(entries: Sequence[Entry]) -> list[float]:
     """The labels as floats. A comma is a decimal mark only where the column proves it one."""
     texts = [str(entry.label).strip() for entry in entries]
     numbers = []
-    read = read_numerals([parse_numeral(text) for text in texts])
+    numerals = list(map(parse_numeral, texts))
+    read = map(Notation.of(numerals).read, numerals)
     for entry, text, number in zip(entries, texts, read, strict=True):
         if number is None:
             raise ValueError(

@@ -3,13 +3,14 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import filterfalse
 from typing import NamedTuple
 
 HOW_TO_WRITE = "Write every number like -1234.5, with no unit and no thousands separator"
 
-_GAP = re.compile(r"|n/?a|n\.a\.|nan|null|none|missing|[-\u2013\u2014?.]|#[a-z/0]+[!?]|#n/a", re.I)
+_NO_VALUE = re.compile(r"|NA|na|NaT|\?|(?i:n/a|n\.a\.|<na>|nan|null|#n/a|#[a-z/0]+[!?])")
+_NO_NUMBER = re.compile(r"na|none|missing|[-\u2013\u2014.]", re.I)
 _UNIT = re.compile(r"[$€£¥₹]|%$")
 _PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]{1,99})?(?:[eE][-+]?[0-9]{1,2})?")
 _LONGEST = 400  # characters of a numeral; the largest float has 309 digits
@@ -35,33 +36,42 @@ class Numeral(NamedTuple):
 
 
 class Notation(NamedTuple):
-    """What some numerals prove about the way in which they were written."""
+    """The way in which a column's numbers are written, as far as its cells prove it."""
 
     mark: str | None = None
     groups: bool = False
+    unit: str = ""
 
     @classmethod
-    def of(cls, numerals: Iterable[Numeral]) -> "Notation":
+    def of(cls, numerals: Collection[Numeral]) -> "Notation":
         proofs = [
-            (mark, each.digits)
+            cls(mark, _has_groups(each.digits, mark))
             for each in numerals
             if len(each.readings) == 1
             for mark in each.readings
         ]
-        mark = min((mark for mark, _ in proofs), default=None)  # a comma, if there are both
-        return cls(mark, any(_has_groups(digits, mark) for mark, digits in proofs))
+        return cls(unit=next((each.unit for each in numerals if each.readings), "")).beside(proofs)
+
+    def beside(self, others: Collection["Notation"]) -> "Notation":
+        """With what it leaves open settled by the others. Among those, a decimal comma wins."""
+        mark = self.mark or min((each.mark for each in others if each.mark), default=None)
+        groups = any(each.groups for each in (self, *others) if each.mark == mark)
+        return Notation(mark, groups, self.unit)
 
     def read(self, numeral: Numeral) -> float | None:
-        """The value, or ``None`` if there is none or it is in doubt."""
+        """The value, or ``None`` if there is none, it is in doubt or it has another unit."""
         mark = self.mark or "."
-        if _has_groups(numeral.digits, mark) and not self.groups:
+        if numeral.unit != self.unit or (_has_groups(numeral.digits, mark) and not self.groups):
             return None
         return numeral.readings.get(mark)
 
 
-def is_gap(text: str) -> bool:
-    """Whether this stands for a missing number, as ``NA`` and ``#DIV/0!`` do."""
-    return _GAP.fullmatch(text) is not None
+def is_gap(cell: str, numeric: bool = True) -> bool:
+    """Whether a cell stands for a missing value, as ``NA`` and ``#DIV/0!`` do.
+
+    ``none`` or ``-`` is a gap among numbers, but may well be a class.
+    """
+    return bool(_NO_VALUE.fullmatch(cell) or (numeric and _NO_NUMBER.fullmatch(cell)))
 
 
 def parse_numeral(text: str) -> Numeral:
@@ -77,18 +87,6 @@ def parse_numeral(text: str) -> Numeral:
         if form.fullmatch(digits) and math.isfinite(value := float(digits.translate(_MARKS[mark])))
     }
     return Numeral(readings, digits, unit)
-
-
-def read_numerals(numerals: list[Numeral], around: Notation | None = None) -> list[float | None]:
-    """A column's values. What it leaves in doubt is settled by the columns ``around`` it.
-
-    A numeral with another currency than the first one's, or a percentage among plain numbers,
-    has no value.
-    """
-    own = Notation.of(numerals)
-    notation = around if around and own.mark in (None, around.mark) else own
-    unit = next((each.unit for each in numerals if each.readings), "")
-    return [notation.read(each) if each.unit == unit else None for each in numerals]
 
 
 def read_plain(cells: Sequence[str]) -> list[float | None] | None:

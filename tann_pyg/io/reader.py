@@ -24,7 +24,6 @@ from tann_pyg.io.trees import (
     SEVERAL,
     Converters,
     Sample,
-    check_roots,
     describe,
     recording,
     root_label,
@@ -161,8 +160,6 @@ class Reader:
             raise ValueError(self._nothing_read(path) + hint + self._language_hint(found))
         if self._fitted is None and converters.names:
             check_names(self._options, set().union(*converters.names), spell=spelled)
-        if "labels" not in self._options and all(e.format == "brackets" for e in found.entries):
-            check_roots(path, trees, labels)
         if len(trees) < len(self.omissions.causes) and (hint := self._language_hint(found)):
             self.omissions.report(hint.strip())
         stored = Stored(positions, found.size + extra if is_exact or not extra else None)

@@ -1,14 +1,21 @@
 """Separated text as rows of cells."""
 
-import csv
+import importlib.util
 import io
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 SEPARATORS = "\t;,|"
 
 Row = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
+
+# The limit on a cell's length is state of the module behind csv.reader, so we take our own copy.
+_spec: Any = importlib.util.find_spec("_csv")
+csv: Any = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(csv)
+csv.field_size_limit(2**31 - 1)
 
 
 def read_rows(
@@ -33,7 +40,6 @@ def read_rows(
         strict=strict,
     )
     rows, line = [], 1
-    longest = csv.field_size_limit(2**31 - 1)
     try:
         for row in islice(reader, limit):
             if any(cells := list(map(str.strip, row))):
@@ -41,8 +47,6 @@ def read_rows(
             line = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(f"{table}:{line}: {error}. Check the quotes in this row.") from None
-    finally:
-        csv.field_size_limit(longest)
     return rows
 
 

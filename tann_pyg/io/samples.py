@@ -1,22 +1,21 @@
 """A table of text and numbers, with a sample in each row."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tann_pyg.data.archive import FilePath
+from tann_pyg.data.leaks import find_leaking_columns
 from tann_pyg.data.wording import count
-from tann_pyg.io.columns import Column, Record, typed_rows
+from tann_pyg.io.columns import Column, typed_columns
 from tann_pyg.io.entries import Entry, Omissions, Report, Stored
 from tann_pyg.io.files import JSON_LINES, TABLES, existing, extension, is_program, read_text
 from tann_pyg.io.grid import Grid, headed_grid, json_grid, numbered_grid
-from tann_pyg.io.labels import as_classes, as_numbers
-from tann_pyg.io.numerals import is_gap
+from tann_pyg.io.labels import as_classes
+from tann_pyg.io.numerals import Notation, is_gap
 
-_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|index|row|#|unnamed: 0)|.*[a-z]I[dD]")
-_COUNTER = re.compile(r"(.*[\W_])?(no|nr|num|number|idx|rownames)\.?", re.I)
+Record = dict[str, float | str | None]
 
 
 class Layout(NamedTuple):
@@ -27,6 +26,10 @@ class Layout(NamedTuple):
     label: str | None = None
     header: bool = True
     separator: str | None = None
+    notations: Mapping[str, tuple[Any, ...]] = {}
+    """For each column of numbers, the label's too, its ``Notation`` as a plain tuple."""
+    keep: Sequence[str] = ()
+    """The columns that the user listed, which are never taken for leaks."""
 
 
 class Table(NamedTuple):
@@ -46,6 +49,7 @@ def read_table(
     numeric: bool = False,
     ignore: Sequence[str | int] = (),
     text: Sequence[str | int] = (),
+    keep: Sequence[str | int] = (),
     encoding: str = "utf-8",
     report: Report | None = None,
 ) -> Table:
@@ -57,6 +61,8 @@ def read_table(
         numeric: Give the labels as floats, for regression. Otherwise they are text.
         ignore: Columns that are no input.
         text: Columns to keep as text, even if they hold numbers.
+        keep: Columns that are inputs even if they repeat the label or number the rows, as those
+            of ``text`` are.
         encoding: That of the file.
         report: Called with a line for each row or column that is left out. By default these
             lines make one warning.
@@ -64,7 +70,8 @@ def read_table(
     Raises:
         ValueError: If a column is missing, a row is malformed or a number is unclear.
     """
-    return read_stored_table(path, str(label), header, numeric, ignore, text, encoding, report)[0]
+    options = (header, numeric, ignore, text, keep, encoding, report)
+    return read_stored_table(path, str(label), *options)[0]
 
 
 def read_stored_table(
@@ -74,6 +81,7 @@ def read_stored_table(
     numeric: bool,
     ignore: Sequence[str | int],
     text: Sequence[str | int],
+    keep: Sequence[str | int],
     encoding: str,
     report: Report | None,
 ) -> tuple[Table, Stored]:
@@ -82,32 +90,51 @@ def read_stored_table(
     grid = _read_grid(path, encoding, header, [label], label, None, omissions)
     positions = {line: position for position, (line, _) in enumerate(grid.rows)}
     target = grid.find(label)
-    unused = {target, *(grid.find(str(name)) for name in ignore)}
-    as_text = {grid.find(str(name)) for name in text}
-    grid, labels = _labelled(_without_notes(grid, target, omissions), target, numeric, omissions)
-    if not header and not numeric and labels.count(labels[0]) == 1 < len(labels) // 10:
+    label = grid.names[target]
+    ignored, as_text, kept = (
+        [grid.names[grid.find(str(name))] for name in names] for names in (ignore, text, keep)
+    )
+    grid = _labelled(_without_notes(grid, target, omissions), target, numeric, omissions)
+    cells = grid.columns()
+    if (
+        not header
+        and not numeric
+        and cells[target].count(cells[target][0]) == 1 < len(grid.rows) // 10
+    ):
         omissions.report(
-            f"{path}:{grid.rows[0][0]}: only this row has the label {labels[0]!r:.40}. "
+            f"{path}:{grid.rows[0][0]}: only this row has the label {cells[target][0]!r:.40}. "
             "If it is a header, leave out --no-header."
         )
 
-    columns = {}
-    for at, (name, cells) in enumerate(zip(grid.names, grid.columns(), strict=True)):
-        if at in unused or not (name or any(cells)):
+    columns, causes = {}, dict[str | int, str]()
+    for at, (name, own) in enumerate(zip(grid.names, cells, strict=True)):
+        if at == target or name in ignored or not (name or any(own)):
             continue
-        if at not in as_text and (cause := _why_no_input(name, cells, header, numeric)):
-            omissions.report(f"{path}: column {name or at + 1!r} is no input: {cause}.")
-        elif at not in as_text and all(map(is_program, cells)):
+        if not name:
+            causes[at + 1] = "it has no name"
+        elif name not in as_text and (not any(own) or 1 < own.count(own[0]) == len(own)):
+            causes[name] = "it has one value" if own[0] else "it is empty"
+        elif name not in as_text and all(map(is_program, own)):
             raise ValueError(
                 f"{path}: column {name!r} lists programs. To learn from them, leave out --label; "
                 f"to learn from their names, pass --text {name!r}."
             )
         else:
-            columns[name] = Column(grid.find(name), cells, str if at in as_text else None)
-    if not columns:
-        raise ValueError(f"{path} has no column to learn from beside the label {label!r}.")
-    rows = typed_rows(grid, columns)
-    layout = Layout(grid.names, grid.names[target], header, grid.separator)
+            columns[name] = Column(grid.find(name), own, str if name in as_text else None)
+    # The cells show a leak before any of them is refused as an unclear number.
+    leaks = find_leaking_columns(
+        {name: columns[name].cells for name in columns}, cells[target], kept + as_text
+    )
+    causes |= {name: f"{cause}. To use it, pass --keep {name!r}" for name, cause in leaks.items()}
+    for each, cause in causes.items():
+        omissions.report(f"{path}: column {each!r} is no input: {cause}.")
+    if not (columns := {name: columns[name] for name in columns if name not in leaks}):
+        raise ValueError(
+            f"{path} has no column to learn from beside the label {label!r}."
+            + "".join(f" Column {name!r} is no input: {causes[name]}." for name in leaks)
+        )
+    rows, labels, notations = _typed(grid, columns, target, numeric, {}, omissions)
+    layout = Layout(grid.names, label, header, grid.separator, notations, kept + as_text)
     lines = [line for line, _ in grid.rows]
     stored = Stored([positions[line] for line in lines], len(positions))
     omissions.summarize(len(rows), stacklevel=3)
@@ -126,9 +153,9 @@ def read_table_for(
 ) -> Table:
     """Read the columns that a fitted ``TableClassifier`` or ``TableRegressor`` takes.
 
-    Each column has the type that it had in training. Without ``label`` every row is read, and
-    ``labels`` is empty. ``header`` is by default as in the training table. The other arguments are
-    those of ``read_table``.
+    Each column has the type and the notation that it had in training. Without ``label`` every row
+    is read, and ``labels`` is empty. ``header`` is by default as in the training table. The other
+    arguments are those of ``read_table``.
     """
     columns: Mapping[str, type] = model.columns_
     layout = model.layout_ or Layout(list(columns))
@@ -143,16 +170,18 @@ def read_table_for(
         if layout.header and label in numbers:
             label = grid.names[numbers.index(label)]
     places = {name: grid.find(name) for name in columns}
-    labels: list[Any] = []
+    target = None
     if label is not None:
         if (target := grid.find(label)) in places.values():
             raise ValueError(f"Column {label!r} is an input of the model, so it is not the label.")
-        grid, labels = _labelled(grid, target, numeric, omissions)
+        grid = _labelled(grid, target, numeric, omissions)
     _check_rows(grid)
     cells = grid.columns()
-    rows = typed_rows(
-        grid, {name: Column(at, cells[at], columns[name]) for name, at in places.items()}
-    )
+    inputs = {name: Column(at, cells[at], columns[name]) for name, at in places.items()}
+    fitted = {name: Notation(*notation) for name, notation in layout.notations.items()}
+    if target is not None and layout.label in fitted:
+        fitted[grid.names[target]] = fitted[layout.label]
+    rows, labels, _ = _typed(grid, inputs, target, numeric, fitted, omissions)
     omissions.summarize(len(rows), stacklevel=2)
     return Table(rows, labels, [line for line, _ in grid.rows], layout)
 
@@ -217,39 +246,36 @@ def _without_notes(grid: Grid, target: int, omissions: Omissions) -> Grid:
     return replace(grid, rows=rows) if rows else grid
 
 
-def _labelled(
-    grid: Grid, target: int, numeric: bool, omissions: Omissions
-) -> tuple[Grid, list[Any]]:
-    """The rows that have a label, and their labels."""
+def _labelled(grid: Grid, target: int, numeric: bool, omissions: Omissions) -> Grid:
+    """The rows that have a label."""
     _check_rows(grid)
     grid.check_flat(target, "A label is one string or number.")
-    rows, entries, unlabelled = [], [], []
-    for line, cells in grid.rows:
-        if cells[target] and not (numeric and is_gap(cells[target])):
-            rows.append((line, cells))
-            entries.append(Entry("", "", cells[target], f"{grid.path}:{line}"))
-        else:
-            unlabelled.append(line)
-    if not rows:
+    gaps = {cell for cell in {cells[target] for _, cells in grid.rows} if is_gap(cell, numeric)}
+    if not (rows := [row for row in grid.rows if row[1][target] not in gaps]):
         raise ValueError(f"{grid.path}: column {grid.names[target]!r} holds no labels.")
-    for line in unlabelled:
-        omissions.leave_out(f"{grid.path}:{line}: it has no label")
-    labels = as_numbers(entries) if numeric else as_classes(entries, omissions)
-    return replace(grid, rows=rows), labels
+    for line, cells in grid.rows:
+        if (cell := cells[target]) in gaps:
+            omissions.leave_out(f"{grid.path}:{line}: it has no label{cell and f', only {cell!r}'}")
+    return replace(grid, rows=rows)
 
 
-def _why_no_input(name: str, cells: Sequence[str], header: bool, numeric: bool) -> str | None:
-    if not name:
-        return "it has no name"
-    if not any(cells):
-        return "it is empty"
-    if len(cells) > 1 and all(cell == cells[0] for cell in cells):
-        return "it has one value"
-    # Where rows are sorted by label, their numbers give the label away.
-    if _IDENTIFIER.fullmatch(name) and len(set(cells)) == len(cells) > 1:
-        return "it identifies the rows"
-    if not numeric and (not header or _COUNTER.fullmatch(name)) and len(cells) >= 20:
-        first = int(cells[0] == "1")
-        if all(cell == str(number) for number, cell in enumerate(cells, first)):
-            return "it counts the rows"
-    return None
+def _typed(
+    grid: Grid,
+    inputs: Mapping[str, Column],
+    target: int | None,
+    numeric: bool,
+    fitted: Mapping[str, Notation],
+    omissions: Omissions,
+) -> tuple[list[Record], list[Any], dict[str, tuple[Any, ...]]]:
+    """The rows, their labels and the notations. A numeric label is read as an input is."""
+    columns, labels = dict(inputs), list[Any]()
+    if target is not None and numeric:
+        columns[grid.names[target]] = Column(target, [row[target] for _, row in grid.rows], float)
+    values, notations = typed_columns(grid, columns, fitted)
+    if target is not None and numeric:
+        labels = values.pop(grid.names[target])
+    elif target is not None:
+        entries = [Entry("", "", row[target], f"{grid.path}:{line}") for line, row in grid.rows]
+        labels = as_classes(entries, omissions)
+    rows = [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
+    return rows, labels, {name: tuple(notation) for name, notation in notations.items()}

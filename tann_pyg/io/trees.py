@@ -11,12 +11,10 @@ from tann_pyg.convert.json import from_json
 from tann_pyg.convert.names import Names, graph_names
 from tann_pyg.convert.text import as_text
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.archive import FilePath
 from tann_pyg.data.tree import describe_converter
 from tann_pyg.io.entries import Entry, Omissions
 from tann_pyg.io.files import read_text
-from tann_pyg.io.formats import KINDS, options_for, spelled
-from tann_pyg.io.numerals import parse_numeral
+from tann_pyg.io.formats import KINDS, options_for
 
 SEVERAL = ("brackets", "newick")
 """The formats in which a file may hold several trees."""
@@ -139,23 +137,6 @@ def recording(tree: NeuroTree, name: str, **options: Any) -> str:
 def describe(entry: Entry, error: SyntaxError) -> str:
     line = ": line {} of its source" if isinstance(entry.source, str) else ":{}"
     return f"{entry.name}{line.format(error.lineno) if error.lineno else ''}: {error.msg}"
-
-
-def check_roots(path: FilePath, trees: list[NeuroTree], labels: list[Any]) -> None:
-    """Refuse a treebank of grades that was sorted into folders by its roots' grades."""
-    classes: dict[str, Any] = {}
-    for tree, label in zip(trees, labels, strict=True):
-        if "label" not in tree.domain_names:
-            return
-        ids, nodes = tree.payload("label")
-        root = tree.strings[ids[0]] if len(nodes) and nodes[0] == 0 else ""
-        if not parse_numeral(root).readings or classes.setdefault(root, label) != label:
-            return
-    if len(set(labels)) > 1 and len(trees) >= 5 * len(classes):
-        raise ValueError(
-            f"In {path}, the number at each tree's root gives its label away. To hide the "
-            f"brackets' labels, set {spelled('labels')} to target; to keep them, to input."
-        )
 
 
 def root_label(tree: NeuroTree) -> Any:

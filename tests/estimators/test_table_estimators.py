@@ -28,6 +28,17 @@ def test_the_file_is_data_and_gives_the_same_model(model, tmp_path):
     assert loaded.columns_ == {"size": float, "note": str}
 
 
+def test_leaks_stay_out_after_saving_unless_they_are_listed(tmp_path):
+    rows = [row | {"copy": LABELS[at], "nr": at} for at, row in enumerate(ROWS)]
+    model = TableClassifier(0, 4, epochs=1, random_state=0)
+    with pytest.warns(UserWarning, match="'(copy|nr)' is left out"):
+        model.fit(rows, LABELS).save(tmp_path / "m.pt")
+    loaded = load(tmp_path / "m.pt")
+    assert list(loaded.left_out_) == ["copy", "nr"]
+    assert (loaded.predict_proba(ROWS) == model.predict_proba(rows)).all()
+    assert {"copy", "nr"} < set(model.set_params(keep=["copy", "nr"]).fit(rows, LABELS).columns_)
+
+
 def test_it_follows_scikit_learn(model):
     with pytest.raises(NotFittedError):
         clone(model).predict(ROWS)

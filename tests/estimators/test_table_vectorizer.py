@@ -47,11 +47,29 @@ def test_text_and_many_categories_are_sparse(texts, kinds):
     )
 )
 def test_a_rebuilt_vectoriser_gives_the_training_matrix(rows):
+    rows = [{"x": 1.5}, *rows]
     vectorizer = TableVectorizer()
     expected = sparse.csr_array(vectorizer.fit_transform(rows)).toarray()
     found = sparse.csr_array(TableVectorizer.rebuild(vectorizer.describe()).transform(rows))
     assert np.isfinite(expected).all()
     np.testing.assert_allclose(found.toarray(), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("stray", [1e15, -999_999])
+def test_a_stray_value_changes_nothing_for_the_others(stray):
+    rows = [{"age": age} for age in np.random.default_rng(0).normal(40, 10, 50)]
+    clean = TableVectorizer().fit_transform(rows)
+    vectorizer = TableVectorizer().fit([{"age": stray}, *rows])
+    x = TableVectorizer.rebuild(vectorizer.describe()).transform([{"age": stray}, *rows])
+    np.testing.assert_allclose(x[1:], clean, atol=1e-6)
+    assert abs(clean).max() < x[0, 0] * np.sign(stray) < 10
+
+
+def test_a_constant_column_has_no_effect():
+    rows = [{"x": x, "n": 0.1, "c": "same"} for x in (1, 5, 7)]
+    vectorizer = TableVectorizer().fit(rows)
+    changed = [row | {"n": 1e6, "c": "other"} for row in rows]
+    assert vectorizer.transform(changed).tolist() == vectorizer.transform(rows).tolist()
 
 
 @pytest.mark.parametrize(

@@ -103,10 +103,10 @@ def test_tables(first, second, name, header, numeric):
 @given(st.lists(st.tuples(*[st.sampled_from(NUMERALS)] * 2), min_size=1, max_size=3))
 def test_plain_numbers_are_read_as_any_others(rows):
     def read():
-        grid = Grid(Path("t"), ["x", "y"], list(enumerate(map(list, rows))))
+        grid = Grid(Path("t"), ["x", "y"], list(enumerate(map(list, rows))), ";")
         found = {str(at): columns.Column(at, each, None) for at, each in enumerate(grid.columns())}
         try:
-            return columns.typed_rows(grid, found)
+            return columns.typed_columns(grid, found, {})[0]
         except ValueError as error:
             return str(error)
 

@@ -70,8 +70,9 @@ def test_quotes_that_could_also_join_two_rows_are_pointed_out(table):
     assert ":2: quotes are read as text" in lines[0]
 
 
-def test_a_long_cell(table):
+def test_a_long_cell_leaves_the_limit_of_the_csv_module_alone(table):
     limit = csv.field_size_limit()
+    assert limit == 2**17
     assert len(table(f"kind,note\na,{'x' * 2 * limit}\nb,y").rows[0]["note"]) == 2 * limit
     assert csv.field_size_limit() == limit
 
@@ -148,8 +149,9 @@ def test_what_is_left_out_is_reported(table):
         ": passed over 1 row above the header on line 2.",
         ":6: it holds nothing but 'Source: a shop'",
         ":4: it has no label",
-        ": column 'UserId' is no input: it identifies the rows.",
         ": column 5 is no input: it has no name.",
+        ": column 'UserId' is no input: it only numbers the samples. "
+        "To use it, pass --keep 'UserId'.",
         "Left out 2 of 4 rows.",
     ]
 
@@ -202,10 +204,58 @@ def test_a_single_column_of_text_is_not_cut_at_its_commas(table, again):
     assert again(named, "\n".join(["note", *notes])).rows == [{"note": note} for note in notes]
 
 
-@pytest.mark.parametrize(("name", "kept"), [("No.", False), ("sample_nr", False), ("day", True)])
-def test_a_column_that_numbers_the_rows_is_no_input(table, name, kept):
-    text = f"{name},x,kind\n" + "".join(f"{n + 1},{n % 3},{n // 10}\n" for n in range(20))
-    assert (name in table(text).rows[0]) == kept
+def test_columns_that_give_the_label_away_are_no_input_unless_listed(table):
+    labels = ["a"] * 20 + [""] + ["b"] * 19
+    text = "No.,copy,code,kind\n" + "".join(
+        f"{n + 501},{label.upper() if n else 'B'},{label}x,{label}\n"
+        for n, label in enumerate(labels)
+    )
+    assert list(table(text).rows[0]) == ["code"]
+    assert list(table(text, keep=["no."], text=["copy"]).rows[0]) == ["No.", "copy", "code"]
+    assert list(table(text, ignore=["copy", "code"]).rows[0]) == ["No."]
+
+
+def test_na_is_no_label_but_none_is(table):
+    cells = ["none", "NA", "-", "#N/A", "Na", "NaN", "?"]
+    text = "x,kind\n" + "".join(f"{n},{cell}\n" for n, cell in enumerate(cells))
+    assert table(text).labels == ["none", "-", "Na"]
+
+
+def test_a_target_is_read_in_the_notation_of_the_inputs(table, again):
+    trained = table("x;y\n1,5;950\n1.003,5;1.200", "y", numeric=True)
+    assert trained.labels == [950, 1200]
+    assert again(trained, "x;y\n7;12.500", "y", numeric=True).labels == [12500]
+
+
+@pytest.mark.parametrize(
+    ("trained", "new", "expected"),
+    [
+        ("1.200,5", "8.500", 8500),
+        ("1.200,5", "8.5", 8.5),
+        ("1,200.5", "8,500", 8500),
+        ("2,5", "8,500", 8.5),
+        ("2.5", "8.500", 8.5),
+        ("2.5", "8,5", 8.5),
+        ("$5", "8", 8),
+        ("2,5", "8.500", "not clearly one"),
+        ("45%", "10", "its unit was %"),
+        ("45", "10%", "its unit was none"),
+        ("$5", "€5", r"its unit was \$"),
+    ],
+)
+def test_a_new_number_is_read_in_the_notation_of_training(table, again, trained, new, expected):
+    trained = table(f"x;kind\n{trained};a\n;b")
+    if isinstance(expected, str):
+        with pytest.raises(ValueError, match=expected):
+            again(trained, f"x\n{new}")
+    else:
+        assert again(trained, f"x\n{new}").rows == [{"x": expected}]
+
+
+def test_another_column_shows_that_a_new_file_has_another_notation(table, again):
+    trained = table("x;y;kind\n1.200,5;2,5;a\n3;4;b")
+    assert again(trained, "x,y\n8.500,2.5").rows == [{"x": 8.5, "y": 2.5}]
+    assert again(trained, '{"x": 8.125, "y": 2}').rows == [{"x": 8.125, "y": 2}]
 
 
 def test_records_that_share_no_keys_are_refused(table):
