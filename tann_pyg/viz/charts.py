@@ -21,8 +21,8 @@ History = Sequence[Mapping[str, float]]
 
 _CURVES = {"loss": ("training", COOL), "validation_loss": ("validation", ACCENT)}
 # For the scripts that matplotlib's own font lacks: on Linux, macOS and Windows.
-_RENDERING = threading.Lock()  # the settings and filters that rendering borrows are global
 _FALLBACKS = ("Noto Sans CJK JP", "Noto Sans Devanagari", "Arial Unicode MS", "Microsoft YaHei")
+_RENDERING = threading.Lock()  # the settings and filters that rendering borrows are global
 
 
 def learning_curves(
