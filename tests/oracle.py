@@ -132,9 +132,9 @@ class Oracle:
         if callable(aggr):
             result = aggr(rows)
             return result if len(result) == rows.size(1) else self.linear(f"{name}.back", result)
-        if aggr == "position":
+        if aggr in ("position", "position_mean"):
             gains = torch.stack([self.gain(f"cell.{name}.gain", place) for place in places])
-            return (gains * rows).sum(0)
+            return (gains * rows).sum(0) / (1 if aggr == "position" else len(rows))
         # amax and amin share the gradient equally among ties.
         return {"sum": rows.sum, "mean": rows.mean, "max": rows.amax, "min": rows.amin}[aggr](0)
 

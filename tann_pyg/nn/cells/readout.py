@@ -61,14 +61,15 @@ class PlainReadout(nn.Module):
 
 
 class PositionReadout(nn.Module):
-    """A sum weighted by position, which can count children and sees their order."""
+    """A sum or mean weighted by position, which sees the children's order."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, how: str) -> None:
         super().__init__()
+        self.how = how
         self.gain = PositionGain(channels)
 
     def forward(self, message: Tensor, links: Links) -> Tensor:
-        return links.runs.reduce(self.gain(message, links.position))
+        return links.runs.reduce(self.gain(message, links.position), self.how)
 
 
 class PyGReadout(nn.Module):
@@ -149,14 +150,15 @@ def make_readout(aggr: Any, channels: int, options: dict[str, Any] | None = None
     """The module that applies ``aggr`` to messages of that width, and keeps the width."""
     if isinstance(aggr, list | tuple) and not options:
         return SeveralReadouts([make_readout(each, channels) for each in aggr], channels)
-    if aggr == "position":
-        return PositionReadout(channels)
+    if aggr in ("position", "position_mean"):
+        return PositionReadout(channels, "sum" if aggr == "position" else "mean")
     try:
         aggregation = aggregation_resolver(aggr, **(options or {}))
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"Cannot make aggr={aggr!r} ({str(error).partition(' among')[0]}). Choose 'position', "
-            "'sum', 'mean', 'max' or another PyG aggregation, with its arguments in aggr_kwargs."
+            "'position_mean', 'sum', 'mean', 'max' or another PyG aggregation, with its arguments "
+            "in aggr_kwargs."
         ) from error
     if type(aggregation) in _PLAIN:
         return PlainReadout(_PLAIN[type(aggregation)])

@@ -54,7 +54,7 @@ class Sweep(MessagePassing):
         out_channels: The width of the result.
         cell: A ``Cell``, or the name of a built-in one.
         aggr: Any PyG aggregation, a list of them, or ``"position"``, a sum that sees the
-            children's order. By default the cell chooses.
+            children's order (``"position_mean"`` is its mean). By default the cell chooses.
         edge_dim: The width of ``edge_attr``, or ``-1`` to take it from the first input.
         sibling_dim: The width of ``sibling_attr``, where that is E_c.
         flow: ``"target_to_source"`` reads parents from row 0 of ``edge_index``.

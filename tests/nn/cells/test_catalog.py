@@ -69,7 +69,7 @@ def test_a_cell_matches_the_oracle(layer, cell, dag, links, siblings, rows):
 @both_layers
 @pytest.mark.parametrize("cell", ["gau", "lan", "treelstm", "dagnn"])
 @pytest.mark.parametrize(
-    "aggr", ["sum", "mean", "max", "min", "position", ["max", "position", "mean"]], ids=str
+    "aggr", ["sum", "mean", "max", "min", "position_mean", ["max", "position", "mean"]], ids=str
 )
 def test_an_aggregation_matches_the_oracle(layer, cell, aggr):
     check(layer, cell, TANGLE, aggr=aggr)

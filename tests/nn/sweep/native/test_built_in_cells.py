@@ -67,7 +67,7 @@ def test_a_cell_matches_the_oracle(layer, cell, dag, structure, rows, count):
 @both_layers
 @pytest.mark.parametrize("cell", ["gau", "treelstm"])
 @pytest.mark.parametrize(
-    "aggr", ["sum", "mean", "max", "min", "position", ["max", "position"]], ids=str
+    "aggr", ["sum", "mean", "max", "min", "position_mean", ["max", "position"]], ids=str
 )
 def test_an_aggregation_matches_the_oracle(layer, cell, aggr):
     check(layer, cell, TANGLE, aggr=aggr)
