@@ -33,7 +33,7 @@ KINDS = {
     "json": Kind("from_json", from_json, "document"),
     "brackets": Kind("from_brackets", iter_brackets, "tree"),
     "newick": Kind("from_newick", iter_newick, "tree"),
-    **dict.fromkeys(("graphml", "gml", "gexf"), _GRAPH),
+    **dict.fromkeys(("graphml", "gml", "gexf", "node-link"), _GRAPH),
 }
 FORMATS = {
     **dict.fromkeys(PYTHON, "python"),
@@ -59,13 +59,13 @@ FLAGS = {
 """The command's flag for each of the converters' options."""
 
 _AMBIGUOUS = (".txt", ".tre", ".tree", ".trees")
-_BRACKETS = re.compile(r"(\(\s*){1,2}[^\s(),:;]+(\s+[^\s,:)]|\()", re.ASCII)
+_BRACKETS = re.compile(r"^(\(\s*){1,2}[^\s(),:;]+(\s+[^\s,:)]|\()", re.ASCII | re.MULTILINE)
 _OPENING = re.compile(rb"[\s\0\x80-\xff]*[(\[]")  # after any byte order mark
 _COMMENT = re.compile(r"\[[^\[\]]*\]")
 _CLADE = re.compile(r"\)[^\s(),:]*[,:]|,\(")  # a treebank has a space or a bracket there
 _NAMES = {suffix[1:]: name for suffix, name in FORMATS.items()} | {name: name for name in KINDS}
 _NAMES |= {"golang": "go", "pypy": "python", "cpython": "python", "nodejs": "javascript"}
-_NO_OPTIONS = {"source", "text", "graph", "language", "filename"}
+_NO_OPTIONS = {"source", "text", "graph", "language", "filename", "on_error"}
 
 
 def format_of(file: Path, encoding: str, is_named: bool = False) -> str | None:
@@ -82,9 +82,9 @@ def format_of(file: Path, encoding: str, is_named: bool = False) -> str | None:
         except OSError:
             return found
         bare = _COMMENT.sub("", text).strip()
-        if bare.startswith("(") and bare.endswith(";"):
+        if bare.startswith("(") and (bare.endswith(";") or ");\n" in bare):
             return "newick"
-        if _BRACKETS.match(text) and not (found and _CLADE.search(bare)):
+        if text.startswith("(") and _BRACKETS.search(text) and not (found and _CLADE.search(bare)):
             return "brackets"
     return found
 

@@ -1,16 +1,18 @@
 """Which samples a path holds, and where their labels are."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from tann_pyg.data.wording import count
+from tann_pyg.data.targets import is_missing
 from tann_pyg.io.entries import Entry, Omissions
 from tann_pyg.io.files import JSON_LINES, TABLES, extension, walk
-from tann_pyg.io.formats import KINDS, format_of, formats_for
+from tann_pyg.io.formats import KINDS, Kind, format_of, formats_for, spelled
 from tann_pyg.io.jsonl import holds_records, jsonl_entries
-from tann_pyg.io.strays import choose_formats
+from tann_pyg.io.node_link import is_node_link
+from tann_pyg.io.numerals import is_gap
 from tann_pyg.io.table import table_entries
 
 LAYOUTS = (
@@ -28,7 +30,7 @@ class Search(NamedTuple):
     language: str | None
     """Of records that name none."""
     formats: frozenset[str] | None
-    """``None`` leaves the choice to ``choose_formats``."""
+    """``None`` leaves the choice to ``_choose_formats``."""
 
 
 class Listing(NamedTuple):
@@ -43,11 +45,12 @@ class Listing(NamedTuple):
 def find_entries(path: Path, search: Search, omissions: Omissions) -> Listing:
     if path.is_dir():
         return _folder(path, search, omissions)
-    if extension(path) in JSON_LINES and not _is_document(path, search):
+    format = format_of(path, search.encoding, is_named=True)
+    entry = _typed(Entry(str(path), path, None, str(path), format), search)
+    if extension(path) in JSON_LINES and not _is_sample(entry, search):
         return list_records(path, search, omissions)
     if extension(path) in TABLES and (rows := table_entries(path, search.encoding)) is not None:
         return _listed(rows, [], search, omissions)
-    entry = Entry(str(path), path, None, str(path), format_of(path, search.encoding, True))
     if not search.labelled:
         return _usable([entry], [], search, omissions)
     if entry.format != "brackets":
@@ -68,11 +71,18 @@ def list_records(path: Path, search: Search, omissions: Omissions) -> Listing:
     return _usable(records, [], search, omissions)
 
 
-def _is_document(path: Path, search: Search) -> bool:
-    """Whether a file that the user has named is one JSON sample, and not JSON Lines."""
-    if search.labelled or extension(path) != ".json" or "json" not in (search.formats or KINDS):
+def _typed(entry: Entry, search: Search) -> Entry:
+    """Node-link JSON is a graph, unless the formats that were given lack it."""
+    may_be_graph = entry.format == "json" and "node-link" in (search.formats or KINDS)
+    is_graph = may_be_graph and is_node_link(Path(entry.name), search.encoding)
+    return entry._replace(format="node-link") if is_graph else entry
+
+
+def _is_sample(entry: Entry, search: Search) -> bool:
+    """Whether a file that may be JSON Lines is one document or graph instead."""
+    if search.labelled or entry.format not in (search.formats or KINDS):
         return False
-    return search.formats == {"json"} or not _holds_records(path, search)
+    return search.formats == {"json"} or not _holds_records(Path(entry.name), search)
 
 
 def _holds_records(path: Path, search: Search) -> bool:
@@ -108,27 +118,41 @@ def _folder(folder: Path, search: Search, omissions: Omissions) -> Listing:
         return _listed(tables[table], unlisted, search, omissions)
 
     placed = [entry for entry in found if entry.label is not None or not search.labelled]
-    formats = choose_formats(placed) if search.formats is None else search.formats
-    samples = [entry for entry in placed if entry.format in formats]
-    wants_python = python and "python" in (search.formats or KINDS)
-    if not wants_python and (single := _single_file(top, samples, search)):
+    unplaced = [entry for entry in found if entry.label is None and search.labelled]
+    is_python = python and "python" in (search.formats or KINDS)
+    if not is_python and (single := _single_file(top, placed, search)):
         for entry in found:
             if entry.name != str(single):
                 omissions.pass_over(Path(entry.name))
         return find_entries(single, search, omissions)
+    formats = search.formats or _choose_formats(folder, placed, omissions)
+    samples = [entry for entry in placed if entry.format in formats]
+    others = unplaced + [entry for entry in placed if entry.format not in formats]
+    return _usable(samples, others, search._replace(formats=formats or None), omissions)
 
-    others = [entry for entry in found if entry.label is None and search.labelled]
-    others += [entry for entry in placed if entry.format not in formats]
-    if search.formats is None:
-        _point_out_mix(samples, omissions)
-        strays = sum(entry.format is not None for entry in placed) - len(samples)
-        if strays > 1 and 10 * strays > len(samples):
-            omissions.report(
-                f"{count(strays, 'file')} of other formats are taken for strays. To read them "
-                "too, pass --format all (formats='all' in Python)."
-            )
-        formats = formats or choose_formats(others)
-    return _usable(samples, others, search._replace(formats=formats), omissions)
+
+def _choose_formats(folder: Path, entries: list[Entry], omissions: Omissions) -> frozenset[str]:
+    """The samples are of the kind that occurs under the most labels, and of any other that all
+    these labels have. JSON counts only if no other kind occurs under as many labels, or under two.
+    """
+    labels = defaultdict[Kind, list[object]](list)
+    for entry in entries:
+        if entry.format:
+            labels[KINDS[entry.format]].append(entry.label)
+    documents = labels.pop(KINDS["json"], [])
+    main = max(labels.values(), key=lambda own: (len(set(own)), len(own)), default=[])
+    chosen = {kind: own for kind, own in labels.items() if set(own) >= set(main)}
+    if len(set(main)) < min(len(set(documents)), 2):
+        chosen = {KINDS["json"]: documents}
+    if not any(kind.noun == "program" for kind in chosen):  # beside which JSON holds settings
+        labels[KINDS["json"]] = documents
+    names = ", ".join(sorted({entry.format for entry in entries if entry.format}))
+    advice = f"To choose the samples, set {spelled('formats')} to their formats, or to all."
+    if 2 * sum(map(len, labels.values())) > 3 * sum(map(len, chosen.values())):
+        raise ValueError(f"{folder} has many files of different kinds: {names}. {advice}")
+    if len(chosen) > 1 and KINDS["python"] in chosen:  # which often has company that is no data
+        omissions.report(f"Reading several kinds of files, among {names}. {advice}")
+    return frozenset(formats_for([kind.converter for kind in chosen]))
 
 
 def _file_entry(file: Path, folder: Path, search: Search) -> Entry:
@@ -137,17 +161,17 @@ def _file_entry(file: Path, folder: Path, search: Search) -> Entry:
     if format != "python" and "node_modules" in folders:
         format = None
     label = folders[0] if folders and search.labelled else None
-    return Entry(str(file), file, label, str(file), format)
+    return _typed(Entry(str(file), file, label, str(file), format), search)
 
 
-def _single_file(top: dict[Path, Entry], samples: list[Entry], search: Search) -> Path | None:
+def _single_file(top: dict[Path, Entry], placed: list[Entry], search: Search) -> Path | None:
     """The file of many samples, if that is what the folder is for."""
     candidates = [file for file in top if extension(file) in JSON_LINES]
-    if samples:
+    if samples := [entry for entry in placed if entry.format in (search.formats or KINDS)]:
         candidates = [
             file
             for file in candidates
-            if not _is_document(file, search) and _holds_records(file, search)
+            if not _is_sample(top[file], search) and _holds_records(file, search)
         ]
     if candidates:
         return _only(candidates, "JSON files")
@@ -159,22 +183,11 @@ def _listed(
     rows: list[Entry], unlisted: list[Entry], search: Search, omissions: Omissions
 ) -> Listing:
     """What a table lists is meant as a sample, whatever its format."""
+    rows = [_typed(row, search) for row in rows]
     if search.formats is None:
-        _point_out_mix(rows, omissions)
         converters = [KINDS[row.format].converter for row in rows if row.format]
         search = search._replace(formats=frozenset(formats_for({*converters, "from_python"})))
     return _usable(rows, unlisted, search, omissions)
-
-
-def _point_out_mix(entries: Sequence[Entry], omissions: Omissions) -> None:
-    """Python programs often have company that nobody meant as data."""
-    formats = [entry.format for entry in entries if entry.format]
-    if (others := len(formats) - formats.count("python")) and "python" in formats:
-        omissions.report(
-            f"Beside the Python programs, reading {count(others, 'file')} in "
-            f"{', '.join(sorted(set(formats) - {'python'}))}. To choose, pass --format python or "
-            "--format all (formats= in Python)."
-        )
 
 
 def _usable(
@@ -190,7 +203,7 @@ def _usable(
                 omissions.pass_over(entry.source)
             else:
                 omissions.leave_out(f"{entry.place}: {entry.format} is not among the formats read")
-        elif search.labelled and _is_missing(entry.label):
+        elif search.labelled and _is_missing(entry):
             omissions.leave_out(f"{entry.place}: it has no label")
         else:
             entries.append(entry._replace(position=position))
@@ -207,5 +220,8 @@ def _only(files: list[Path], kind: str) -> Path:
     return files[0]
 
 
-def _is_missing(label: object) -> bool:
-    return label is None or label != label or not str(label).strip()  # NaN differs from itself
+def _is_missing(entry: Entry) -> bool:
+    """A cell or a record may say ``NA``, but a folder of that name is a class."""
+    is_folder = isinstance(entry.source, Path) and entry.place == entry.name
+    text = str(entry.label).strip()
+    return is_missing(entry.label) or not text or (not is_folder and is_gap(text, numeric=False))

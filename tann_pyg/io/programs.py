@@ -33,7 +33,7 @@ def read_folder(
             labels, or that table; a JSON Lines file with ``source`` and ``label``; a file of
             bracketed trees whose roots' labels are the classes; or a folder in TU format.
         numeric: Give the labels as floats, for regression.
-        encoding: That of a table, JSON Lines, or a file of trees. A source file declares its own.
+        encoding: That of the files, other than programs, documents and graphs that a table lists.
         report: Called with a line for each sample that is left out, such as one that does not
             parse, and then with the counts. By default these lines make one warning.
         language: That of the records in JSON Lines that name none. The default is Python.

@@ -24,7 +24,6 @@ from tann_pyg.io.trees import (
     SEVERAL,
     Converters,
     Sample,
-    describe,
     recording,
     root_label,
 )
@@ -86,13 +85,12 @@ class Reader:
         converters = self._converters(found)
         read = 0
         for each in found:
-            for sample in (
+            samples: Iterable[Sample | None] = (
                 self._convert_tu(each)
                 if isinstance(each, TUFolder)
-                else (
-                    s for entry in each.entries for s in converters.attempt(entry, self.omissions)
-                )
-            ):
+                else (s for e in each.entries for s in converters.attempt(e, self.omissions))
+            )
+            for sample in filter(None, samples):
                 read += 1
                 yield sample
         if not read:
@@ -148,13 +146,14 @@ class Reader:
         extra, is_exact = 0, True  # the trees of a file count one by one
         for entry, label in zip(found.entries, self._labels(found.entries, numeric), strict=True):
             samples = converters.attempt(entry, self.omissions)
-            for number, (_, tree, graph, _) in enumerate(samples):
-                trees.append(tree)
-                labels.append(label)
-                graphs.append(graph if keep_graphs else None)
-                positions.append(entry.position + extra + number)
-            extra += max(len(samples) - 1, 0)
-            is_exact &= bool(samples) or entry.format not in SEVERAL
+            for position, sample in enumerate(samples, entry.position + extra):
+                if sample:
+                    trees.append(sample.input)
+                    labels.append(label)
+                    graphs.append(sample.graph if keep_graphs else None)
+                    positions.append(position)
+            extra += len(samples) - 1
+            is_exact &= samples != [None] or entry.format not in SEVERAL
         if not trees:
             hint = "" if found.entries else f" {LAYOUTS}"
             raise ValueError(self._nothing_read(path) + hint + self._language_hint(found))
@@ -172,20 +171,17 @@ class Reader:
                 f"The classes of {file.name} are its roots' labels, so its labels cannot be input "
                 "as well. For that, put the trees into a folder for each class."
             )
-        try:
-            samples = self._converters([found]).convert(file)
-        except SyntaxError as error:
-            raise ValueError(describe(file, error)) from None
-        entries = []
-        for position, (name, tree, *_) in enumerate(samples):
-            if (label := root_label(tree)) is None:
-                self.omissions.leave_out(f"{name}: its root has no label")
-            else:
-                entries.append(Entry(name, "", label, name, position=position))
+        samples = self._converters([found]).attempt(file, self.omissions)
+        entries, trees = [], []
+        for position, sample in enumerate(samples):
+            if sample and (label := root_label(sample.input)) is not None:
+                entries.append(Entry(sample.name, "", label, sample.name, position=position))
+                trees.append(sample.input)
+            elif sample:
+                self.omissions.leave_out(f"{sample.name}: its root has no label")
         if not entries:
             raise ValueError(self._nothing_read(file.name))
         stored = Stored([entry.position for entry in entries], len(samples))
-        trees = [samples[position].input for position in stored.positions]
         return Labelled(trees, self._labels(entries, numeric), [None] * len(trees), stored, "tree")
 
     def _labelled_tu(self, folder: TUFolder, numeric: bool, keep_graphs: bool) -> Labelled:
@@ -234,4 +230,4 @@ class Reader:
         if (wanted := self._search.formats) is None:
             return f"Found no programs (.py, .c, .java, ...), documents, trees or graphs in {path}."
         suffixes = ", ".join(suffix for suffix, name in FORMATS.items() if name in wanted)
-        return f"Found no {noun_for(wanted)}s ({suffixes}) in {path}."
+        return f"Found no {noun_for(wanted)}s ({suffixes or '.json'}) in {path}."

@@ -3,7 +3,7 @@
 import io
 import json
 import tokenize
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from tann_pyg.data.tree import describe_converter
 from tann_pyg.io.entries import Entry, Omissions
 from tann_pyg.io.files import read_text
 from tann_pyg.io.formats import KINDS, options_for
+from tann_pyg.io.node_link import read_node_link
 
 SEVERAL = ("brackets", "newick")
 """The formats in which a file may hold several trees."""
@@ -58,56 +59,69 @@ class Converters:
         self.names: list[Names] = []
         """The attributes of each graph so far."""
 
-    def attempt(self, entry: Entry, omissions: Omissions) -> list[Sample]:
-        """The entry's trees, or none if it has to be left out."""
+    def attempt(self, entry: Entry, omissions: Omissions) -> list[Sample | None]:
+        """The entry's samples, with ``None`` for each that has to be left out.
+
+        A graph that the options do not suit is an error, since leaving out, say, those with a
+        cycle would bias the data.
+        """
         source = entry.source
         try:
             if isinstance(source, str) or source.is_file():  # a named pipe would wait for ever
-                return self.convert(entry)
+                return self._convert(entry, omissions)
             listed = "" if entry.place == entry.name else f" (listed at {entry.place})"
             omissions.leave_out(f"{entry.name}: there is no such file{listed}")
         except SyntaxError as error:
             omissions.leave_out(describe(entry, error))
         except OSError as error:
             omissions.leave_out(f"{entry.name}: {error.strerror}")
-        return []
-
-    def convert(self, entry: Entry) -> list[Sample]:
-        """The entry's trees. A graph that the options do not suit is an error, since leaving
-        out, say, those with a cycle would bias the data."""
-        try:
-            return list(self._convert(entry))
-        except SyntaxError:
-            raise
         except ValueError as error:
             if str(error).startswith(entry.name):
                 raise
             raise ValueError(f"{entry.name}: {error}") from None
+        return [None]
 
-    def _convert(self, entry: Entry) -> Iterator[Sample]:
+    def _convert(self, entry: Entry, omissions: Omissions) -> list[Sample | None]:
         name, format = entry.name, str(entry.format)
         kind, options = KINDS[format], self._options[format]
-        content: Any = entry.source
-        if isinstance(content, Path):
-            is_text = format in SEVERAL and self._encoding != "utf-8"
-            content = read_text(content, self._encoding) if is_text else content.read_bytes()
+        content: Any = self._content(entry)
         if kind.noun == "graph":
             from tann_pyg.io.graphs import read_graph  # networkx is slow to import
 
-            graph = read_graph(content.encode() if type(content) is str else content, format, name)
+            is_json = format == "node-link"
+            graph = read_node_link(content, name) if is_json else read_graph(content, format, name)
             self.names.append(graph_names(graph))
-            yield Sample(name, kind.function(graph, **options), graph)
-        elif format in SEVERAL:
-            trees = list(kind.function(content, filename=name, **options))
-            if not trees or (len(trees) > 1 and isinstance(entry.source, str)):
-                raise SyntaxError(f"it holds {len(trees) or 'no'} trees")
-            yield from (Sample(f"{name}:{at}" if len(trees) > 1 else name, t) for at, t in trees)
-        elif format == "json":
-            yield Sample(name, self._document(content, name, **options))
-        else:
+            return [Sample(name, kind.function(graph, **options), graph)]
+        if format == "json":
+            return [Sample(name, self._document(content, name, **options))]
+        if format not in SEVERAL:
             language = [format] * (format != "python")
             tree = kind.function(content, *language, filename=name, **options)
-            yield Sample(name, tree, program=entry)
+            program = entry._replace(source=content) if type(content) is str else entry
+            return [Sample(name, tree, program=program)]
+        found: list[Any] = []
+        for each in kind.function(content, filename=name, on_error=found.append, **options):
+            found.append(each)
+        if not found or (len(found) > 1 and isinstance(entry.source, str)):
+            raise SyntaxError(f"it holds {len(found) or 'no'} trees")
+        samples: list[Sample | None] = [None] * len(found)
+        for number, each in enumerate(found):
+            if isinstance(each, SyntaxError):
+                omissions.leave_out(describe(entry, each))
+            else:
+                samples[number] = Sample(f"{name}:{each[0]}" if len(found) > 1 else name, each[1])
+        return samples
+
+    def _content(self, entry: Entry) -> str | bytes:
+        """The text, if an encoding was given for it. Where a table lists programs, documents or
+        graphs, the encoding is the table's alone."""
+        if isinstance(entry.source, str):
+            return entry.source
+        is_meant = entry.format in SEVERAL or entry.place == entry.name
+        is_default = self._encoding.lower() in ("utf-8", "utf8", "utf-8-sig")
+        if is_default or not is_meant:
+            return entry.source.read_bytes()
+        return read_text(entry.source, self._encoding)
 
     def _document(self, text: Any, name: str, target: Any = None, **options: Any) -> NeuroTree:
         try:

@@ -233,10 +233,13 @@ class TUFolder:
             width = width or found
             if found < 0 or found != width:
                 needed = f"be {count(width, 'number')}" if width > 0 else "hold numbers only"
+                temporal = " Temporal labels, which change over time, are not read."
                 raise ValueError(
                     f"{self._parts[part]}:{number}: each line must {needed}, not "
                     f"{line!r:.60}. A TU file has no header, has commas between its "
                     "numbers, and writes decimals with a point."
+                    + temporal
+                    * (found > 0 and part.startswith(("node", "edge")))
                 )
         raise ValueError(f"{self._parts[part]} is no table of numbers.")
 

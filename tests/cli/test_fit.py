@@ -1,5 +1,6 @@
 import os
 import shutil
+import sysconfig
 
 import pytest
 import torch
@@ -15,11 +16,15 @@ def test_the_model_takes_the_trees_of_from_python(model):
 def test_options_reach_the_estimator_and_bad_files_are_counted(run, data, tmp_path):
     folder = shutil.copytree(data, tmp_path / "data")
     (folder / "call/bad.py").write_text("a = 1\nb = = 2\n")
+    version = sysconfig.get_python_version()
     options = ["--epochs", 1, "--hidden-channels", 8, "--cell", "ran", "--seed", 3, "--quiet"]
     assert run("fit", folder, "-o", tmp_path / "m.pt", *options) == (
         0,
         [],
-        [f"{folder}/call/bad.py:2: invalid syntax", "Left out 1 of 31 programs."],
+        [
+            f"{folder}/call/bad.py:2: invalid syntax (parsed as Python {version})",
+            "Left out 1 of 31 programs.",
+        ],
     )
     expected = {"epochs": 1, "hidden_channels": 8, "cell": "ran", "random_state": 3}
     assert expected.items() <= load(tmp_path / "m.pt").get_params().items()

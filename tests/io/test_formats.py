@@ -8,6 +8,7 @@ from tann_pyg.convert.networkx import from_networkx
 from tann_pyg.convert.source import from_source
 from tann_pyg.data import NeuroTreeDataset
 from tann_pyg.io import read_folder, read_programs
+from tann_pyg.io.reader import Reader
 
 C = "int f(int a) { return a; }"
 WRITERS = {"graphml": nx.generate_graphml, "gml": nx.generate_gml, "gexf": nx.generate_gexf}
@@ -41,7 +42,7 @@ def test_a_mixed_folder(write):
     samples, [line] = found(folder)
     kinds = ["python", "source", "newick", "brackets", "networkx"]
     assert samples == [(kind, label) for label in "xy" for kind in kinds]
-    assert "reading 8 files in brackets, c, gml, newick" in line
+    assert "several kinds of files, among brackets, c, gml, newick, python" in line
     assert found(folder, formats="all") == (samples, [])
     assert found(folder, formats=["c"])[0] == [("source", "x"), ("source", "y")]
 
@@ -69,6 +70,68 @@ def test_a_script_among_documents_and_settings_among_programs_are_strays(write):
     assert found(folder / "j")[0] == [("json", label) for label in "xxyy"]
     write({"c/x/a.c": C, "c/y/a.cpp": C, "c/package.json": '{"name": "c"}', "c/x/a.json": "1"})
     assert found(folder / "c")[0] == [("source", "x"), ("source", "y")]
+
+
+def test_a_folder_whose_samples_are_in_doubt_is_an_error(write):
+    folder = write({"x/a.py": "a", "y/a.py": "a", "z/a.c": C, "z/b.c": C})
+    with pytest.raises(ValueError, match=r"c, python\. .*--format"):
+        read_folder(folder)
+    assert read_folder(folder, formats="all")[1] == [*"xyzz"]
+
+
+@pytest.mark.parametrize("name", ["a.mrg", "a.txt"])
+def test_a_malformed_tree_costs_only_itself_and_keeps_its_position(write, name):
+    folder = write({f"x/{name}": "(())\n(S a)\n(S (N b)\n(S c)", "y/b.mrg": "(S d)"})
+    lines = []
+    data = Reader("utf-8", lines.append, None, None, None, {}).labelled(folder, numeric=False)
+    assert data.labels == [*"xxy"] and data.stored == ([1, 3, 4], 5)
+    assert lines[0] == f"{folder}/x/{name}:1: These brackets are empty."
+    assert lines[2:] == ["Left out 2 of 5 trees."]
+
+
+@pytest.mark.parametrize("key", ["edges", "links"])
+@pytest.mark.parametrize("kind", [nx.DiGraph, nx.Graph, nx.MultiDiGraph])
+def test_node_link_json_is_read_as_its_graph(write, kind, key):
+    graph = nx.path_graph("pqr", kind)
+    graph.nodes["q"]["atom"] = "O"
+    data = nx.node_link_data(graph, edges=key)
+    folder = write({"x/g.json": json.dumps(data), "x/h.json": json.dumps(data | {"nodes": []})})
+    [(_, tree)] = read_programs(folder / "x/g.json")
+    assert are_equal(tree, from_networkx(graph))
+    samples, lines = found(folder)
+    assert samples == [("networkx", "x")] and "h.json: each node needs an 'id'" in lines[0]
+    fitted = {"name": "from_json", "options": {}}
+    assert found(folder, converter=fitted) == found(folder, formats="json")
+    assert found(folder, formats="json") == ([("json", "x")] * 2, [])
+
+
+def test_a_document_with_nodes_and_links_of_its_own_is_no_graph(write):
+    folder = write({"x/a.json": '{"nodes": [{"id": 1}], "links": [{"href": "a"}]}'})
+    assert found(folder) == ([("json", "x")], [])
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "shift_jis"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.c", 'char *a = "能";'),
+        ("a.py", "a = '能'"),
+        ("a.json", '["能"]'),
+        ("a.json", '{"nodes": [{"a": "能"}], "links": []}'),
+        ("a.gml", 'graph [ node [ id 0 a "能" ] ]'),
+    ],
+)
+def test_a_file_is_read_in_the_encoding_that_was_given(write, name, text, encoding):
+    folder = write({f"x/{name}": text.encode(encoding), f"y/{name}": text})
+    [(_, tree)] = read_programs(folder / "x", encoding=encoding)
+    [(_, expected)] = read_programs(folder / "y")
+    assert are_equal(tree, expected) and "能" in "".join(tree.strings.texts())
+
+
+def test_a_tables_encoding_is_not_that_of_the_programs_that_it_lists(write):
+    folder = write({"a.py": "é", "t.csv": "a.py,ü".encode("utf-16")})
+    [tree], labels = read_folder(folder, encoding="utf-16")
+    assert labels == ["ü"] and "é" in tree.strings.texts()
 
 
 def test_json_lines_keeps_its_folder(write):
@@ -106,8 +169,8 @@ def test_a_treebanks_labels_are_no_input(write):
     with pytest.raises(ValueError, match="cannot be input"):
         read_folder(folder, labels="input")
     write({"dev.txt": "(pos a)\n(neg (b c)\n"})
-    with pytest.raises(ValueError, match=r"dev\.txt:2: Unbalanced"):
-        read_folder(folder / "dev.txt")
+    samples, lines = found(folder / "dev.txt")
+    assert samples == [("brackets", "pos")] and "dev.txt:2: Unbalanced" in lines[0]
     with pytest.raises(ValueError, match=r"several files of trees: dev\.txt, train\.txt"):
         read_folder(folder)
     assert read_folder(write({"r.mrg": "(0.1 a) (2.5 b)"}) / "r.mrg", numeric=True)[1] == [0.1, 2.5]

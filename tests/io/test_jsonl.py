@@ -53,6 +53,13 @@ def test_a_malformed_record_is_an_error_with_its_line(write, read, line, message
         read(write({"d.jsonl": CLEAN + line}))
 
 
+def test_na_is_no_label_but_may_name_a_folder(write, read):
+    folder = write({"d.jsonl": CLEAN.replace('"y"', '"NA"'), "in/NA/a.py": "a"})
+    samples, lines = read(folder / "d.jsonl")
+    assert samples == [("a", "x")] and lines[0].endswith("d.jsonl:2: it has no label")
+    assert read(folder / "in") == ([("a", "NA")], [])
+
+
 def test_an_empty_file_is_named_and_hides_no_other_samples(write):
     folder = write({"log.jsonl": " \n", "x/a.nwk": "(a,b);", "y/b.nwk": "(c,d);"})
     with pytest.raises(ValueError, match=r"log\.jsonl is empty\.$"):

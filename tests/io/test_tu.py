@@ -143,6 +143,7 @@ def test_regression(tu):
         ({"graph_indicator": "1\n1\n1\n2\n2\n99999999999\n"}, r"\.txt:6: .* graph 3 is empty"),
         ({"graph_labels": "1\n2\n"}, r"T_graph_labels\.txt has 2 lines.* has 3 graphs"),
         ({"graph_labels": "1\n2,3\n4\n"}, r"T_graph_labels\.txt:2: each line must be 1 number"),
+        ({"node_labels": "0, 0\n0, 0, 5, 1\n"}, r"labels\.txt:2: .*Temporal labels"),
         ({"node_labels": "1\n"}, r"T_node_labels\.txt has 1 line.* has 6 nodes"),
         ({"node_labels": "1\n1\n1.5\n1\n1\n1\n"}, r"T_node_labels\.txt:3: .* whole numbers"),
         ({"node_attributes": "1\n1\n1\nnan\n1\n1\n"}, r"attributes\.txt:4: .* finite"),
