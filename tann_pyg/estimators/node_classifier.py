@@ -1,8 +1,10 @@
 """The classifier for the nodes of one hierarchy."""
 
 import copy
+import operator
 import warnings
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Container, Hashable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from itertools import compress
 from typing import Any, ClassVar, Self
 
@@ -18,9 +20,9 @@ from tann_pyg.data.arrays import Array
 from tann_pyg.data.devices import Device, host_by_default
 from tann_pyg.data.schema import NODE
 from tann_pyg.data.splits import hold_out
-from tann_pyg.data.targets import is_missing
 from tann_pyg.estimators.estimator import with_gradients
-from tann_pyg.estimators.hierarchies import Hierarchy, numbers_of
+from tann_pyg.estimators.hierarchies import Hierarchy, Labels, given_labels, numbers_of
+from tann_pyg.estimators.measurements import measured_domains, with_numbers
 from tann_pyg.estimators.node_network import PARTS, Labelled, NodeNetwork, with_places
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.saving import plain
@@ -28,6 +30,7 @@ from tann_pyg.estimators.spreading import Spreading
 from tann_pyg.estimators.tasks import Classification
 from tann_pyg.estimators.training import Trainer
 from tann_pyg.estimators.tree_explanation import TreeExplanation
+from tann_pyg.estimators.tree_leaks import without
 from tann_pyg.nn.cells import Cell
 
 _EPOCHS = (25, 75)  # the fewest and the most by default
@@ -36,6 +39,7 @@ _FOLDS = 3
 _NODES = 2_000_000  # in all epochs together, as far as those bounds allow
 
 
+@dataclass(eq=False, repr=False)
 class NeuroNodeClassifier(Classification):
     """Labels the nodes of one hierarchy, given the labels of some.
 
@@ -48,7 +52,7 @@ class NeuroNodeClassifier(Classification):
         num_layers: How many times to sweep up and down.
         direction: How the edges run, as for ``from_networkx``.
         root: The top of an undirected tree.
-        node_attrs: The attributes that are inputs; by default all but the labels'.
+        node_attrs: The attributes that are inputs; by default all that do not give the labels away.
         class_weight: ``"balanced"``, or a weight for each label.
         epochs: The most epochs, each of four steps over the whole graph. By default 75, or half
             that with few labels, falling to 25 on large graphs.
@@ -60,44 +64,31 @@ class NeuroNodeClassifier(Classification):
 
     Attributes:
         nodes_: The keys of the fitted graph.
+        left_out_: The inputs that gave the labels away, by their names.
         network_: The torch module; ``network_.aan`` is the ``AAN``.
         history_: Each epoch's losses.
     """
 
     _counts: ClassVar = {"hidden_channels": 2, "num_layers": 1, "epochs": 1}
-    nodes_: list[Hashable]
-    _fitted: dict[str, Any]
 
-    def __init__(
-        self,
-        hidden_channels: int = 64,
-        cell: str | Cell = "gau",
-        *,
-        num_layers: int = 1,
-        direction: str | None = None,
-        root: Hashable | None = None,
-        node_attrs: Iterable[str] | None = None,
-        class_weight: str | Mapping[Any, float] | None = None,
-        epochs: int | None = None,
-        learning_rate: float = 3e-3,
-        validation_fraction: float = 0.1,
-        device: Device = "cpu",
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool = True,
-    ) -> None:
-        self.hidden_channels = hidden_channels
-        self.cell = cell
-        self.num_layers = num_layers
-        self.direction = direction
-        self.root = root
-        self.node_attrs = node_attrs
-        self.class_weight = class_weight
-        self.epochs = epochs
-        self.learning_rate = learning_rate
-        self.validation_fraction = validation_fraction
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    hidden_channels: int = 64
+    cell: str | Cell = "gau"
+    _: KW_ONLY
+    num_layers: int = 1
+    direction: str | None = None
+    root: Hashable | None = None
+    node_attrs: Iterable[str] | None = None
+    class_weight: str | Mapping[Any, float] | None = None
+    epochs: int | None = None
+    learning_rate: float = 3e-3
+    validation_fraction: float = 0.1
+    device: Device = "cpu"
+    random_state: int | np.random.RandomState | None = None
+    verbose: bool = True
+
+    nodes_: list[Hashable] = field(init=False)
+    left_out_: dict[str, Any] = field(init=False)
+    _fitted: dict[str, Any] = field(init=False)
 
     @host_by_default()
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -109,36 +100,31 @@ class NeuroNodeClassifier(Classification):
         """
         self._check_parameters()
         conversion = {"direction": self.direction, "root": self.root, "node_attrs": self.node_attrs}
-        target = y if isinstance(y, str) else None
-        hierarchy = Hierarchy.of(X, conversion, target)
-        labels = hierarchy.labels(_looked_up(X, y))
+        hierarchy = Hierarchy.of(X, conversion, y if isinstance(y, str) else None)
+        target = hierarchy.task(y) if y is None or isinstance(y, str) else None
+        labels = hierarchy.labels(y, tell=True)
         if not labels:
             raise ValueError("No node has a label.")
         vertices = numbers_of(labels, hierarchy.keys)
-        copies = hierarchy.copies(labels) if self.node_attrs is None else {}
-        for name in filter(copies.get, copies):
-            warnings.warn(
-                f"The attribute {name!r} equals the label on every labelled node, so it is left "
-                "out of the input. To use it, list it in node_attrs.",
-                stacklevel=3,
-            )
-        trees = NeuroTreeDataset([with_places(hierarchy.tree)])
-        tree = trees.only(set(trees.domain_names) - set(copies))[0]
-        options = {
-            name: getattr(self, name) for name in ("hidden_channels", "cell", "num_layers")
-        } | {"direction": "both", "aggr": ["mean", "max"], "pool": None}
+        listed = hierarchy.converter.get("options", {}).get("node_attrs") or self.node_attrs
+        left_out = hierarchy.leaks(labels) if listed is None else {}
+        domains, measured = hierarchy.domains, measured_domains(hierarchy.tree)
+        tree = _inputs(hierarchy.tree, measured, left_out)[0]
 
         def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
             samples = Labelled(tree, Spreading(tree), vertices, objective.strata)
-            network, history = self._train(samples, objective, options, rng)
+            network, history = self._train(samples, objective, rng)
             return {
                 "network_": network,
                 "history_": history,
                 "nodes_": hierarchy.keys,
+                "left_out_": left_out,
                 "_fitted": {
                     "conversion": conversion,
                     "target": target,
-                    "fingerprint": hierarchy.fingerprint(),
+                    "domains": domains,
+                    "measured": measured,
+                    "marks": torch.from_numpy(hierarchy.marks(hierarchy.keys, domains)),
                     "probabilities": _probabilities(network, samples, len(hierarchy.keys)),
                 },
             }
@@ -152,8 +138,8 @@ class NeuroNodeClassifier(Classification):
 
         Args:
             X: Some nodes of the fitted graph, by default all; or a graph.
-            known: For a graph, its known labels, in any form that ``fit`` takes. The fitted labels
-                are used only for the fitted graph, with the same nodes, inputs and edges.
+            known: For a graph, its known labels, in any form that ``fit`` takes. By default the
+                fitted labels if it holds every fitted node and edge with equal inputs, else none.
         """
         keys, probabilities = self._answer(X, known)
         return dict(zip(keys, self.classes_[probabilities.argmax(axis=1)].tolist(), strict=True))
@@ -164,13 +150,14 @@ class NeuroNodeClassifier(Classification):
 
     def score(self, X: Any, y: Any, known: Any = None) -> float:
         """The accuracy on the nodes of ``y``, a dictionary of labels. See ``predict``."""
-        predicted = self.predict(X, known)
-        truth = _looked_up(X, y)
+        truth = dict(X.nodes(data=y)) if isinstance(y, str) and is_networkx(X) else y
         if not hasattr(truth, "items"):
             raise TypeError("score needs a dictionary from node to label, or an attribute's name.")
-        truth = {key: label for key, label in truth.items() if not is_missing(label)}
-        numbers_of(truth, list(predicted))
-        return float(np.mean([predicted[key] == label for key, label in truth.items()]))
+        if not (truth := given_labels(truth, [])):
+            raise ValueError("No node has a label to score.")
+        keys, probabilities = self._answer(X, known, truth)
+        predicted = self.classes_[probabilities[numbers_of(truth, keys)].argmax(axis=1)].tolist()
+        return float(np.mean(list(map(operator.eq, predicted, truth.values()))))
 
     @with_gradients()
     def explain(
@@ -185,11 +172,9 @@ class NeuroNodeClassifier(Classification):
             known: As for ``predict``.
             target: The label to explain, in place of the predicted one.
         """
-        check_is_fitted(self)
-        hierarchy = Hierarchy.of(X, self._fitted["conversion"], self._fitted["target"])
-        if known is None and hierarchy.fingerprint() == self._fitted["fingerprint"]:
-            known = self._fitted_labels()
-        samples, keys = self._labelled(hierarchy, known), _listed(nodes)
+        hierarchy = self._hierarchy(X)
+        labels = self._inherited(hierarchy)[0] if known is None else hierarchy.labels(known)
+        samples, keys = self._labelled(hierarchy, labels), _listed(nodes)
         network = self.network_.on_cpu()
         probabilities = _probabilities(network, samples, len(hierarchy.keys))
         explanations = {}
@@ -205,12 +190,10 @@ class NeuroNodeClassifier(Classification):
         return explanations
 
     def _train(
-        self,
-        samples: Labelled,
-        objective: Objective,
-        options: dict[str, Any],
-        rng: np.random.Generator,
+        self, samples: Labelled, objective: Objective, rng: np.random.Generator
     ) -> tuple[NodeNetwork, list[dict[str, float]]]:
+        options = {name: getattr(self, name) for name in ("hidden_channels", "cell", "num_layers")}
+        options |= {"direction": "both", "aggr": ["mean", "max"], "pool": None}
         rest, held = hold_out(objective.strata, self.validation_fraction, rng)
         most = _EPOCHS[1] if len(held) else _EPOCHS[1] // 2
         epochs = self.epochs or int(
@@ -246,7 +229,9 @@ class NeuroNodeClassifier(Classification):
         return network, trainer.history
 
     @host_by_default()
-    def _answer(self, X: Any, known: Any) -> tuple[list[Hashable], Array]:
+    def _answer(
+        self, X: Any, known: Any, scored: Container[Hashable] = ()
+    ) -> tuple[list[Hashable], Array]:
         check_is_fitted(self)
         fitted = self._fitted
         if not (is_networkx(X) or isinstance(X, Data | NeuroTree)):
@@ -254,18 +239,57 @@ class NeuroNodeClassifier(Classification):
                 raise ValueError("known= needs the graph: predict(graph, known=...).")
             keys = self.nodes_ if X is None else _listed(X)
             return keys, fitted["probabilities"].numpy()[numbers_of(keys, self.nodes_)]
-        hierarchy = Hierarchy.of(X, fitted["conversion"], fitted["target"])
-        if known is None and hierarchy.fingerprint() == fitted["fingerprint"]:
-            return self._answer(hierarchy.keys, None)
-        samples = self._labelled(hierarchy, known)
+        hierarchy = self._hierarchy(X)
+        if known is None:
+            labels, is_fitted = self._inherited(hierarchy, scored)
+            if is_fitted:
+                return self._answer(hierarchy.keys, None)
+        samples = self._labelled(hierarchy, labels if known is None else hierarchy.labels(known))
         return hierarchy.keys, _probabilities(self._placed(), samples, len(hierarchy.keys)).numpy()
 
-    def _labelled(self, hierarchy: Hierarchy, known: Any) -> Labelled:
-        labels = hierarchy.labels({} if known is None else known)
+    def _hierarchy(self, X: Any) -> Hierarchy:
+        check_is_fitted(self)
+        fitted = self._fitted
+        is_old = "fingerprint" in fitted
+        return Hierarchy.of(X, fitted["conversion"], fitted["target"], mask_inputs=is_old)
+
+    def _inherited(
+        self, hierarchy: Hierarchy, scored: Container[Hashable] = ()
+    ) -> tuple[Labels, bool]:
+        """The labels that count without ``known=``, and whether all is as it was in ``fit``.
+
+        The labels of ``scored`` nodes are never read from the graph.
+        """
+        fitted, target = self._fitted, self._fitted["target"]
+        # Only a known label rules out all other classes.
+        is_certain = (fitted["probabilities"].count_nonzero(dim=1) == 1).tolist()
+        labels = self.predict(compress(self.nodes_, is_certain))
+        if "fingerprint" in fitted:  # a file of 0.3.0 recognises only the very same graph
+            is_same = hierarchy.fingerprint() == fitted["fingerprint"]
+            return labels if is_same else {}, is_same
+        marks = hierarchy.marks(self.nodes_, fitted["domains"])
+        if not np.isin(fitted["marks"].numpy(), marks).all():
+            return {}, False
+        is_same = len(marks) == len(fitted["marks"]) and len(hierarchy.keys) == len(self.nodes_)
+        if target is None or not hierarchy.carries(target):
+            return labels, is_same
+        own = {key: label for key, label in hierarchy.labels(target).items() if key not in scored}
+        if added := own.keys() - labels.keys():
+            warnings.warn(
+                f"{len(added)} of the labels in {target!r} are new since fit, and count as known. "
+                "To test on them, call score, or pass the training labels as known=.",
+                stacklevel=5,
+            )
+        is_kept = bool(own.keys() & labels.keys())  # then a label that is gone was deleted
+        own |= {key: label for key, label in labels.items() if key in scored or not is_kept}
+        return own, is_same and own == labels
+
+    def _labelled(self, hierarchy: Hierarchy, labels: Labels) -> Labelled:
         codes = {label: code for code, label in enumerate(self.classes_.tolist())}
         for label in set(labels.values()) - codes.keys():
             raise ValueError(f"The known label {label!r:.40} is none of the fitted classes.")
-        tree = NeuroTreeDataset([with_places(hierarchy.tree)]).only(self.network_.aan.encoders)[0]
+        trees = _inputs(hierarchy.tree, self._fitted.get("measured", []), self.left_out_)
+        tree = trees.only(self.network_.aan.encoders)[0]
         return Labelled(
             tree,
             Spreading(tree),
@@ -273,19 +297,19 @@ class NeuroNodeClassifier(Classification):
             np.array([codes[label] for label in labels.values()], dtype=np.int64),
         )
 
-    def _fitted_labels(self) -> dict[Hashable, Any]:
-        """Only a known label rules out all other classes."""
-        is_certain = (self._fitted["probabilities"].count_nonzero(dim=1) == 1).tolist()
-        return self.predict(compress(self.nodes_, is_certain))
-
     def _describe(self) -> dict[str, Any]:
         plain(self.network_.options)
-        return super()._describe() | {"nodes": self.nodes_, "fitted": self._fitted}
+        return super()._describe() | {
+            "nodes": self.nodes_,
+            "fitted": self._fitted,
+            "left_out": self.left_out_,
+        }
 
     def _restore(self, saved: dict[str, Any]) -> None:
         super()._restore(saved)
         self.network_ = NodeNetwork.rebuild(saved["network"])
         self.nodes_, self._fitted = saved["nodes"], saved["fitted"]
+        self.left_out_ = saved.get("left_out", {})
 
 
 def _listed(nodes: Any) -> list[Hashable]:
@@ -294,12 +318,8 @@ def _listed(nodes: Any) -> list[Hashable]:
     return nodes.tolist() if hasattr(nodes, "tolist") else list(nodes)
 
 
-def _looked_up(graph: Any, y: Any) -> Any:
-    """``y``, or each node's value if it names an attribute that a networkx graph has."""
-    is_name = isinstance(y, str) and is_networkx(graph)
-    if is_name and any(y in row for row in graph.nodes.values()):
-        return dict(graph.nodes(data=y))
-    return y
+def _inputs(tree: NeuroTree, measured: list[str], left_out: Mapping[str, Any]) -> NeuroTreeDataset:
+    return without(NeuroTreeDataset([with_places(with_numbers(tree, measured))]), left_out)
 
 
 def _probabilities(network: NodeNetwork, known: Labelled, size: int) -> Tensor:

@@ -74,7 +74,7 @@ def test_random_labels_in_an_attribute_score_chance(by_name):
     truth = {node: rng.choice("ab") for node in graph}
     shown, hidden = split(truth, 120)
     nx.set_node_attributes(graph, shown if by_name else truth, "label")
-    with nullcontext() if by_name else pytest.warns(match="'label' equals the label"):
+    with nullcontext() if by_name else pytest.warns(match="'label' is left out"):
         model = classifier(epochs=8).fit(
             graph if by_name else from_networkx(graph), "label" if by_name else shown
         )
@@ -93,9 +93,23 @@ def test_a_few_labels_name_their_branches_despite_noise(seed):
     assert classifier(random_state=seed).fit(graph, shown).score(None, truth) > 0.9
 
 
+class Series(list):
+    """Has keys, like that of pandas, but is no dictionary."""
+
+    def items(self):
+        return enumerate(self)
+
+
 def test_marks_for_no_label():
     graph = nx.star_graph(4)
-    assert classifier(epochs=1).fit(graph, np.array([-1, 0, 1, -1, 1])).classes_.tolist() == [0, 1]
+    rows = torch.tensor([-1, 0, 1, -1, 1])
+    data = Data(edge_index=torch.tensor([[0, 0, 0, 0], [1, 2, 3, 4]]), y=rows, num_nodes=5)
+    for given in ((graph, rows.numpy()), (graph, rows[:, None]), (graph, Series(rows)), (data,)):
+        with pytest.warns(match="2 of 5 nodes have the label -1"):
+            assert classifier(epochs=1).fit(*given).classes_.tolist() == [0, 1]
+    assert classifier(epochs=1).fit(graph, dict(enumerate(rows))).classes_.tolist() == [-1, 0, 1]
+    times = [np.timedelta64("NaT", "s"), 1, 1.0, np.nan, 0]
+    assert classifier(epochs=1).fit(graph, times).classes_.tolist() == [0, 1]
     assert classifier(epochs=1).fit(graph, [None, -1, 1, -1, 1]).classes_.tolist() == [-1, 1]
     nx.set_node_attributes(graph, {0: None, 1: True, 2: False}, "flag")
     model = classifier(epochs=1).fit(graph, "flag")
@@ -182,3 +196,71 @@ def test_known_labels_speak_for_their_class_and_against_others(model):
     lab, sales = np.log(spread.predict_proba(graph, known)["new"]) - spread.network_.prior.numpy()
     assert scores["a"] > scores["top"] == 0 > scores["b"]
     assert sum(scores.values()) == pytest.approx(lab - sales, abs=1e-5)
+
+
+def chart():
+    """Twelve staff under three teams, and random labels for ten of them."""
+    graph = nx.DiGraph([(f"team {n % 3}", n) for n in range(12)])
+    nx.set_node_attributes(graph, {n: n % 4 / 3 for n in range(12)}, "pay")
+    return graph, dict(enumerate("abbabaabba"))
+
+
+def known_to(model, graph, **options):
+    """The labels that the model is certain of."""
+    rows = model.predict_proba(graph, **options)
+    return {key: model.classes_[row.argmax()] for key, row in rows.items() if row.min() == 0}
+
+
+@pytest.mark.parametrize("kind", [nx.DiGraph, nx.Graph])
+def test_only_a_grown_hierarchy_keeps_its_labels(kind, tmp_path):
+    graph, labels = chart()
+    classifier(epochs=1).fit(graph := kind(graph), labels).save(tmp_path / "model")
+    model, grown = load(tmp_path / "model"), kind()
+    grown.add_edges_from([("board", "team 0"), ("team 1", "new"), ("team 1", 0)])
+    grown.add_node("new", pay=0.25, desk="window")
+    grown.update(graph)
+    assert known_to(model, grown) == labels
+    assert known_to(model, grown, known={0: "b"}) == {0: "b"}
+    assert model.explain(grown, [0])[0].prediction == "a"
+    cut, paid = grown.copy(), grown.copy()
+    cut.remove_edge("team 2", 11)
+    paid.nodes[11]["pay"] = 0.5
+    assert known_to(model, cut) == known_to(model, paid) == {}
+
+
+def test_edited_labels_count_but_scored_ones_do_not():
+    graph, labels = chart()
+    nx.set_node_attributes(graph, labels, "kind")
+    model = classifier(epochs=1).fit(graph, "kind")
+    assert known_to(model, chart()[0]) == labels
+    graph.nodes[0]["kind"] = labels[0] = "b"
+    del graph.nodes[1]["kind"], labels[1]
+    assert known_to(model, graph) == labels
+    graph.nodes[11]["kind"] = wrong = "b" if model.predict(graph)[11] == "a" else "a"
+    assert model.score(graph, {11: wrong}) == 0
+    with pytest.warns(match="1 of the labels in 'kind' are new"):
+        assert model.predict(graph)[11] == wrong
+
+
+@pytest.mark.parametrize("mask", ["train_mask", "test_mask"])
+def test_a_networkx_mask_hides_labels_and_is_no_input(mask):
+    graph, labels = chart()
+    nx.set_node_attributes(graph, labels, "kind")
+    nx.set_node_attributes(graph, {n: (n < 6) == (mask == "train_mask") for n in labels}, mask)
+    model = classifier(epochs=1).fit(graph, "kind")
+    shown = {n: labels[n] for n in range(6)}
+    assert known_to(model, graph) == known_to(model, graph, known="kind") == shown
+    assert mask not in model.network_.aan.encoders
+
+
+def test_a_column_that_nearly_repeats_the_label_is_never_read(tmp_path):
+    y, size = torch.arange(40) % 3, 40
+    x = torch.stack([torch.linspace(0, 1, size), y.float()], dim=1)
+    x[0, 1] = 2
+    data = Data(x, torch.stack([torch.zeros(size - 1).long(), torch.arange(1, size)]))
+    with pytest.warns(match=r"'x\[1\]' is left out"):
+        classifier(epochs=2).fit(data, y).save(tmp_path / "model")
+    model, other = load(tmp_path / "model"), data.clone()
+    other.x[:, 1] = 7
+    np.testing.assert_equal(model.predict_proba(other, {}), model.predict_proba(data, {}))
+    assert not classifier(epochs=1, node_attrs=["x"]).fit(data, y).left_out_
