@@ -83,7 +83,7 @@ def read_graphml(content: bytes | str) -> list[nx.Graph]:
                 directed = _TYPES["boolean"](edge.get("directed", usual))
                 edges.append((edge.attrib["source"], edge.attrib["target"], directed, values(edge)))
         nodes = [(node.attrib["id"], values(node)) for node in top.iter("node")]
-        inside = _nested(top, "graph/node")
+        inside = _nested(top, "graph", "node", "id")
         return _graph(nodes, edges, inside, top.get("edgedefault") == "directed", values(top))
 
     return list(map(build, root.findall("graph")))
@@ -103,6 +103,7 @@ def _gexf_graph(top: Element, own: Values) -> nx.Graph:
             owner, name = group.attrib["class"], key.get("title", key.attrib["id"])
             found = _Key(name, key.get("type", "string").lower(), owner, key.findtext("default"))
             keys[owner, key.attrib["id"]] = found
+    with_default = [key for key in keys.values() if key.default is not None]
     time = _Key("time", top.get("timeformat", "double"), "all", None)
     built_in = {"label": str, "kind": str, "weight": float, "start": time.read, "end": time.read}
 
@@ -110,28 +111,31 @@ def _gexf_graph(top: Element, own: Values) -> nx.Graph:
         return [time.read(element.attrib[end]) for end in ("start", "end") if end in element.attrib]
 
     def values(element: Element) -> Values:
-        found, timed = _defaults(keys.values(), element.tag), dict[str, Any]()
-        for given in element.findall("attvalues/attvalue"):
-            key = keys[element.tag, given.get("for") or given.attrib["id"]]
-            if (value := key.read(given.get("value", ""))) is not None and span(given):
-                timed.setdefault(key.name, []).append((value, *span(given)))
-            elif value is not None:
-                found[key.name] = value
+        found, timed = _defaults(with_default, element.tag), dict[str, Any]()
+        for part in (part for group in element for part in group):
+            if part.tag in ("spell", "slice"):
+                timed.setdefault(f"{part.tag}s", []).append(span(part))
+            elif part.tag == "attvalue":
+                key = keys[element.tag, part.get("for") or part.attrib["id"]]
+                if (value := key.read(part.get("value", ""))) is None:
+                    continue
+                if "start" in part.attrib or "end" in part.attrib:
+                    timed.setdefault(key.name, []).append((value, *span(part)))
+                else:
+                    found[key.name] = value
         found.pop("networkx_key", None)
         found |= {name: built_in[name](text) for name, text in element.items() if name in built_in}
-        spells = [*element.findall("spells/spell"), *element.findall("slices/slice")]
-        return found | timed | ({"spells": list(map(span, spells))} if spells else {})
+        return found | timed
 
     usual = top.get("defaultedgetype", "undirected")
     edges: list[Edge] = []
     for edge in top.iter("edge"):
         source, target, kind = edge.attrib["source"], edge.attrib["target"], edge.get("type", usual)
         edges.append((source, target, kind == "directed", values(edge)))
-    nodes, inside = [], _nested(top, "nodes/node")
-    for node in top.iter("node"):
-        nodes.append((node.attrib["id"], values(node)))
-        parents = [node.get("pid"), *(each.get("for") for each in node.findall("parents/parent"))]
-        inside += [(parent, node.attrib["id"]) for parent in parents if parent]
+    nodes = [(node.attrib["id"], values(node)) for node in top.iter("node")]
+    inside = _nested(top, "nodes", "node", "id")
+    inside += [(parent, node) for node, parent in _nested(top, "parents", "parent", "for")]
+    inside += [(node.get("pid", ""), node.attrib["id"]) for node in top.iterfind(".//node[@pid]")]
     return _graph(nodes, edges, inside, usual == "directed", own)
 
 
@@ -161,10 +165,13 @@ def _defaults(keys: Iterable[_Key | None], owner: str) -> Values:
     return {key.name: key.read(key.default) for key in own if key.default is not None}
 
 
-def _nested(top: Element, path: str) -> list[tuple[str, str]]:
-    groups = top.iter("node")
+def _nested(top: Element, group: str, tag: str, name: str) -> list[tuple[str, str]]:
+    """Each node's id, with what the elements two levels below it name."""
     return [
-        (each.attrib["id"], node.attrib["id"]) for each in groups for node in each.findall(path)
+        (node.attrib["id"], each.attrib[name])
+        for node in top.iter("node")
+        for inner in node.findall(group)
+        for each in inner.findall(tag)
     ]
 
 

@@ -13,6 +13,7 @@ _GML_VALUE = re.compile(
     r'"[^"]*"|#.*|(?<![\w.])(?P<whole>\d+)(?=[eE][-+]?\d)'
     r"|\b(?P<word>NaN|Inf)\b|(?P<top>\bgraph\s*\[)"
 )
+_GML_RARE = re.compile(r"[eE][-+]?\d|NaN|Inf")
 _DIGITS = re.compile(r"-?\d+")
 
 
@@ -54,7 +55,8 @@ def _read_gml(content: bytes | str) -> list[nx.Graph]:
                 return found[0].upper()
             return found[0] + {"whole": ".0", "top": header}.get(str(found.lastgroup), "")
 
-        return nx.parse_gml(_GML_VALUE.sub(mended, text), label=None)
+        is_plain = not (header or _GML_RARE.search(text))
+        return nx.parse_gml(text if is_plain else _GML_VALUE.sub(mended, text), label=None)
 
     try:
         graph = parse("")
