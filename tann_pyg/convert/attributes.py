@@ -78,16 +78,14 @@ def encoded(column: Column, place: Place, texts: set[str]) -> tuple[Tensor, Tens
         kinds = set(map(type, values))
     if not values:
         return None
-    if kinds != {str} and all(map(_texts_in, values)):
-        lists = list(map(_texts_in, values))
+    if kinds != {str}:
+        if str not in kinds and (numbers := _as_array(values)) is not None:
+            return _measured(numbers, owners, place)
+        if not all(lists := list(map(_texts_in, values))):
+            raise _misfit(values, owners, place)
         values, owners = list(chain(*lists)), owners.repeat(list(map(len, lists)))
-        kinds = {str}
-    if kinds == {str}:
-        texts.update(values)
-        return ids_of(values), torch.from_numpy(owners)
-    if str in kinds or (numbers := _as_array(values)) is None:
-        raise _misfit(values, owners, place)
-    return _measured(numbers, owners, place)
+    texts.update(values)
+    return ids_of(values), torch.from_numpy(owners)
 
 
 def as_target(value: Any) -> Any:

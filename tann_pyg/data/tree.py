@@ -105,7 +105,7 @@ class NeuroTree(HeteroData):
         """
         link_payloads = link_payloads or {}
         if sibling_index is None:
-            sibling_index = edge_index.new_empty(2, 0)
+            sibling_index = torch.from_numpy(np.empty((2, 0), np.int64))
         stores: dict[Any, dict[str, Any]] = {
             None: {
                 "schema": describe_schema(
@@ -119,7 +119,7 @@ class NeuroTree(HeteroData):
             },
             NODE: {
                 "num_nodes": num_nodes,
-                "n_id": torch.arange(num_nodes, device="cpu"),
+                "n_id": torch.from_numpy(np.arange(num_nodes)),
                 **(node_attrs or {}),
             },
             LINK: {"num_nodes": position.size(0), "position": position},
@@ -137,7 +137,7 @@ class NeuroTree(HeteroData):
                 checks.check_domain_name(domain)
                 stores[domain] = {"x": x}
                 if owners.dim() == 1:
-                    owners = torch.from_numpy(np.array([np.arange(x.size(0)), owners.numpy()]))
+                    owners = torch.from_numpy(np.array([np.arange(x.shape[0]), owners.numpy()]))
                 stores[feeds(domain, owner)] = {"edge_index": owners}
         for domain, values in (steps or {}).items():
             stores[domain]["ragged_steps"] = values
@@ -207,7 +207,7 @@ class NeuroTree(HeteroData):
     @property
     def main_tasks(self) -> list[list[str]]:
         """For each tree of a batch, the tasks that its root names."""
-        named = self._global_store.get("root_tasks")
+        named = self.own_store().get("root_tasks")
         if not hasattr(self, "to_data_list"):
             return [named or []]
         return [each or [] for each in named or [None] * self.num_graphs]
@@ -215,7 +215,7 @@ class NeuroTree(HeteroData):
     @property
     def string_table(self) -> StringTable:
         """``strings`` as one table, also for a batch."""
-        tables = self._global_store.get("strings", [])
+        tables = self.own_store().get("strings", [])
         return StringTable.union(tables if isinstance(tables, list) else [tables])
 
     @property
