@@ -20,6 +20,7 @@ from tann_pyg.convert.names import checked_names
 from tann_pyg.data import NeuroTree, StringTable
 from tann_pyg.data.arrays import Array, among
 from tann_pyg.data.checks import checked_index
+from tann_pyg.data.payloads import as_numbers
 from tann_pyg.data.schema import MASKS
 from tann_pyg.data.targets import node_targets
 from tann_pyg.data.tree import describe_converter
@@ -93,13 +94,9 @@ class ToNeuroTree(BaseTransform):
         chosen = _chosen(given, self.edge_attrs, _EDGE_ATTRS)
         edge_attr, edge_payloads = _edge_inputs(chosen, edges.shape[1], texts)
         self._name_unread(given, size, edges.shape[1])
-        masks = {
-            name: mask.cpu()
-            for name in MASKS
-            if isinstance(mask := given.get(name), Tensor) and mask.shape[:1] == (size,)
-        }
         y, targets = given.get("y"), {}
         has_rows = isinstance(y, Tensor | np.ndarray | list) and np.shape(y)[:1] == (size,)
+        masks = _masks(given, size, strict=has_rows and size > 1)
         if has_rows and (size > 1 or masks):  # one row is how PyG stores a graph's own label
             rows = y.cpu() if isinstance(y, Tensor) else y
             targets = node_targets("y", rows, np.arange(size), size, texts)
@@ -256,6 +253,21 @@ def _domains(
     else:
         for number, column in enumerate(x.t().contiguous()):
             yield f"{domain}.{number}", (column, torch.from_numpy(owners))
+
+
+def _masks(given: Mapping[str, Any], size: int, strict: bool) -> dict[str, Tensor]:
+    """Those of the vertices. Where vertices have targets, no mask may be passed over."""
+    masks = {}
+    for name, value in _chosen(given, None, MASKS):
+        mask = as_numbers(value, f"data.{name}").cpu()
+        if mask.shape[:1] == (size,) and torch.equal(mask.bool().to(mask.dtype), mask):
+            masks[name] = mask.bool()
+        elif strict:
+            raise ValueError(
+                f"data.{name} needs True or False for each of the {size} vertices. For indices, "
+                "use PyG's index_to_mask."
+            )
+    return masks
 
 
 def _edge_inputs(

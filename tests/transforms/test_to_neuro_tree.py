@@ -181,6 +181,17 @@ def test_a_y_for_each_vertex_gives_node_targets(unfold):
     assert tree.domain_names == ToNeuroTree(unfold)(Data(edge_index=TRIANGLE)).domain_names
 
 
+def test_no_mask_of_node_targets_is_passed_over():
+    data = Data(edge_index=FORK, y=torch.arange(3))
+    for mask in ([True, False, True], np.array([1, 0, 1])):
+        data.train_mask = mask
+        assert ToNeuroTree()(data)["node"].train_mask.tolist() == [True, False, True]
+    for indices in ([0, 1], [2, 0, 1]):
+        data.train_mask = torch.tensor(indices)
+        with pytest.raises(ValueError, match="index_to_mask"):
+            ToNeuroTree()(data)
+
+
 @every_unfolding
 def test_renumbering_changes_no_output(unfold):
     graphs = [messy(seed) for seed in range(4)]
