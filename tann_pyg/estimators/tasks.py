@@ -128,7 +128,7 @@ class Regression(RegressorMixin, NetworkEstimator):
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         share, columns = _normalized(weights), y.reshape(len(y), -1)
         scaler = StandardScaler().fit(columns, sample_weight=weights)
-        targets = torch.tensor(scaler.transform(columns), dtype=share.dtype)
+        targets = torch.tensor((columns - scaler.mean_) / scaler.scale_, dtype=share.dtype)
         prior, strata = torch.zeros(targets.size(1)), np.zeros(len(y), dtype=np.int64)
         return Objective(
             targets, share, prior, _squared_error, strata, stable_step=0.5, head="linear"
