@@ -105,7 +105,8 @@ def _gexf_graph(top: Element, own: Values) -> nx.Graph:
             keys[owner, key.attrib["id"]] = found
     with_default = [key for key in keys.values() if key.default is not None]
     time = _Key("time", top.get("timeformat", "double"), "all", None)
-    built_in = {"label": str, "kind": str, "weight": float, "start": time.read, "end": time.read}
+    built_in: dict[str, Callable[[str], Any]] = {"label": str, "kind": str, "weight": float}
+    built_in |= {"start": time.read, "end": time.read}
 
     def span(element: Element) -> list[Any]:
         return [time.read(element.attrib[end]) for end in ("start", "end") if end in element.attrib]
