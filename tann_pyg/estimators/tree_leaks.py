@@ -72,22 +72,36 @@ def without(trees: NeuroTreeDataset, left_out: Mapping[str, Sequence[Any]]) -> N
 
 
 def _without_parts(tree: NeuroTree, places: list[Place]) -> NeuroTree:
-    tree = copy.copy(tree)
+    tree, keys = copy.copy(tree), []
     for domain, column, path in places:
-        if domain is not None and domain not in tree.node_types:
-            continue
-        if path is None:
-            x = tree[domain]["x"] = tree[domain]["x"].clone()
-            x[:, column : column + 1] = 0  # type: ignore[operator]
-        elif (node := _follow(tree, path)) is None:
-            continue
-        elif domain is not None:
-            key = (domain, "feeds", NODE)
-            rows, owners = tree[key]["edge_index"]
-            tree = tree.subgraph({domain: rows[owners != node].unique()})
-        elif node not in tree[CHILD_OF]["edge_index"][1]:
-            tree = tree.subgraph({NODE: torch.arange(tree[NODE].num_nodes) != node})
-    return tree
+        if domain is None:
+            keys.append(path or ())
+        elif domain in tree.node_types and column is not None:
+            tree[domain]["x"] = tree[domain]["x"].index_fill(1, torch.tensor(column), 0)
+        elif domain in tree.node_types:
+            rows, owners = to_array(tree.shared_payload(domain)[1])
+            others = np.unique(rows[~np.isin(owners, _ends(tree, [path or ()]))])
+            tree = tree.subgraph({domain: torch.from_numpy(others)})
+    return _without_leaves(tree, _ends(tree, keys)) if keys else tree
+
+
+def _without_leaves(document: NeuroTree, nodes: list[int]) -> NeuroTree:
+    """PyG's ``subgraph`` would take ten times as long as converting the document did."""
+    links = to_array(document[CHILD_OF]["edge_index"])
+    kept = np.ones(document[NODE]["num_nodes"], bool)
+    kept[nodes], kept[links[1]] = False, True
+    number, payloads = kept.cumsum() - 1, {}
+    for domain in document.domain_names:
+        x, owners = map(to_array, document.payload(domain))
+        payloads[domain] = torch.tensor(x[kept[owners]]), torch.tensor(number[owners[kept[owners]]])
+    return NeuroTree.assemble(
+        int(kept.sum()),
+        torch.tensor(number[links[:, kept[links[0]]]]),
+        torch.tensor(to_array(document[LINK]["position"])[kept[links[0]]]),
+        payloads,
+        strings=document.string_table,
+        converter=document.converter,
+    )
 
 
 def _attributes(batch: NeuroTree) -> Iterator[Input]:
@@ -169,14 +183,17 @@ def _common_paths(batch: NeuroTree) -> Iterator[tuple[tuple[str | int, ...], Arr
                 level.append(((*above[path_of[parent[group[0]]]][0], step), nodes))
 
 
-def _follow(tree: NeuroTree, path: Sequence[str | int]) -> int | None:
-    child, parent = to_array(tree[CHILD_OF]["edge_index"])
-    nodes, steps = _roots(tree), _steps(tree)
-    for step in path:
-        wanted = label_id(step) if isinstance(step, str) else step
-        if not len(nodes := child[(parent == nodes[0]) & (steps == wanted)]):
-            return None
-    return int(nodes[0])
+def _ends(tree: NeuroTree, paths: list[Sequence[str | int]]) -> list[int]:
+    """The nodes to which these paths lead, where the tree has them."""
+    child, parent = to_array(tree[CHILD_OF]["edge_index"]).tolist()
+    below = dict(zip(zip(parent, _steps(tree).tolist(), strict=True), child, strict=True))
+    ends = [int(_roots(tree)[0])] * len(paths)
+    for number, path in enumerate(paths):
+        for step in path:
+            ends[number] = below.get(
+                (ends[number], label_id(step) if type(step) is str else step), -1
+            )
+    return [node for node in ends if node >= 0]
 
 
 def _steps(tree: NeuroTree) -> Array:
