@@ -23,7 +23,7 @@ from tann_pyg.cli.scores import chance, describe, score
 from tann_pyg.cli.workers import Job, Outcome, default_workers, run_jobs
 from tann_pyg.cli.writing import check_picture
 from tann_pyg.data.wording import count
-from tann_pyg.io.labels import label_text
+from tann_pyg.io.labels import class_of, label_text
 
 _GIN = "GIN "
 
@@ -176,8 +176,9 @@ def _test_saved(args: Namespace, estimator: Any) -> Results:
     data = read_test_data(args, estimator)
     truth, regression = data.labels, is_regressor(estimator)
     if not regression:
-        classes = set(map(label_text, estimator.classes_.tolist()))
-        if unknown := [label for label in truth if label not in classes]:
+        classes = {class_of(label): label_text(label) for label in estimator.classes_.tolist()}
+        truth = [classes.get(class_of(label), label) for label in truth]
+        if unknown := [label for label in truth if class_of(label) not in classes]:
             tell(
                 f"Counted as wrong: {count(len(unknown), data.noun)} with a label that the model "
                 f"does not know, such as {unknown[0]!r}."

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import f1_score, mean_absolute_error, r2_score, root_mean_squared_error
 
-from tann_pyg.io.labels import label_text
+from tann_pyg.io.labels import class_of
 
 Scores = dict[str, float]
 
@@ -23,7 +23,7 @@ def score(predicted: list[Any], truth: list[Any], regression: bool) -> Scores:
             "MAE": mean_absolute_error(truth, predicted),
             "RMSE": root_mean_squared_error(truth, predicted),
         }
-    predicted = [label_text(label) for label in predicted]
+    predicted, truth = list(map(class_of, predicted)), list(map(class_of, truth))
     return {
         "accuracy": float(np.mean(np.array(truth) == np.array(predicted))),
         "macro F1": f1_score(truth, predicted, labels=sorted(set(truth)), average="macro"),

@@ -14,7 +14,7 @@ from tann_pyg.data.spelling import fold
 from tann_pyg.data.targets import is_missing
 
 _EXCEPTIONS = 0.05  # the share of the samples that "nearly all" may miss
-_FEWEST_MATCHES = 8  # fewer numbers may equal the labels by chance
+_FEWEST_TEXTS, _FEWEST_NUMBERS = 4, 8  # fewer may equal the labels by chance
 _FEWEST_COUNTED = 20
 _PROBED = 100  # samples, which rule out most inputs
 _YEARS = range(1700, 2200)
@@ -72,7 +72,7 @@ def _repeats(values: Sequence[Any], labels: Sequence[Any]) -> bool:
         return False
     matched, wrong, lacking = _tally(values, labels)
     right = matched.total()
-    if right < lacking or (right < _FEWEST_MATCHES and str not in map(type, matched)):
+    if right < max(lacking, _FEWEST_TEXTS if str in map(type, matched) else _FEWEST_NUMBERS):
         return False
     # Where one label is nearly everywhere, so is a constant. The other labels must match too.
     others = right - max(matched.values(), default=0)
@@ -119,7 +119,8 @@ def _counts(values: Sequence[Any]) -> bool:
     serials = sorted(_if_distinct(list(map(_serial, values))))
     if len(serials) < _FEWEST_COUNTED or (serials[0] in _YEARS and serials[-1] in _YEARS):
         return False
-    return bool(np.mean(np.diff(serials) == 1) > 0.5)
+    # A split leaves gaps, and a few numbers may be neighbours by chance.
+    return bool(np.sum(np.diff(serials) == 1) > 0.3 * len(serials) + 4)
 
 
 def _if_distinct(values: Sequence[Any], exceptions: float = _EXCEPTIONS) -> set[Any]:

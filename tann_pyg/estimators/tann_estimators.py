@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import psutil  # type: ignore[import-untyped]
 import scipy.sparse
 import torch
 from sklearn.base import is_classifier
@@ -209,7 +210,13 @@ class TANNEstimator(NetworkEstimator):
         has_trunk = self.trunk or self.combine == "chain"
         used = len(used_columns(x)[0])
         num_used = used if 0 < used < x.shape[1] / 2 else None
-        is_too_wide = 2 * (num_used or x.shape[1]) * int(self.hidden_channels) > most_weights(depth)
+        weights = (num_used or x.shape[1]) * int(self.hidden_channels)
+        if 4 * weights > psutil.virtual_memory().total:
+            raise ValueError(
+                f"The first layer's {weights:,} weights do not fit into memory. Lower "
+                f"hidden_channels={self.hidden_channels}, or the number of features."
+            )
+        is_too_wide = 2 * weights > most_weights(depth)
         return Design(
             in_channels=x.shape[1],
             hidden_channels=int(self.hidden_channels),

@@ -105,6 +105,8 @@ class TANNNetwork(Model, KeepsDoubles):
     def for_matrix(cls, x: Matrix, design: Design, split: Split) -> "TANNNetwork":
         """A new network for these training samples."""
         center, scales = measure_columns(x)
+        if design.sparse:  # as in a dense matrix, a constant column has no effect
+            scales[(to_dense(x.max(axis=0)) == to_dense(x.min(axis=0))).ravel()] = np.inf
         network = cls(design, Hyperplanes.root(x, scales, split))
         network.center.copy_(torch.from_numpy(center))
         if network.columns is not None:

@@ -56,7 +56,8 @@ def leaking_places(
     elif "from_brackets" in converter["name"] or "from_newick" in converter["name"]:
         inputs += _tokens(batch)
     inputs = [each for each in inputs if each.place.domain not in listed]
-    may_count = {each.name for each in inputs if not each.may_identify}
+    # Texts are tokens here, which do not show that they count up.
+    may_count = {name for name, _, values, may in inputs if not may or str in map(type, values)}
     leaks = find_leaks({each.name: each.values for each in inputs}, y, listed, may_count)
     warn_of(leaks)
     return {each.name: tuple(_widened(each, batch)) for each in inputs if each.name in leaks}

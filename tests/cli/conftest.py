@@ -73,7 +73,7 @@ def jsonl(tmp_path):
 def table(tmp_path_factory):
     """Its labels and categories would be a formula, markup and a terminal's escape."""
     path = tmp_path_factory.mktemp("table") / "t.csv"
-    rows = [f"{n},=red,=1+1" if n < 20 else f"{n},\x1b[0m,<b>" for n in range(40)]
+    rows = [f"{2 * n},=red,=1+1" if n < 20 else f"{2 * n},\x1b[0m,<b>" for n in range(40)]
     path.write_text("\n".join(["size,colour,kind", *rows]))
     return path
 

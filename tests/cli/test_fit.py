@@ -77,3 +77,13 @@ def test_what_cannot_be_learned_is_refused(fails, jsonl, tmp_path, labels, optio
     path = jsonl(zip("abcd", labels, strict=True))
     assert cause in fails("fit", path, "-o", tmp_path / "m.pt", "-q", *options)
     assert not (tmp_path / "m.pt").exists()
+
+
+@pytest.mark.filterwarnings("default:The input")
+def test_a_root_that_repeats_the_label_is_left_out_unless_it_is_listed(run, tmp_path):
+    for label in ("pos", "neg"):
+        (tmp_path / label).mkdir()
+        (tmp_path / label / "a.mrg").write_text(f"({label} (X a) (Y b))\n" * 4)
+    fit = ("fit", tmp_path, "-o", tmp_path / ".m.pt", "--epochs", 1, "-q")
+    assert "'label' is left out: it repeats the label" in run(*fit)[2][0]
+    assert run(*fit, "--keep", "label") == run(*fit, "--bracket-labels", "input") == (0, [], [])

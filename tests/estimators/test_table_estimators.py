@@ -1,11 +1,13 @@
 import pytest
 import torch
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 
 from tann_pyg import load
 from tann_pyg.estimators import TableClassifier
+from tann_pyg.estimators.table_vectorizer import TableVectorizer
 
 LABELS = [7, 3] * 20
 ROWS = [
@@ -37,6 +39,16 @@ def test_leaks_stay_out_after_saving_unless_they_are_listed(tmp_path):
     assert list(loaded.left_out_) == ["copy", "nr"]
     assert (loaded.predict_proba(ROWS) == model.predict_proba(rows)).all()
     assert {"copy", "nr"} < set(model.set_params(keep=["copy", "nr"]).fit(rows, LABELS).columns_)
+
+
+def test_pandas_output_changes_no_prediction(model):
+    pytest.importorskip("pandas")
+    with config_context(transform_output="pandas"):
+        assert (
+            clone(model).fit(ROWS, LABELS).predict_proba(ROWS) == model.predict_proba(ROWS)
+        ).all()
+        frame = TableVectorizer().fit_transform(ROWS)
+    assert list(frame.columns) == list(model.vectorizer_.get_feature_names_out())
 
 
 def test_it_follows_scikit_learn(model):

@@ -131,6 +131,38 @@ def test_constant_features_duplicates_and_a_huge_depth_give_a_smaller_trie():
     assert TANNClassifier(40, epochs=1).fit(x[:, 1:], y).trie_.depth == 0
 
 
+@pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])
+def test_a_column_that_was_constant_has_no_effect(container, rng):
+    x = np.c_[rng.normal(size=(60, 2)), np.full(60, 0.5), np.zeros(60)]
+    model = TANNRegressor(1, 8, epochs=1, random_state=0).fit(container(x), x[:, 0] ** 2)
+    changed = container(x + np.array([0, 0, 40, 40]))
+    np.testing.assert_allclose(model.predict(changed), model.predict(container(x)))
+
+
+@pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])
+def test_copies_of_a_row_do_not_flatter_the_validation_loss(container, rng):
+    x, y = rng.normal(size=(100, 30)).repeat(4, axis=0), rng.integers(2, size=100).repeat(4)
+    model = TANNClassifier(0, 32, epochs=15, learning_rate=0.02, random_state=0)
+    losses = [epoch.get("validation_loss", 1) for epoch in model.fit(container(x), y).history_]
+    assert min(losses) > 0.45  # the labels are random, and chance is 0.69
+
+
+def test_a_layer_beyond_memory_and_a_missing_label_are_named():
+    with pytest.raises(ValueError, match="do not fit into memory"):
+        TANNClassifier(0, 2**40).fit(np.eye(4), [0, 1] * 2)
+    with pytest.raises(ValueError, match="y is missing"):
+        TANNClassifier().fit(np.eye(4), ["a", "b", "a", np.nan])
+
+
+def test_a_data_frames_leaks_have_no_effect(rng):
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame({"nr": range(40), "x": rng.normal(size=40), "y": [0] * 20 + [1] * 20})
+    with pytest.warns(UserWarning, match="'(nr|y)' is left out"):
+        model = TANNClassifier(1, 8, epochs=1, random_state=0).fit(frame, frame.y)
+    assert (model.predict_proba(frame.assign(nr=9, y=7)) == model.predict_proba(frame)).all()
+    assert not model.set_params(keep=["nr", "y"]).fit(frame, frame.y).left_out_
+
+
 def test_sparse_input_is_never_made_dense():
     x = scipy.sparse.random_array((50_000, 400_000), density=5e-6, format="csr", rng=0)  # 160 GB
     model = TANNClassifier(1, 2, epochs=1, batch_size=10_000).fit(x, np.arange(50_000) % 2)

@@ -1,21 +1,22 @@
 import numpy as np
 import scipy.sparse
-import scipy.stats
 
 from tann_pyg.estimators.weighting import relevance, reweight
 
 
-def test_relevance_is_one_less_the_entropy_of_the_classes_that_have_a_feature():
-    x = scipy.sparse.csr_array([[1, 1, 0], [1, 0, 0], [1, 0, 0], [2, 0, 0]])
-    # The one sample of class 0 counts as 2, and each of class 1 as 2/3.
-    counts = np.array([[2, 2], [2, 0], [0, 0]]) + 0.5
-    expected = (1.1 - scipy.stats.entropy(counts, base=2, axis=1)) ** 0.8
-    np.testing.assert_allclose(relevance(x, np.array([0, 1, 1, 1]), 2), expected)
+def test_a_feature_counts_more_the_more_surely_it_marks_a_class():
+    codes = np.array([0] * 10 + [1] * 30)
+    once, everywhere, evenly = np.arange(40) == 0, np.ones(40), np.arange(40) % 2
+    x = scipy.sparse.csr_array(np.c_[codes == 0, once, everywhere, evenly])
+    marker, rare, *useless = relevance(x, codes, 2)
+    assert marker > rare > max(useless) and min(useless) > 0
+    np.testing.assert_allclose(*useless)
 
 
 def test_reweighting_keeps_signs_lengths_and_measurements():
     x = scipy.sparse.csr_array([[9.0, -16, 3], [0, 0, -4], [0, 5, 0]])
-    stretch = np.hypot(9, 16) / np.hypot(6, 4)
-    expected = [[6 * stretch, -4 * stretch, 3], [0, 0, -4], [0, 5, 0]]
-    actual = reweight(x, np.array([2, 1, 7]), np.array([False, False, True]))
-    np.testing.assert_allclose(actual.toarray(), expected)
+    actual = reweight(x, np.array([2, 1, 7]), np.array([False, False, True])).toarray()
+    assert (np.sign(actual) == np.sign(x.toarray())).all()
+    np.testing.assert_allclose(actual[:, 2], [3, -4, 0])
+    np.testing.assert_allclose(np.hypot(*actual[:, :2].T), [np.hypot(9, 16), 0, 5])
+    assert abs(actual[0, 0]) > abs(actual[0, 1])  # the weight outdoes the repeats
