@@ -25,7 +25,6 @@ from tann_pyg.data.targets import node_targets
 _TOKEN = re.compile(r"\(\s*+([^\s()]*+)(?:\s++([^\s()]++)\s*+\))?|\)|([^\s()]++)", re.ASCII)
 # The last group that a token fills tells what it is. A closing bracket fills none.
 _OPENING, _WORD = 1, 3
-_EMPTY = re.compile(r"\(\s*+\)", re.ASCII)
 _COMMENT = re.compile(r"^/~?\*(?:(?!^/~?\*).)*?\*~?/", re.MULTILINE | re.DOTALL)
 _NOTES = ("ID", "CODE", "METADATA")  # what the Penn historical corpora put beside a sentence
 _WHOLE = re.compile(r"[+-]?[0-9]{1,18}")
@@ -79,7 +78,7 @@ def _read(text: str, role: str, filename: str) -> Found:
     lines = line_starts(text)
     if "*/" in text or "*~/" in text:
         text = _COMMENT.sub(lambda comment: re.sub(".", " ", comment[0]), text)
-    for start, end in _spans(text):
+    for start, end in _spans(text) if len(lines) > 1 else [(0, len(text))]:
         yield from _parse(text, start, end, lines, role, filename)
 
 
@@ -104,14 +103,12 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
 def _parse(text: str, start: int, end: int, lines: Array, role: str, filename: str) -> Found:
     """The trees of one span. Where its brackets do not pair up, none of them can be trusted."""
     trees: list[tuple[list[re.Match[str]], list[int]]] = []  # for each node, its token and parent
-    parent, fault = -1, None
+    parent, fault, empty = -1, None, {}
     for token in _TOKEN.finditer(text, start, end):
         kind = token.lastindex
         if parent < 0:
             if kind in (None, _WORD):
-                message = (
-                    f"A tree starts with '(', but {token[0]!r:.40} stands outside any bracket."
-                )
+                message = f"A tree starts with '(', but {token[0]!r:.40} stands outside any."
                 message = message if kind else "Unbalanced brackets: this ')' closes nothing."
                 fault = message, token.start()
                 break
@@ -123,6 +120,8 @@ def _parse(text: str, start: int, end: int, lines: Array, role: str, filename: s
                 parent = len(tokens)
             tokens.append(token)
         else:
+            if parent == len(tokens) - 1 and not tokens[parent][_OPENING]:
+                empty[tokens[0]] = token.start()
             parent = parents[parent]
     if parent >= 0:
         lacking = text.count("(", start, end) - text.count(")", start, end)
@@ -136,12 +135,11 @@ def _parse(text: str, start: int, end: int, lines: Array, role: str, filename: s
         yield error_at(fault[0], text, fault[1], filename)
         return
     for tokens, parents in trees:
-        index = tokens[0].start()
-        line = lines.searchsorted([each.start() for each in tokens], "right")
-        if empty := _EMPTY.search(text, index, tokens[-1].end() + 1):
-            yield error_at("These brackets are empty.", text, empty.end() - 1, filename)
+        if tokens[0] in empty:
+            yield error_at("These brackets are empty.", text, empty[tokens[0]], filename)
         else:
-            yield index, int(line[0]), _build(*_unwrapped(tokens, parents, line), role)
+            line = lines.searchsorted([*map(re.Match.start, tokens)], "right")
+            yield tokens[0].start(), int(line[0]), _build(*_unwrapped(tokens, parents, line), role)
 
 
 def _unwrapped(
@@ -150,6 +148,8 @@ def _unwrapped(
     """The tree without an unlabelled outer bracket, and without the notes that go with an ID."""
     if tokens[0][_OPENING]:
         return tokens, parents, line
+    if parents.count(0) == 1:
+        return tokens[1:], [parent - 1 for parent in parents[1:]], line[1:]
     tops = [node for node, parent in enumerate(parents) if parent == 0]
     parts = [range(*part) for part in pairwise([*tops, len(tokens)])]
     if [tokens[node][_OPENING] for node in tops].count("ID") == 1:

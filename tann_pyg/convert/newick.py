@@ -26,7 +26,7 @@ from tann_pyg.data.arrays import Array
 
 _COMMENT_DEPTH = 8
 _COMMENT = reduce(lambda inner, _: rf"\[(?:[^\[\]]++|{inner})*+\]", range(_COMMENT_DEPTH), "(?!)")
-_GAP = rf"\s*+(?:{_COMMENT}\s*+)*+"
+_GAP = rf"(?>\s*+(?:(?!\[)|(?:{_COMMENT}\s*+)*+))"
 _LETTER = r"[^\s()\[\]:;,]"
 _LABEL = (
     r"'(?:[^']|'')*+'"
@@ -39,8 +39,9 @@ _NAN = r"[+-]?+(?:nan|NaN|NAN)"
 # A network adds `:support:probability`, and jplace an edge's number in braces.
 _CLAUSE = re.compile(
     rf"{_GAP}()(?:({_LABEL}){_GAP})?+"
-    rf"(?::{_GAP}(?:({_NUMBER})|{_NAN}|NA|(?=:))(?:\{{[0-9]++\}})?+(?![^\S\n]*+{_LETTER}){_GAP}"
-    rf"(:(?:{_NUMBER})?+(?::(?:{_NUMBER})?+)?+)?+{_GAP})?+(.?)"
+    rf"(?::{_GAP}(?:({_NUMBER})|{_NAN}|NA|(?=:))"
+    rf"(?:(?=[,)])|(?:\{{[0-9]++\}})?+(?![^\S\n]*+{_LETTER}){_GAP}"
+    rf"(:(?:{_NUMBER})?+(?::(?:{_NUMBER})?+)?+)?+{_GAP}))?+(.?)"
 )
 _START, _NAME, _LENGTH, _FIELDS, _MARK = range(1, 6)  # its groups
 _COUNTS = re.compile(r"(?:\s*+[0-9]++(?:[ \t]++[0-9]++)?+[ \t]*+\n(?=\s*+\())?")  # PHYLIP's header
@@ -198,7 +199,8 @@ def _build(
 ) -> NeuroTree:
     text, span = first[0].string, (first[0].start(), last[0].end())
     tree, labels = text[slice(*span)], [clause[_NAME] for clause in last]
-    if not any("." in (clause[_LENGTH] or "") for clause in last):
+    written, measured = present([clause[_LENGTH] for clause in last])
+    if (written or ")0," in tree) and "." not in "".join(written):
         for match in _DECIMAL_COMMA.finditer(text, *span):
             if match[1]:
                 raise error_at(_COMMAS, text, match.start(1), filename)
@@ -210,7 +212,6 @@ def _build(
         message = "A second ':' belongs in a network with hybrids. A name with ':' needs quotes."
         raise error_at(message, text, extra.start(_FIELDS), filename)
 
-    written, measured = present([clause[_LENGTH] for clause in last])
     lengths = np.fromiter(map(float, written), float, len(written))
     if np.count_nonzero(infinite := np.isinf(lengths)):
         clause = last[measured[infinite.argmax()]]
@@ -272,6 +273,8 @@ def _details(
     is_clade, support, of_label = first is not last, None, list[tuple[str, str]]()
     if is_clade and label:
         label, support, of_label = _clade_label(label)
+    if "[" not in first[0] and "[" not in last[0]:
+        return label, support, of_label
     text, (start, end) = last.string, last.span(_NAME if last[_NAME] else _START)
     opening = [*map(_data, _COMMENTS(first[0]))] if is_clade else []
     before = [*map(_data, _COMMENTS(text, last.start(), start))]
@@ -287,6 +290,8 @@ def _clade_label(label: str) -> tuple[str | None, float | None, list[tuple[str, 
     as ``97:g__Alpha``; and ASTRAL writes pairs, as ``[pp1=0.93;q1=0.6]``."""
     if label[0] == "[" and label[-1] == "]" and "=" in label:
         return None, None, _data(label)[1] or _ASTRAL_PAIR.findall(label)
+    if (support := _number(label)) is not None:
+        return None, support, []
     head, _, name = label.partition(":")
     first, *others = parts = head.split("/")
     if _IS_NUMBER(name) or not head.strip("-/") or not all(map(_IS_SUPPORT, parts)):

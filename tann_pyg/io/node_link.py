@@ -41,6 +41,6 @@ def _edges_key(data: Any) -> str | None:
             isinstance(item, dict) and item.keys() >= {*needed} for item in data[key]
         )
 
-    if not isinstance(data, dict) or not lists("nodes"):
+    if not isinstance(data, dict) or not lists("nodes") or not data["nodes"]:
         return None
     return next((key for key in ("edges", "links") if lists(key, "source", "target")), None)

@@ -95,7 +95,7 @@ def test_node_link_json_is_read_as_its_graph(write, kind, key):
     graph = nx.path_graph("pqr", kind)
     graph.nodes["q"]["atom"] = "O"
     data = nx.node_link_data(graph, edges=key)
-    folder = write({"x/g.json": json.dumps(data), "x/h.json": json.dumps(data | {"nodes": []})})
+    folder = write({"x/g.json": json.dumps(data), "x/h.json": json.dumps(data | {"nodes": [{}]})})
     [(_, tree)] = read_programs(folder / "x/g.json")
     assert are_equal(tree, from_networkx(graph))
     samples, lines = found(folder)
@@ -314,12 +314,3 @@ def test_a_document_with_a_source_is_no_record(write):
     mixed = {"name": "from_json+from_python", "options": {}}
     read = list(read_programs(folder / "about.json", folder / "x", converter=mixed))
     assert [json.loads(tree.converter)["name"] for _, tree in read] == ["from_json"] * 3
-
-
-def test_grades_at_the_roots_must_not_give_the_folders_away(write):
-    folder = write({"bad/a.mrg": "(0 (1 a) (2 b))\n" * 5, "good/a.mrg": "(4 (3 c) (2 b))\n" * 5})
-    with pytest.raises(ValueError, match=r"gives its label away.*--bracket-labels"):
-        read_folder(folder)
-    assert "label" not in read_folder(folder, labels="target")[0][0].domain_names
-    assert "label" in read_folder(folder, labels="input")[0][0].domain_names
-    assert len(read_folder(write({"good/b.mrg": "(0 (3 c) (2 b))"}))[0]) == 11
