@@ -165,7 +165,7 @@ def _add_folds(command: argparse.ArgumentParser) -> None:
 
 def _add_files(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("files").add_argument
-    add("--encoding", default="utf-8", help="of a table, JSON Lines or trees (default: utf-8)")
+    add("--encoding", default="utf-8", help="of the files that are read (default: utf-8)")
     add("--language", metavar="NAME", help="of JSON Lines records that name none (default: python)")
     add(
         "--format",

@@ -113,8 +113,8 @@ class TANNEstimator(NetworkEstimator):
         leaks = {}
         if names is not None and not scipy.sparse.issparse(x):
             warn_of(leaks := find_leaking_columns(dict(zip(names, x.T, strict=True)), y, self.keep))
-        if leaks:
-            x = x * [name not in leaks for name in names]  # a constant column has no effect
+            if leaks:  # a constant column has no effect
+                x = x * [name not in leaks for name in names]
 
         def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
             depth = None if self.depth == "auto" else int(self.depth)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tann_pyg.io.grid import Grid
 from tann_pyg.io.numerals import HOW_TO_WRITE, Notation, Numeral, is_gap, parse_numeral, read_plain
 
+_PROVES_POINT = re.compile(r"\.(?:(?!\d{3}(?!\d))|(?<=\d{4}\.)|(?<=\b0\.))")  # as 1.200 does not
 _CODE = re.compile(r"0\d+")
 
 
@@ -31,8 +32,7 @@ def typed_columns(
     for name, column in columns.items():
         grid.check_flat(column.at, "Give each value a key of its own, or train with --ignore.")
         if column.kind is not str and (plain := read_plain(column.cells)):
-            pointed = (parse_numeral(cell) for cell in column.cells if "." in cell)
-            has_point = grid.is_json or any(len(each.readings) == 1 for each in pointed)
+            has_point = grid.is_json or _PROVES_POINT.search(" ".join(column.cells))
             values[name], notations[name] = plain, Notation("." if has_point else None)
         elif (parsed := _numerals(column)) is not None:
             numerals[name], notations[name] = parsed, Notation.of(parsed.values())

@@ -142,7 +142,7 @@ def test_a_column_that_was_constant_has_no_effect(container, rng):
 @pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])
 def test_copies_of_a_row_do_not_flatter_the_validation_loss(container, rng):
     x, y = rng.normal(size=(100, 30)).repeat(4, axis=0), rng.integers(2, size=100).repeat(4)
-    model = TANNClassifier(0, 32, epochs=15, learning_rate=0.02, random_state=0)
+    model = TANNClassifier(0, 32, input_dropout=0, epochs=15, learning_rate=0.02, random_state=0)
     losses = [epoch.get("validation_loss", 1) for epoch in model.fit(container(x), y).history_]
     assert min(losses) > 0.45  # the labels are random, and chance is 0.69
 
