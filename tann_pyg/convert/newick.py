@@ -45,8 +45,8 @@ _CLAUSE = re.compile(
 )
 _START, _NAME, _LENGTH, _FIELDS, _MARK = range(1, 6)  # its groups
 _COUNTS = re.compile(r"(?:\s*+[0-9]++(?:[ \t]++[0-9]++)?+[ \t]*+\n(?=\s*+\())?")  # PHYLIP's header
-# After a malformed tree: its ';' or, if it was cut short, a line that holds the next one.
-_NEXT_TREE = re.compile(r";(?=[ \t]*+(?:[(\[]|$))|(?<![,(])\n(?=\(.*;[ \t]*+$)|\Z", re.MULTILINE)
+# After a malformed tree: its ';' or, if it was cut short, a '(' that starts a line.
+_NEXT_TREE = re.compile(r";(?=[ \t]*+(?:[(\[]|$))|[^\s,(\]]\s*\n(?=\()|\Z", re.MULTILINE)
 _DECIMAL_COMMA = re.compile(
     rf"'[^']*+'|{_COMMENT}|(?::\s*+-?[0-9]++(?=,[0-9eE+-]++\s*+[,);\[])|\)0)(,)(?=[0-9])"
 )
@@ -244,8 +244,8 @@ def _build(
         branches["probability"] = {}
         for node, clause in enumerate(last):
             for name, field in zip(branches, (clause[_FIELDS] or "").split(":"), strict=False):
-                if (value := _number(field)) is not None:
-                    branches[name][node] = value
+                if (number := _number(field)) is not None:
+                    branches[name][node] = number
         return build_network(defining, parents, tokens, branches, line, converter, bool(ordered))
     return build_tree(
         parents[1:],

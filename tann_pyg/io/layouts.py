@@ -90,12 +90,9 @@ def _holds_records(path: Path, search: Search) -> bool:
 
 
 def _folder(folder: Path, search: Search, omissions: Omissions) -> Listing:
-    found = [_file_entry(file, folder, search) for file in walk(folder, omissions)]
-    top = {
-        file: entry
-        for entry in found
-        if (file := Path(entry.name)).parent == folder and file.is_file()
-    }
+    files = {file: _file_entry(file, folder, search) for file in walk(folder, omissions)}
+    found, depth = list(files.values()), len(folder.parts) + 1
+    top = {file: files[file] for file in files if len(file.parts) == depth and file.is_file()}
     python = [entry for entry in found if entry.format == "python"]
     beside_python = len({entry.label for entry in python} - {None}) > 1
     tables = {
@@ -156,7 +153,7 @@ def _choose_formats(folder: Path, entries: list[Entry], omissions: Omissions) ->
 
 
 def _file_entry(file: Path, folder: Path, search: Search) -> Entry:
-    *folders, _ = file.relative_to(folder).parts
+    folders = file.parts[len(folder.parts) : -1]
     format = format_of(file, search.encoding)
     if format != "python" and "node_modules" in folders:
         format = None

@@ -154,6 +154,12 @@ def test_a_malformed_tree_costs_only_itself(bad):
     assert len(errors) == 1
 
 
+def test_malformed_trees_in_a_row_are_counted_one_by_one():
+    errors = []
+    found = iter_newick("(a,(b\n(c,d)\n\n(e, \n(f:x));\n(A,\nB);", on_error=errors.append)
+    assert [line for line, _ in found] == [6] and len(errors) == 3
+
+
 def test_many_trees_come_with_their_lines():
     found = iter_newick("[header]\r(A,\rB);\r\r(C);(D)\r")
     assert [(line, *texts(tree, "name")) for line, tree in found] == [
