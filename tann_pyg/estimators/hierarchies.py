@@ -65,14 +65,10 @@ class Hierarchy(NamedTuple):
         names = self.tree.domain_names + self.tree.link_domain_names
         return [name for name in names if name != DEGREE]
 
-    def labels(self, y: Any, tell: bool = False) -> Labels:
-        """The labels by key, from a dictionary, a row for each vertex, or an attribute's name.
-
-        Args:
-            tell: Whether to say how many labels are -1, where that marks a node as unlabelled.
-        """
+    def labels(self, y: Any, classes: Array | None = None) -> Labels:
+        """The labels by key, as ``given_labels`` finds them, or from the graph within its masks."""
         if y is not None and not isinstance(y, str):
-            return given_labels(y, self.keys, tell)
+            return given_labels(y, self.keys, classes)
         tree, task = self.tree, self.task(y)
         if is_networkx(self.graph):
             labels = given_labels(dict(self.graph.nodes(data=task)), self.keys)
@@ -85,7 +81,7 @@ class Hierarchy(NamedTuple):
             rows = self._by_vertex(tree.string_table.decode(values.view(-1)), nodes.tolist())
             by_key = dict(zip(self.keys, rows, strict=True))
             is_array = self.converter.get("name") == "ToNeuroTree"
-            labels = given_labels(rows if is_array else by_key, self.keys, tell)
+            labels = given_labels(rows if is_array else by_key, self.keys, classes)
         shown = set(compress(self.keys, self._for_training()))
         return {key: label for key, label in labels.items() if key in shown}
 
@@ -176,8 +172,12 @@ class Hierarchy(NamedTuple):
         return list(map(dict(zip(nodes, values, strict=True)).get, range(len(self.keys))))
 
 
-def given_labels(y: Any, keys: list[Hashable], tell: bool = False) -> Labels:
-    """The labels in a dictionary, a Series, or a row for each key, without the missing ones."""
+def given_labels(y: Any, keys: list[Hashable], classes: Array | None = None) -> Labels:
+    """The labels in a dictionary, a Series, or a row for each key, without the missing ones.
+
+    Outside a dictionary, -1 marks a node as unlabelled, unless ``y`` marks some in another way or
+    it is one of the fitted ``classes``. Before there are any, a warning counts those nodes.
+    """
     if hasattr(y, "items"):
         labels = {key: _plain(label) for key, label in y.items()}
     elif len(y) == len(keys):
@@ -189,10 +189,11 @@ def given_labels(y: Any, keys: list[Hashable], tell: bool = False) -> Labels:
             "label, or None for each node that has no label."
         )
     present = {key: label for key, label in labels.items() if not is_missing(label) and label != ""}
-    if isinstance(y, Mapping) or any(map(is_missing, labels.values())):
+    is_class = classes is not None and -1 in classes.tolist()
+    if is_class or isinstance(y, Mapping) or any(map(is_missing, labels.values())):
         return present
     kept = {key: label for key, label in present.items() if label != -1}
-    if tell and len(kept) < len(present):
+    if classes is None and len(kept) < len(present):
         warnings.warn(
             f"{len(present) - len(kept)} of {len(keys)} nodes have the label -1, and count as "
             "unlabelled, as in scikit-learn. If -1 is a class, pass the labels as a dictionary.",

@@ -102,7 +102,7 @@ class NeuroNodeClassifier(Classification):
         conversion = {"direction": self.direction, "root": self.root, "node_attrs": self.node_attrs}
         hierarchy = Hierarchy.of(X, conversion, y if isinstance(y, str) else None)
         target = hierarchy.task(y) if y is None or isinstance(y, str) else None
-        labels = hierarchy.labels(y, tell=True)
+        labels = hierarchy.labels(y)
         if not labels:
             raise ValueError("No node has a label.")
         vertices = numbers_of(labels, hierarchy.keys)
@@ -150,10 +150,11 @@ class NeuroNodeClassifier(Classification):
 
     def score(self, X: Any, y: Any, known: Any = None) -> float:
         """The accuracy on the nodes of ``y``, a dictionary of labels. See ``predict``."""
+        check_is_fitted(self)
         truth = dict(X.nodes(data=y)) if isinstance(y, str) and is_networkx(X) else y
         if not hasattr(truth, "items"):
             raise TypeError("score needs a dictionary from node to label, or an attribute's name.")
-        if not (truth := given_labels(truth, [])):
+        if not (truth := given_labels(truth, [], self.classes_)):
             raise ValueError("No node has a label to score.")
         keys, probabilities = self._answer(X, known, truth)
         predicted = self.classes_[probabilities[numbers_of(truth, keys)].argmax(axis=1)].tolist()
@@ -173,8 +174,8 @@ class NeuroNodeClassifier(Classification):
             target: The label to explain, in place of the predicted one.
         """
         hierarchy = self._hierarchy(X)
-        labels = self._inherited(hierarchy)[0] if known is None else hierarchy.labels(known)
-        samples, keys = self._labelled(hierarchy, labels), _listed(nodes)
+        samples = self._labelled(hierarchy, self._known(hierarchy, known)[0])
+        keys = _listed(nodes)
         network = self.network_.on_cpu()
         probabilities = _probabilities(network, samples, len(hierarchy.keys))
         explanations = {}
@@ -240,11 +241,10 @@ class NeuroNodeClassifier(Classification):
             keys = self.nodes_ if X is None else _listed(X)
             return keys, fitted["probabilities"].numpy()[numbers_of(keys, self.nodes_)]
         hierarchy = self._hierarchy(X)
-        if known is None:
-            labels, is_fitted = self._inherited(hierarchy, scored)
-            if is_fitted:
-                return self._answer(hierarchy.keys, None)
-        samples = self._labelled(hierarchy, labels if known is None else hierarchy.labels(known))
+        labels, is_fitted = self._known(hierarchy, known, scored)
+        if is_fitted:
+            return self._answer(hierarchy.keys, None)
+        samples = self._labelled(hierarchy, labels)
         return hierarchy.keys, _probabilities(self._placed(), samples, len(hierarchy.keys)).numpy()
 
     def _hierarchy(self, X: Any) -> Hierarchy:
@@ -253,13 +253,15 @@ class NeuroNodeClassifier(Classification):
         is_old = "fingerprint" in fitted
         return Hierarchy.of(X, fitted["conversion"], fitted["target"], mask_inputs=is_old)
 
-    def _inherited(
-        self, hierarchy: Hierarchy, scored: Container[Hashable] = ()
+    def _known(
+        self, hierarchy: Hierarchy, known: Any, scored: Container[Hashable] = ()
     ) -> tuple[Labels, bool]:
-        """The labels that count without ``known=``, and whether all is as it was in ``fit``.
+        """The labels that count, and whether they and the hierarchy are those of ``fit``.
 
-        The labels of ``scored`` nodes are never read from the graph.
+        Without ``known``, the labels of ``scored`` nodes are never read from the graph.
         """
+        if known is not None:
+            return hierarchy.labels(known, self.classes_), False
         fitted, target = self._fitted, self._fitted["target"]
         # Only a known label rules out all other classes.
         is_certain = (fitted["probabilities"].count_nonzero(dim=1) == 1).tolist()
@@ -273,14 +275,15 @@ class NeuroNodeClassifier(Classification):
         is_same = len(marks) == len(fitted["marks"]) and len(hierarchy.keys) == len(self.nodes_)
         if target is None or not hierarchy.carries(target):
             return labels, is_same
-        own = {key: label for key, label in hierarchy.labels(target).items() if key not in scored}
+        carried = hierarchy.labels(target, self.classes_)
+        own = {key: label for key, label in carried.items() if key not in scored}
         if added := own.keys() - labels.keys():
             warnings.warn(
                 f"{len(added)} of the labels in {target!r} are new since fit, and count as known. "
                 "To test on them, call score, or pass the training labels as known=.",
                 stacklevel=5,
             )
-        is_kept = bool(own.keys() & labels.keys())  # then a label that is gone was deleted
+        is_kept = bool(carried.keys() & labels.keys())  # then a label that is gone was deleted
         own |= {key: label for key, label in labels.items() if key in scored or not is_kept}
         return own, is_same and own == labels
 

@@ -107,7 +107,9 @@ def test_marks_for_no_label():
     for given in ((graph, rows.numpy()), (graph, rows[:, None]), (graph, Series(rows)), (data,)):
         with pytest.warns(match="2 of 5 nodes have the label -1"):
             assert classifier(epochs=1).fit(*given).classes_.tolist() == [0, 1]
-    assert classifier(epochs=1).fit(graph, dict(enumerate(rows))).classes_.tolist() == [-1, 0, 1]
+    signed = classifier(epochs=1).fit(graph, dict(enumerate(rows)))
+    assert signed.classes_.tolist() == [-1, 0, 1]
+    assert signed.score(graph, Series([-1, 0, 1, -1, -1])) == 0.8
     times = [np.timedelta64("NaT", "s"), 1, 1.0, np.nan, 0]
     assert classifier(epochs=1).fit(graph, times).classes_.tolist() == [0, 1]
     assert classifier(epochs=1).fit(graph, [None, -1, 1, -1, 1]).classes_.tolist() == [-1, 1]

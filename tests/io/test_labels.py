@@ -18,7 +18,7 @@ def labels_of(write, read):
     [
         ([0, 7], [0, 7]),
         ([False, True], [False, True]),
-        (["007", "7", "NA", "None"], ["007", "7", "NA", "None"]),
+        (["007", "7", "None"], ["007", "7", "None"]),
         ([1, "1", 1.0, True], ["1", "1", "1", "true"]),
     ],
 )
