@@ -114,9 +114,9 @@ def _identifies(name: str, values: Sequence[Any]) -> bool:
 
 def _counts(values: Sequence[Any]) -> bool:
     """Whether the values count up, in any order, since a split shuffles them. Years do not."""
-    if not _if_distinct(list(map(_serial, values[:: len(values) // _PROBED + 1])), 0.5):
+    if not _if_distinct(list(map(_serial, values[:: len(values) // _PROBED + 1])), 0.2):
         return False
-    serials = sorted(_if_distinct(list(map(_serial, values))))
+    serials = sorted(_if_distinct(list(map(_serial, _if_distinct(values)))))
     if len(serials) < _FEWEST_COUNTED or (serials[0] in _YEARS and serials[-1] in _YEARS):
         return False
     # A split leaves gaps, and a few numbers may be neighbours by chance.
