@@ -25,7 +25,7 @@ class Entry(NamedTuple):
 
 def minor_domains(tree: NeuroTree) -> set[str]:
     """Those that say where a node stands, not what it is. A JSON key is no such detail."""
-    return {DEGREE, *ROLES} | (set() if _is_json(tree) else {"field"})
+    return {DEGREE, *ROLES} | (set() if is_json(tree) else {"field"})
 
 
 def payloads(tree: NeuroTree, domains: list[str], owners: Array) -> dict[int, list[Entry]]:
@@ -78,13 +78,13 @@ def _payload(
     if tree.is_ragged(domain):
         steps = tree[domain]["ragged_steps"].narrow(0, int(x[:row].sum()), int(x[row]))
         return _describe_steps(steps, strings), strings.has_text(steps)
-    if domain == "number" and _is_json(tree) and x.dim() == 2:
+    if domain == "number" and is_json(tree) and x.dim() == 2:
         sign, octaves = x[row, :2].tolist()  # single precision keeps about six digits
         return f"{sign * 2 ** min(octaves, 1023):.6g}", True
     return describe(x[row], strings), strings.has_text(x[row])
 
 
-def _is_json(tree: NeuroTree) -> bool:
+def is_json(tree: NeuroTree) -> bool:
     return "from_json" in str(tree._global_store.get("converter"))
 
 

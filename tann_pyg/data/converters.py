@@ -16,7 +16,7 @@ def common_converter(trees: NeuroTreeDataset | NeuroTree) -> Converter | None:
 
     Several converters give one record, with their names joined by ``+`` and all their options.
     """
-    records = _converters(trees)
+    records = converters_of(trees)
     known = [record for record in records if record]
     for first, second in pairwise(known):
         if first["name"] == second["name"] and _inputs(first) != _inputs(second):
@@ -32,7 +32,7 @@ def common_converter(trees: NeuroTreeDataset | NeuroTree) -> Converter | None:
 
 def check_converter(trees: NeuroTreeDataset | NeuroTree, fitted: Converter) -> bool:
     """Raise if another converter made some tree; else say whether the ``fitted`` one made all."""
-    records = _converters(trees)
+    records = converters_of(trees)
     for record in filter(None, records):
         if not _fits(record, fitted):
             raise ValueError(
@@ -42,7 +42,8 @@ def check_converter(trees: NeuroTreeDataset | NeuroTree, fitted: Converter) -> b
     return all(records)
 
 
-def _converters(trees: NeuroTreeDataset | NeuroTree) -> list[Any]:
+def converters_of(trees: NeuroTreeDataset | NeuroTree) -> list[Any]:
+    """The distinct records of these trees, with ``None`` for trees that were made by hand."""
     found: Iterable[str | None]
     if isinstance(trees, NeuroTree):
         own = trees._global_store.get("converter")

@@ -69,6 +69,11 @@ def is_unfolded(batch: NeuroTree) -> bool:
     return counts[_UNFOLDED] > counts[_KEPT]
 
 
+def has_unfolded(batch: NeuroTree) -> bool:
+    """Whether any of these trees is an unfolded graph."""
+    return _holders(batch, DEGREE) > 0
+
+
 def _kinds(batch: NeuroTree) -> dict[str, int]:
     unfolded = _holders(batch, DEGREE)
     if "vertex" not in batch[NODE]:

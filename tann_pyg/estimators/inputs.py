@@ -3,8 +3,10 @@
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data
+from torch_geometric.utils import scatter
 
 from tann_pyg.convert import from_networkx
 from tann_pyg.convert.networkx import is_networkx
@@ -12,6 +14,7 @@ from tann_pyg.convert.records import find_record
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
 from tann_pyg.data.converters import Converter
 from tann_pyg.data.schema import CHILD_OF, NODE, TARGET
+from tann_pyg.data.subtrees import label_subtrees
 from tann_pyg.data.targets import has_target
 from tann_pyg.transforms import ToNeuroTree
 
@@ -73,6 +76,14 @@ def own_targets(batch: NeuroTree) -> Any:
         )
     # Batching joins the trees' vectors end to end.
     return y if len(y) % size else y.reshape(size, -1)
+
+
+def tree_keys(batch: NeuroTree) -> list[int]:
+    """Equal for equal trees, in whatever order their unordered children stand."""
+    label = label_subtrees(batch, by_columns=False).label
+    roots = find_roots(batch[CHILD_OF]["edge_index"], len(label))
+    owners = batch[NODE]["batch"][roots]
+    return scatter(torch.from_numpy(label)[roots], owners, 0, batch.num_graphs).tolist()
 
 
 def root_targets(batch: NeuroTree) -> dict[str, Tensor]:

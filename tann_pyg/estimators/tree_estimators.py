@@ -1,6 +1,7 @@
 """The classifier and the regressor for whole neurotrees."""
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, ClassVar, Self
 
@@ -14,9 +15,15 @@ from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.converters import check_converter, common_converter
 from tann_pyg.data.devices import Device, host_by_default
+from tann_pyg.data.reversal import is_direction_open, reversed_tree
+from tann_pyg.data.schema import MASKS, NODE
+from tann_pyg.data.splits import validation_groups
+from tann_pyg.estimators.constants import Constant, find_constants, hold_constant
 from tann_pyg.estimators.estimator import NetworkEstimator, with_gradients
-from tann_pyg.estimators.expectations import Expectations, is_unfolded
-from tann_pyg.estimators.inputs import Trees, as_items, as_trees, keys_of, own_targets
+from tann_pyg.estimators.expectations import Expectations, has_unfolded, is_unfolded
+from tann_pyg.estimators.familiarity import Familiarity
+from tann_pyg.estimators.inputs import Trees, as_items, as_trees, keys_of, own_targets, tree_keys
+from tann_pyg.estimators.measurements import Measured, dataset_with_numbers, measured_domains
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.saving import plain
 from tann_pyg.estimators.tasks import Classification, Regression
@@ -65,6 +72,8 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         history_: Each epoch's ``loss`` and, while samples are held out, its ``validation_loss``.
         converter_: The name and options of the converter that made the training trees, if one did.
         left_out_: The inputs that gave the label away, by their names.
+        reversed_: Whether the model reads edges from child to parent. For DAGs whose direction
+            was not stated, ``fit`` trains both ways and keeps the better on validation data.
     """
 
     _counts: ClassVar = {
@@ -76,7 +85,11 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
     }
     converter_: dict[str, Any] | None
     left_out_: dict[str, Any]
+    reversed_: bool
     _expectations: Expectations
+    _measured: Measured
+    _familiarity: Familiarity
+    _constants: dict[str, Constant]
 
     def __init__(
         self,
@@ -137,6 +150,9 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         if len(trees) < 2:
             raise ValueError("fit needs at least two trees, but got 1 sample.")
         everything = trees.batch(hints=False)
+        if measured := measured_domains(everything):
+            trees = dataset_with_numbers(trees, measured)
+            everything = trees.batch(hints=False)
         y = own_targets(everything) if y is None else y
         y = y.numpy(force=True) if isinstance(y, Tensor) else y
         weights = np.ones(len(trees))
@@ -152,25 +168,39 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
             trees = without(trees, left_out)
             everything = trees.batch(hints=False)
         expectations = Expectations.of(everything, converter)
-        is_graph = is_unfolded(everything)
+        is_graph, constants = is_unfolded(everything), find_constants(everything)
+        is_open = not has_unfolded(everything) and is_direction_open(everything, converter)
+        learned = {
+            "converter_": converter,
+            "left_out_": left_out,
+            "_expectations": expectations,
+            "_familiarity": Familiarity.of(everything),
+            "_constants": constants,
+            "_measured": measured,
+        }
+        groups = validation_groups(tree_keys(everything))
         del everything
         known = None
         if unlabelled is not None:
             if self.direction != "up":
                 raise ValueError("unlabelled= needs direction='up': going down shows the answers.")
-            more = without(as_trees(unlabelled, converter), left_out)
+            more = without(
+                dataset_with_numbers(as_trees(unlabelled, converter), measured), left_out
+            )
             known = as_trees(chain(trees, more), converter)
             common_converter(known)
 
         def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
-            network, history = TreeTraining(self, trees, is_graph, objective, rng).run(known)
-            return {
-                "network_": network,
-                "history_": history,
-                "converter_": converter,
-                "left_out_": left_out,
-                "_expectations": expectations,
-            }
+            runs = []
+            for flip in (None, reversed_tree)[: 1 + is_open]:
+                read = NeuroTreeDataset(trees, flip)
+                training = TreeTraining(
+                    self, read, is_graph, objective, constants, groups, copy.deepcopy(rng)
+                )
+                network, history = training.run(known and NeuroTreeDataset(known, flip))
+                found = {"network_": network, "history_": history, "reversed_": flip is not None}
+                runs.append((training.loss, found))
+            return learned | min(runs, key=lambda run: run[0])[1]
 
         return self._fit(y, weights, train)
 
@@ -196,16 +226,19 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         check_is_fitted(self)
         items = X if isinstance(X, NeuroTreeDataset) else list(as_items(X))
         given = as_trees(items, self.converter_)
-        trees = self._read(given)
+        batches = list(self._read(given))
         network = self.network_.on_cpu()
-        outputs = self._finite(network.predict(trees))
+        outputs = self._finite(network.predict(batches))
         slopes, targets = self._slopes(outputs, target)
-        scores = np.split(network.scores(trees, slopes), trees.node_counts.cumsum()[:-1])
+        sizes = np.concatenate([batch[NODE]["ptr"].diff().numpy() for batch in batches])
+        scores = np.split(network.scores(batches, slopes), sizes.cumsum()[:-1])
         shown, explanations = without(given, self.left_out_), []
         for number, prediction in enumerate(self._predictions(outputs).tolist()):
             item = (given if items is X else items)[number]
             tree = item if isinstance(item, NeuroTree) and not self.left_out_ else shown[number]
-            parts = (prediction, targets[number], scores[number], tree, keys_of(item))
+            # Only one of the two directions may need an added root.
+            own = np.append(scores[number], 0)[: tree[NODE]["num_nodes"]]
+            parts = (prediction, targets[number], own, tree, keys_of(item))
             explanations.append(TreeExplanation(*parts))
         return explanations
 
@@ -215,22 +248,39 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
             "converter": self.converter_,
             "left_out": self.left_out_,
             "expectations": list(self._expectations),
+            "reversed": self.reversed_,
+            "familiarity": list(self._familiarity),
+            "constants": self._constants,
+            "measured": self._measured,
         }
 
     def _restore(self, saved: dict[str, Any]) -> None:
         super()._restore(saved)
         self.network_, self.converter_ = TreeNetwork.rebuild(saved["network"]), saved["converter"]
-        self.left_out_ = saved.get("left_out", {})
+        self.left_out_, self._measured = saved.get("left_out", {}), saved.get("measured", {})
+        # A model that learned a split's masks as inputs must go on getting them.
+        has_masks = any(name.removeprefix("edge.") in MASKS for name in self.network_.aan.encoders)
+        if has_masks and self.converter_ and "from_networkx" in self.converter_["name"]:
+            self.converter_["options"]["mask_inputs"] = True
         self._expectations = Expectations(*saved.get("expectations", ([], [])))
+        self._familiarity = Familiarity(*saved.get("familiarity", ()))
+        self.reversed_, self._constants = saved.get("reversed", False), saved.get("constants", {})
 
-    def _read(self, X: Trees) -> NeuroTreeDataset:
+    def _read(self, X: Trees) -> Iterator[NeuroTree]:
+        """Batches, of which one is in memory at a time."""
         check_is_fitted(self)
-        trees = without(as_trees(X, self.converter_), self.left_out_)
-        if self.converter_ is None or not check_converter(trees, self.converter_):
-            return trees
-        self._expectations.check(trees.scan())
-        # An attribute that no training graph had is as unknown as a word that none had.
-        return trees.only(self.network_.aan.encoders)
+        trees = dataset_with_numbers(as_trees(X, self.converter_), self._measured)
+        trees = without(trees, self.left_out_)
+        if self.converter_ is not None and check_converter(trees, self.converter_):
+            self._expectations.check(trees.scan())
+            # An attribute that no training graph had is as unknown as a word that none had.
+            trees = trees.only(self.network_.aan.encoders)
+        self._familiarity.check_grammars(trees)
+        if self.reversed_:
+            trees = copy.copy(trees)
+            trees.transform = reversed_tree
+        batches = self._familiarity.watch(trees.scan())
+        return (hold_constant(batch, self._constants) for batch in batches)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

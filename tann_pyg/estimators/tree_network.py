@@ -16,6 +16,7 @@ from tann_pyg.estimators.bag import Bag, BagDescent, find_occurrences
 from tann_pyg.estimators.credit import gathered_at_vertices, sweep_scores
 from tann_pyg.estimators.heads import HEADS
 from tann_pyg.estimators.kernel import Kernel
+from tann_pyg.estimators.logistic import Logistic
 from tann_pyg.estimators.model import Model
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.patterns import KINDS
@@ -71,10 +72,11 @@ class TreeNetwork(Model):
         head: str,
         bag: Bag | None,
         router: TrieRouter | None,
-        kernel: Kernel | None,
+        kernel: Kernel | Logistic | None,
     ) -> None:
         super().__init__(1 + KINDS * (bag is not None) + (kernel is not None), out_channels)
         self.kernel = kernel
+        """The path that is solved ahead of training, if any."""
         self.subtasks: MultiTask | None = None
         """Heads on the nodes' states, which exist only during training."""
         self._has_shared_head = False
@@ -91,17 +93,15 @@ class TreeNetwork(Model):
         aan: AAN,
         trees: NeuroTreeDataset,
         objective: Objective,
-        held: Array,
-        with_bag: bool,
+        solved: tuple[Kernel | Logistic, Tensor] | tuple[None, None],
+        for_bag: Iterable[NeuroTree] | None,
         trie_depth: int,
         options: dict[str, Any],
     ) -> tuple["TreeNetwork", Samples]:
         """A new network for these training trees. ``options`` are those that made ``aan``."""
-        bag, rows, router, kernel, by_kernel = None, None, None, None, None
-        if with_bag and aan.over == "children":
-            kernel, by_kernel = Kernel.for_trees(trees, objective, held)
-        elif with_bag:
-            occurrences = find_occurrences(trees.scan())
+        bag, rows, router, (kernel, by_kernel) = None, None, None, solved
+        if for_bag is not None:
+            occurrences = find_occurrences(for_bag)
             bag = Bag.from_occurrences(occurrences, len(objective.prior))
             bag, rows = (bag, bag.vectorize(occurrences)) if len(bag.patterns) else (None, None)
         if trie_depth:
@@ -125,20 +125,20 @@ class TreeNetwork(Model):
         return self._paths(self.aan(prepared.structure), prepared)
 
     @torch.no_grad()
-    def predict(self, trees: NeuroTreeDataset) -> Tensor:
+    def predict(self, batches: Iterable[NeuroTree]) -> Tensor:
         """``[B, out_channels]`` for new trees, of which only one batch is in memory at a time."""
         self.eval()
 
         def prepare(batch: NeuroTree) -> Prepared:
             return self._prepare(batch, self._extras(batch), np.arange(batch.num_graphs))
 
-        return torch.cat([self.result(self(prepare(batch))) for batch in trees.scan()])
+        return torch.cat([self.result(self(prepare(batch))) for batch in batches])
 
-    def scores(self, trees: NeuroTreeDataset, direction: Tensor) -> Array:
+    def scores(self, batches: Iterable[NeuroTree], direction: Tensor) -> Array:
         """What each node of each tree does for ``predict`` times that tree's ``direction``."""
         self.eval()
         direction, scores = direction.to(self.prior.dtype), []
-        for batch in trees.scan():
+        for batch in batches:
             scores.append(self._scores(batch, direction[: batch.num_graphs]))
             direction = direction[batch.num_graphs :]
         return np.concatenate(scores)
@@ -195,10 +195,10 @@ class TreeNetwork(Model):
         return self.head(h) if self.experts is None else self.head(h) + self.experts(h, leaf)
 
     @torch.no_grad()
-    def embed(self, trees: NeuroTreeDataset) -> Tensor:
+    def embed(self, batches: Iterable[NeuroTree]) -> Tensor:
         """The sweep's pooled states, as its head sees them."""
         self.eval()
-        return torch.cat([self.head.features(self.aan(batch)).cpu() for batch in trees.scan()])
+        return torch.cat([self.head.features(self.aan(batch)).cpu() for batch in batches])
 
     def parts(self, samples: Samples, indices: Array) -> Iterable[Array]:
         return samples.trees.runs(_NODES_AT_ONCE, _NODES_AT_ONCE, indices)
@@ -224,12 +224,13 @@ class TreeNetwork(Model):
 
     def describe(self) -> dict[str, Any]:
         """The tensors and plain values from which ``rebuild`` makes this network again."""
+        solved = self.kernel and self.kernel.describe()
         return describe_sweep(self.aan, self.options) | {
             "out_channels": len(self.prior),
             "head": self.head_name,
             "num_patterns": None if self.bag is None else len(self.bag.patterns),
             "router": self.router and self.router.describe(),
-            "kernel": self.kernel and self.kernel.describe(),
+            "logistic" if isinstance(self.kernel, Logistic) else "kernel": solved,
             "state": dict(self.state_dict()),
         }
 
@@ -238,7 +239,8 @@ class TreeNetwork(Model):
         """The network that ``describe`` described."""
         out_channels, num_patterns = saved["out_channels"], saved["num_patterns"]
         router = saved["router"] and TrieRouter.rebuild(saved["router"])
-        kernel = Kernel.rebuild(saved["kernel"]) if saved.get("kernel") else None
+        kernel = saved.get("kernel") and Kernel.rebuild(saved["kernel"])
+        kernel = Logistic.rebuild(saved["logistic"]) if "logistic" in saved else kernel
         # No weights are drawn or allocated: the saved tensors take their place.
         with torch.device("meta"):
             bag = None if num_patterns is None else Bag(num_patterns, out_channels)

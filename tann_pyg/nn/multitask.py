@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
 from tann_pyg.data.arrays import take_rows, to_array
-from tann_pyg.data.converters import _converters
+from tann_pyg.data.converters import converters_of
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, TARGET
 from tann_pyg.data.structure import on_host
 from tann_pyg.nn.aan import AAN, Reading
@@ -261,7 +261,7 @@ def _targets(name: str, task: Task, batch: NeuroTree, tree: NeuroTree) -> tuple[
 
 def _directions(trees: NeuroTreeDataset | NeuroTree) -> set[str]:
     """How the edges were read, in those trees that come from graphs."""
-    options = [record["options"] for record in _converters(trees) if record]
+    options = [record["options"] for record in converters_of(trees) if record]
     return {each["direction"] or "parent_to_child" for each in options if "direction" in each}
 
 

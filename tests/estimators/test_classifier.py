@@ -144,7 +144,8 @@ def test_prediction_never_holds_a_whole_data_set_in_one_batch(fitted, programs, 
 
 def test_unseen_tokens_are_handled(fitted):
     tree = from_python("for never_seen in lambda: b'new':\n    other += never_seen")
-    assert fitted.predict([tree]).tolist() == ["for"]
+    with pytest.warns(UserWarning, match="tokens in the domain 'name' are unknown"):
+        assert fitted.predict([tree]).tolist() == ["for"]
 
 
 def test_trees_from_other_converter_options_are_refused(fitted, programs):

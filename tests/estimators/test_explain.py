@@ -197,7 +197,7 @@ def test_other_sweeps_find_a_word_in_a_text(quick, options):
         text = NeuroNode(Ragged(["so", word]), domain="text")
         return NeuroNode("top", children=[NeuroNode("aside"), text]).to_tree()
 
-    model = quick(**options).fit([tree("good"), tree("bad")] * 8, [1, 0] * 8)
+    model = quick(**options, random_state=2).fit([tree("good"), tree("bad")] * 8, [1, 0] * 8)
     [found] = model.explain(tree("good"))
     assert (found.prediction, found.top(1)[0].text) == (1, "text=so good")
 
