@@ -9,12 +9,11 @@ import torch
 from tann_pyg.cli.folds import Fold
 from tann_pyg.convert.graph import Graph
 from tann_pyg.convert.unfolding import unfold_graph
-from tann_pyg.data import NeuroTreeDataset, find_roots
+from tann_pyg.data import NeuroTreeDataset
 from tann_pyg.data.arrays import scramble
-from tann_pyg.data.schema import CHILD_OF
 from tann_pyg.data.subtrees import hash_payloads, hash_rows, label_subtrees
+from tann_pyg.estimators import inputs
 
-_AT_ONCE = 256
 _HEIGHT, _MOST_LINKS = 64, 512  # of the paths from one vertex
 
 
@@ -26,12 +25,7 @@ def count_repeats(keys: Sequence[Hashable], fold: Fold) -> int:
 
 def tree_keys(trees: NeuroTreeDataset) -> list[Hashable]:
     """Equal for trees that the model sees as equal, in whatever order unordered children stand."""
-    keys = []
-    for part in np.array_split(np.arange(len(trees)), -(-len(trees) // _AT_ONCE)):
-        batch = trees.batch(part, hints=False)
-        label = label_subtrees(batch, by_columns=False).label
-        keys += label[find_roots(batch[CHILD_OF].edge_index, len(label)).numpy()].tolist()
-    return keys
+    return [key for batch in trees.scan() for key in inputs.tree_keys(batch)]
 
 
 def graph_keys(graphs: Sequence[Graph]) -> list[Hashable]:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 from torch_geometric.loader import DataLoader
 
-from tann_pyg import NeuroTreeClassifier, NeuroTreeDataset
+from tann_pyg import NeuroTreeClassifier, NeuroTreeDataset, load
 from tann_pyg.convert.attributes import edge_domain, node_domain
 from tann_pyg.convert.networkx import from_networkx
 from tann_pyg.nn import AAN
@@ -363,3 +363,14 @@ def test_a_rooted_trees_options_never_unfold_the_next_graph():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         from_networkx(nx.path_graph(2), **options)
+
+
+def test_a_saved_model_that_learned_from_masks_still_gets_them(tmp_path):
+    graphs = [star([flag, True], "train_mask") for flag in (True, False) * 3]
+    model = NeuroTreeClassifier(8, epochs=1, random_state=0, verbose=False)
+    model.fit([from_networkx(graph, mask_inputs=True) for graph in graphs], list("ababab"))
+    expected = model.predict_proba(graphs)
+    del model.converter_["options"]["mask_inputs"]  # as version 0.3 recorded it
+    model.save(tmp_path / "model")
+    assert load(tmp_path / "model").predict_proba(graphs) == pytest.approx(expected)
+    assert expected[0, 0] != expected[1, 0]

@@ -1,7 +1,7 @@
 import networkx as nx
 import pytest
 
-from tann_pyg import NeuroTreeDataset, from_json, from_networkx
+from tann_pyg import NeuroTreeDataset, NeuroTreeRegressor, from_json, from_networkx, load
 from tann_pyg.estimators.measurements import dataset_with_numbers, measured_domains, with_numbers
 from tann_pyg.io.numerals import Notation
 
@@ -47,6 +47,16 @@ def test_texts_become_the_numbers_that_they_spell(first):
 def test_new_graphs_are_read_in_the_notation_of_the_first():
     measured = measured_domains(from_networkx(pipe("0,5")))
     assert with_numbers(from_networkx(pipe("1,250")), measured)["w"].x.tolist() == [1.25]
+
+
+def test_a_saved_model_reads_texts_as_it_would_their_numbers(tmp_path):
+    sizes, answers = [0.25 * step**2 for step in range(16)], []
+    for spell in (float, str):
+        graphs = [pipe(spell(size)) for size in sizes]
+        model = NeuroTreeRegressor(8, epochs=1, random_state=0, verbose=False)
+        model.fit(graphs, [2 * size + 1 for size in sizes]).save(tmp_path / "model")
+        answers.append(load(tmp_path / "model").predict([pipe(spell(3)), pipe(spell(40.5))]))
+    assert answers[0] == pytest.approx(answers[1]) and answers[0][0] != answers[0][1]
 
 
 def test_a_stray_word_is_absent_from_every_copy_and_is_named():
