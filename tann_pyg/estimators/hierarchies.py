@@ -120,9 +120,10 @@ class Hierarchy(NamedTuple):
     def marks(self, keys: list[Hashable], domains: Collection[str]) -> Array:
         """A hash for each vertex and edge among these ``keys``, with its inputs in ``domains``."""
         tree = copy.copy(NeuroTreeDataset([self.tree]).only(domains)[0])
-        for store in (tree[name] for name in (LINK, *tree.domain_names, *tree.link_domain_names)):
-            if "x" in store and store.x.is_floating_point():
-                store.x = store.x.float()  # one new value may have widened the whole column
+        for name in (LINK, *tree.domain_names, *tree.link_domain_names):
+            x = tree[name].get("x")
+            if x is not None and not (tree.is_ragged(name) or tree.string_table.has_text(x)):
+                tree[name].x = x.float()  # one new number may have changed the column's type
         numbers = dict(zip(keys, range(len(keys)), strict=True))
         number = np.array([numbers.get(key, -1) for key in self.keys] + [-1])
         if "vertex" in tree[NODE]:

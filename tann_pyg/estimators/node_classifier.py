@@ -15,22 +15,21 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from tann_pyg.convert.networkx import is_networkx
-from tann_pyg.data import NeuroTree, NeuroTreeDataset
+from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.devices import Device, host_by_default
 from tann_pyg.data.schema import NODE
 from tann_pyg.data.splits import hold_out
 from tann_pyg.estimators.estimator import with_gradients
 from tann_pyg.estimators.hierarchies import Hierarchy, Labels, given_labels, numbers_of
-from tann_pyg.estimators.measurements import measured_domains, with_numbers
-from tann_pyg.estimators.node_network import PARTS, Labelled, NodeNetwork, with_places
+from tann_pyg.estimators.node_inputs import NodeInputs
+from tann_pyg.estimators.node_network import PARTS, Labelled, NodeNetwork
 from tann_pyg.estimators.objective import Objective
 from tann_pyg.estimators.saving import plain
 from tann_pyg.estimators.spreading import Spreading
 from tann_pyg.estimators.tasks import Classification
 from tann_pyg.estimators.training import Trainer
 from tann_pyg.estimators.tree_explanation import TreeExplanation
-from tann_pyg.estimators.tree_leaks import without
 from tann_pyg.nn.cells import Cell
 
 _EPOCHS = (25, 75)  # the fewest and the most by default
@@ -64,7 +63,6 @@ class NeuroNodeClassifier(Classification):
 
     Attributes:
         nodes_: The keys of the fitted graph.
-        left_out_: The inputs that gave the labels away, by their names.
         network_: The torch module; ``network_.aan`` is the ``AAN``.
         history_: Each epoch's losses.
     """
@@ -87,8 +85,20 @@ class NeuroNodeClassifier(Classification):
     verbose: bool = True
 
     nodes_: list[Hashable] = field(init=False)
-    left_out_: dict[str, Any] = field(init=False)
+    _inputs: NodeInputs = field(init=False)
     _fitted: dict[str, Any] = field(init=False)
+
+    @property
+    def left_out_(self) -> Mapping[str, Any]:
+        """The inputs that gave the labels away, by their names."""
+        check_is_fitted(self)
+        return self._inputs.left_out
+
+    @property
+    def reversed_(self) -> bool:
+        """Whether ``fit`` found it better to read the edges from child to parent."""
+        check_is_fitted(self)
+        return self._inputs.is_reversed
 
     @host_by_default()
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -108,30 +118,32 @@ class NeuroNodeClassifier(Classification):
         vertices = numbers_of(labels, hierarchy.keys)
         listed = hierarchy.converter.get("options", {}).get("node_attrs") or self.node_attrs
         left_out = hierarchy.leaks(labels) if listed is None else {}
-        domains, measured = hierarchy.domains, measured_domains(hierarchy.tree)
-        tree = _inputs(hierarchy.tree, measured, left_out)[0]
+        candidates = NodeInputs.candidates(hierarchy.tree, left_out)
 
         def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
-            samples = Labelled(tree, Spreading(tree), vertices, objective.strata)
-            network, history = self._train(samples, objective, rng)
+            runs = []
+            for inputs in candidates:
+                tree = inputs.read(hierarchy.tree)
+                samples = Labelled(tree, Spreading(tree), vertices, objective.strata)
+                runs.append((*self._train(samples, objective, copy.deepcopy(rng)), samples, inputs))
+            _, network, history, samples, inputs = min(runs, key=lambda run: run[0])
             return {
                 "network_": network,
                 "history_": history,
                 "nodes_": hierarchy.keys,
-                "left_out_": left_out,
+                "_inputs": inputs,
                 "_fitted": {
                     "conversion": conversion,
                     "target": target,
-                    "domains": domains,
-                    "measured": measured,
-                    "marks": torch.from_numpy(hierarchy.marks(hierarchy.keys, domains)),
+                    "domains": hierarchy.domains,
+                    "marks": torch.from_numpy(hierarchy.marks(hierarchy.keys, hierarchy.domains)),
                     "probabilities": _probabilities(network, samples, len(hierarchy.keys)),
                 },
             }
 
         given = list(labels.values())
         is_mixed = len({isinstance(label, str) for label in given}) > 1
-        return self._fit(np.array(given, object if is_mixed else None), np.ones(len(given)), train)
+        return self._fit(np.array(given, object) if is_mixed else given, np.ones(len(given)), train)
 
     def predict(self, X: Any = None, known: Any = None) -> dict[Hashable, Any]:  # type: ignore[override]
         """The most probable label of each node. A node whose label is known keeps it.
@@ -186,13 +198,16 @@ class NeuroNodeClassifier(Classification):
             slopes, [label] = self._slopes(logits, prediction if target is None else target)
             scores = network.scores(others, vertex, slopes[0])
             tree = copy.copy(hierarchy.tree)
-            tree[NODE]["vertex"] = samples.tree[NODE]["vertex"]
+            size = tree[NODE]["num_nodes"]
+            tree[NODE]["vertex"] = tree[NODE].get("vertex", torch.arange(size))
+            scores = np.append(scores, 0)[:size]  # only one direction may need an added root
             explanations[key] = TreeExplanation(prediction, label, scores, tree, hierarchy.keys)
         return explanations
 
     def _train(
         self, samples: Labelled, objective: Objective, rng: np.random.Generator
-    ) -> tuple[NodeNetwork, list[dict[str, float]]]:
+    ) -> tuple[float, NodeNetwork, list[dict[str, float]]]:
+        """The loss on labels that were held out, the network and its history."""
         options = {name: getattr(self, name) for name in ("hidden_channels", "cell", "num_layers")}
         options |= {"direction": "both", "aggr": ["mean", "max"], "pool": None}
         rest, held = hold_out(objective.strata, self.validation_fraction, rng)
@@ -212,22 +227,23 @@ class NeuroNodeClassifier(Classification):
             return network, trainer
 
         network, trainer = run(rest, held, self.verbose)
+        losses = [each["validation_loss"] for each in trainer.history if "validation_loss" in each]
         if not len(held):
             # The sweeps can learn a few labels by heart, so other networks judge their worth.
             order = rest[objective.strata[rest].argsort(kind="stable")]
             folds = [order[start::_FOLDS] for start in range(min(_FOLDS, len(order)))]
-            paths = [
+            found = [
                 run(np.setdiff1d(rest, fold), held, False)[0].paths(samples, fold) for fold in folds
             ]
-            network.blend.copy_(
-                objective.best_blend(torch.cat(paths, dim=1), np.concatenate(folds))
-            )
+            paths, judged = torch.cat(found, dim=1), np.concatenate(folds)
+            network.blend.copy_(objective.best_blend(paths, judged))
+            losses = [objective.losses(network.blended(paths), judged).mean().item()]
         # Spread labels show how common each class is. As far as they are trusted, a few labels
         # must not say so a second time through the prior.
         counts = objective.prior.exp() * samples.size + _EVEN
         even = (counts / counts.sum()).log().to(network.device)
         network.prior.lerp_(even, network.blend.sum().clamp(max=1))
-        return network, trainer.history
+        return losses[-1] if losses else 0.0, network, trainer.history
 
     @host_by_default()
     def _answer(
@@ -291,8 +307,7 @@ class NeuroNodeClassifier(Classification):
         codes = {label: code for code, label in enumerate(self.classes_.tolist())}
         for label in set(labels.values()) - codes.keys():
             raise ValueError(f"The known label {label!r:.40} is none of the fitted classes.")
-        trees = _inputs(hierarchy.tree, self._fitted.get("measured", []), self.left_out_)
-        tree = trees.only(self.network_.aan.encoders)[0]
+        tree = self._inputs.read(hierarchy.tree, self.network_.aan.encoders)
         return Labelled(
             tree,
             Spreading(tree),
@@ -305,24 +320,20 @@ class NeuroNodeClassifier(Classification):
         return super()._describe() | {
             "nodes": self.nodes_,
             "fitted": self._fitted,
-            "left_out": self.left_out_,
+            "inputs": self._inputs._asdict(),
         }
 
     def _restore(self, saved: dict[str, Any]) -> None:
         super()._restore(saved)
         self.network_ = NodeNetwork.rebuild(saved["network"])
         self.nodes_, self._fitted = saved["nodes"], saved["fitted"]
-        self.left_out_ = saved.get("left_out", {})
+        self._inputs = NodeInputs(**saved.get("inputs", {}))
 
 
 def _listed(nodes: Any) -> list[Hashable]:
     if isinstance(nodes, str) or not isinstance(nodes, Iterable):
         raise TypeError(f"Nodes must come in a list: pass [{nodes!r:.40}].")
     return nodes.tolist() if hasattr(nodes, "tolist") else list(nodes)
-
-
-def _inputs(tree: NeuroTree, measured: list[str], left_out: Mapping[str, Any]) -> NeuroTreeDataset:
-    return without(NeuroTreeDataset([with_places(with_numbers(tree, measured))]), left_out)
 
 
 def _probabilities(network: NodeNetwork, known: Labelled, size: int) -> Tensor:

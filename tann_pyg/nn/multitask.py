@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
 from tann_pyg.data.arrays import take_rows, to_array
-from tann_pyg.data.converters import converters_of
+from tann_pyg.data.directions import check_directions, directions_of
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, TARGET
 from tann_pyg.data.structure import on_host
 from tann_pyg.nn.aan import AAN, Reading
@@ -65,7 +65,7 @@ class MultiTask(nn.Module):
         if not tasks:
             raise ValueError("No node has a target. Give some one: NeuroNode(task=, target=).")
         model = cls(AAN.from_trees(dataset, hidden_channels, **options), tasks, joint)
-        model._directions, model._knows_trees = _directions(dataset), True
+        model._directions, model._knows_trees = directions_of(dataset), True
         return model
 
     def add_task(self, name: str, task: Task) -> list[nn.Parameter]:
@@ -176,14 +176,10 @@ class MultiTask(nn.Module):
     def _read(self, batch: NeuroTree) -> Reading:
         """A model that was not made from trees takes the directions that it is trained on."""
         reading = self.aan.read(batch)
-        others = _directions(batch) - self._directions if isinstance(batch, NeuroTree) else set()
-        if not self._knows_trees and self.training and torch.is_grad_enabled():
-            self._directions |= others
-        elif others and self._directions:
-            raise ValueError(
-                f"The model's trees were converted with direction={min(self._directions)!r}, but "
-                f"these with direction={min(others)!r}. Convert them in the same way."
-            )
+        if isinstance(batch, NeuroTree):
+            if not self._knows_trees and self.training and torch.is_grad_enabled():
+                self._directions |= directions_of(batch)
+            check_directions(batch, self._directions)
         return reading
 
     def _main_tasks(self) -> list[str]:
@@ -257,12 +253,6 @@ def _targets(name: str, task: Task, batch: NeuroTree, tree: NeuroTree) -> tuple[
             )
         rows = tree[NODE]["batch"][rows] if "batch" in tree[NODE] else torch.zeros_like(rows)
     return task.prepare(name, values, rows, tree.string_table)
-
-
-def _directions(trees: NeuroTreeDataset | NeuroTree) -> set[str]:
-    """How the edges were read, in those trees that come from graphs."""
-    options = [record["options"] for record in converters_of(trees) if record]
-    return {each["direction"] or "parent_to_child" for each in options if "direction" in each}
 
 
 def _own_nodes(batch: NeuroTree) -> Iterator[list[int]]:

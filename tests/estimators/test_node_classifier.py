@@ -152,6 +152,7 @@ def test_a_train_mask_hides_the_other_labels():
         ("rank", "No node has a label 'rank'"),
         (None, "fit needs labels"),
         ([1, 2], "6 nodes, but 2 labels"),
+        ({"boss": ["a"], "lead 0": ["a", "b"]}, "several labels for a sample"),
         ({"boss": None}, "No node has a label"),
         ({"boss": 1, "lead 0": "one"}, "all strings or all integers"),
     ],
@@ -203,7 +204,7 @@ def test_known_labels_speak_for_their_class_and_against_others(model):
 def chart():
     """Twelve staff under three teams, and random labels for ten of them."""
     graph = nx.DiGraph([(f"team {n % 3}", n) for n in range(12)])
-    nx.set_node_attributes(graph, {n: n % 4 / 3 for n in range(12)}, "pay")
+    nx.set_node_attributes(graph, {n: n % 4 for n in range(12)}, "pay")
     return graph, dict(enumerate("abbabaabba"))
 
 
@@ -226,7 +227,7 @@ def test_only_a_grown_hierarchy_keeps_its_labels(kind, tmp_path):
     assert model.explain(grown, [0])[0].prediction == "a"
     cut, paid = grown.copy(), grown.copy()
     cut.remove_edge("team 2", 11)
-    paid.nodes[11]["pay"] = 0.5
+    paid.nodes[11]["pay"] = 2
     assert known_to(model, cut) == known_to(model, paid) == {}
 
 
@@ -266,3 +267,46 @@ def test_a_column_that_nearly_repeats_the_label_is_never_read(tmp_path):
     other.x[:, 1] = 7
     np.testing.assert_equal(model.predict_proba(other, {}), model.predict_proba(data, {}))
     assert not classifier(epochs=1, node_attrs=["x"]).fit(data, y).left_out_
+
+
+def test_a_direction_that_was_not_stated_is_found(tmp_path):
+    graph, truth = company(teams=60)
+    graph.remove_node("boss")
+    shown, hidden = split({(team, 0): truth[team, 0] for team in range(60)}, 50)
+    tree = from_networkx(graph.reverse())
+    classifier(epochs=12).fit(tree, shown).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    assert model.reversed_
+    assert model.score(None, hidden) == model.score(tree, hidden, known={}) == 1
+    assert model.explain(tree, [(3, 0)])[3, 0].by_vertex()[3, 3] > 0
+    with pytest.raises(ValueError, match="these with direction='child_to_parent'"):
+        model.predict(from_networkx(graph.reverse(), direction="child_to_parent"))
+
+
+def test_a_deep_dag_trains():
+    steps = ((0, 1), (1, 2), (0, 2))
+    graph = nx.DiGraph((top + a, top + b) for top in range(0, 400, 2) for a, b in steps)
+    rng = random.Random(0)
+    nx.set_node_attributes(graph, {node: rng.choice("pq") for node in graph}, "op")
+    shown, hidden = split({node: op == "p" for node, op in graph.nodes(data="op")}, 200)
+    model = classifier(epochs=10, direction="parent_to_child").fit(graph, shown)
+    assert model.score(None, hidden) > 0.95
+
+
+def test_unknown_texts_are_named(model):
+    graph, _ = company()
+    for _, row in graph.nodes(data=True):
+        row.update({name: text.upper() for name, text in row.items()})
+    with pytest.warns(match="tokens in the domain 'carries' are unknown"):
+        model.predict(graph)
+
+
+def test_an_input_that_was_constant_has_no_effect():
+    graph, labels = chart()
+    nx.set_node_attributes(graph, 1.5, "version")
+    nx.set_node_attributes(graph, "here", "site")
+    model = classifier(epochs=2).fit(graph, labels)
+    nx.set_node_attributes(graph, 900.0, "version")
+    nx.set_node_attributes(graph, "there", "site")
+    found = model.predict_proba(graph, labels)[11]
+    assert found == pytest.approx(model.predict_proba()[11], abs=1e-6)
