@@ -110,7 +110,7 @@ class Hierarchy(NamedTuple):
 
     def leaks(self, labels: Labels) -> dict[str, tuple[Any, ...]]:
         """By name, the ``Place`` of each input that gives the labels away. A warning names it."""
-        targets, found = [labels.get(key) for key in self.keys], {}
+        targets, found = [labels.get(key) for key in self.keys], dict[str, tuple[Any, ...]]()
         for some in batched(self._columns(), _COLUMNS_AT_ONCE):
             leaks = find_leaks({name: values for name, _, values in some}, targets)
             warn_of(leaks, "node_attrs")
