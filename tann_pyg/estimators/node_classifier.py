@@ -19,7 +19,7 @@ from tann_pyg.data import NeuroTree
 from tann_pyg.data.arrays import Array
 from tann_pyg.data.devices import Device, host_by_default
 from tann_pyg.data.schema import NODE
-from tann_pyg.data.splits import hold_out
+from tann_pyg.data.splits import deal, hold_out
 from tann_pyg.estimators.estimator import with_gradients
 from tann_pyg.estimators.hierarchies import Hierarchy, Labels, given_labels, numbers_of
 from tann_pyg.estimators.node_inputs import NodeInputs
@@ -230,8 +230,8 @@ class NeuroNodeClassifier(Classification):
         losses = [each["validation_loss"] for each in trainer.history if "validation_loss" in each]
         if not len(held):
             # The sweeps can learn a few labels by heart, so other networks judge their worth.
-            order = rest[objective.strata[rest].argsort(kind="stable")]
-            folds = [order[start::_FOLDS] for start in range(min(_FOLDS, len(order)))]
+            dealt = deal(objective.strata, np.arange(samples.size), _FOLDS, rng)
+            folds = [np.flatnonzero(dealt == number) for number in np.unique(dealt)]
             found = [
                 run(np.setdiff1d(rest, fold), held, False)[0].paths(samples, fold) for fold in folds
             ]
