@@ -6,6 +6,8 @@ Names are imported on first use, so that ``tann-pyg --help`` does not wait for t
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tann_pyg.utils import notebook
+
 if TYPE_CHECKING:
     from tann_pyg.convert import (
         from_brackets,
@@ -63,6 +65,9 @@ def __getattr__(name: str) -> Any:
                 globals()[name] = getattr(module, name)
                 return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+notebook.draw = lambda tree: __getattr__("viz").draw(tree).svg()
 
 
 def __dir__() -> list[str]:

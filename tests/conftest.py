@@ -26,8 +26,8 @@ def pytest_configure(config):
     if hasattr(config, "workerinput"):
         return
     import tann_pyg.convert  # noqa: F401
-    from tann_pyg.data.compiled import LOOPS
     from tann_pyg.nn import DFCConv
+    from tann_pyg.utils.compiled import LOOPS
 
     DFCConv(1, 1)(torch.ones(2, 1), torch.tensor([[0], [1]]))  # for the sweep's kernel
     for loop in LOOPS:

@@ -8,10 +8,10 @@ from torch import Tensor
 from torch_geometric.transforms import BaseTransform
 
 from tann_pyg.data import NeuroTree, label_id
-from tann_pyg.data.arrays import distinct, ranks, scramble, to_array
 from tann_pyg.data.checks import check_stores
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, ORIGINS, SIBLING, feeds
 from tann_pyg.data.subtrees import hash_rows, label_subtrees, payload_labels
+from tann_pyg.utils.arrays import distinct, ranks, scramble, to_array
 
 
 class MergeSubtrees(BaseTransform):

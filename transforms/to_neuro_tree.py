@@ -13,17 +13,17 @@ from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.transforms import BaseTransform
 from torch_geometric.utils import to_edge_index
 
-from tann_pyg.convert.attributes import edge_domain, encoded, finite_rows, node_domain
-from tann_pyg.convert.graph import Graph, Payloads
-from tann_pyg.convert.hierarchy import FROM_ROOT, Rule
-from tann_pyg.convert.names import checked_names
+from tann_pyg.convert.graphs.attribute_names import checked_names
+from tann_pyg.convert.graphs.attributes import edge_domain, encoded, finite_rows, node_domain
+from tann_pyg.convert.graphs.graph import Graph, Payloads
+from tann_pyg.convert.graphs.hierarchy import FROM_ROOT, Rule
 from tann_pyg.data import NeuroTree, StringTable
-from tann_pyg.data.arrays import Array, among
 from tann_pyg.data.checks import checked_index
 from tann_pyg.data.payloads import as_numbers
 from tann_pyg.data.schema import MASKS
 from tann_pyg.data.targets import node_targets
 from tann_pyg.data.tree import describe_converter
+from tann_pyg.utils.arrays import Array, among
 
 _NODE_ATTRS = ("x", "pos", "z", "node_type")
 _EDGE_ATTRS = ("edge_attr", "edge_weight", "edge_type")

@@ -15,12 +15,12 @@ from torch_geometric.data.data import BaseData
 from torch_geometric.transforms import BaseTransform
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, Trie
-from tann_pyg.data.archive import FilePath, read_archive, write_archive
-from tann_pyg.data.matrices import Matrix, as_matrix, is_matrix, measure_columns
 from tann_pyg.data.schema import NODE
-from tann_pyg.transforms.hyperplanes import Hyperplanes, Split
-from tann_pyg.transforms.prefixes import Prefixes
-from tann_pyg.transforms.summaries import summarize_graph, summarize_trees
+from tann_pyg.transforms.routing.default_features import summarize_graph, summarize_trees
+from tann_pyg.transforms.routing.hyperplanes import Hyperplanes, Split
+from tann_pyg.transforms.routing.prefixes import Prefixes
+from tann_pyg.utils.archive import FilePath, read_archive, write_archive
+from tann_pyg.utils.matrices import Matrix, as_matrix, is_matrix, measure_columns
 
 _FORMAT = ("router", 2)
 

@@ -17,7 +17,7 @@ from timing import print_header, print_row
 from torch_geometric.datasets import TUDataset
 
 from tann_pyg import NeuroTreeClassifier, from_python
-from tann_pyg.cli.stdlib import stdlib_functions
+from tann_pyg.cli.commands.demo_data import stdlib_functions
 
 SHARE = 0.1
 ORDERS = {

@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer
 from timing import print_header, print_row
 
 from tann_pyg import NeuroTreeClassifier, NeuroTreeDataset, from_source
-from tann_pyg.cli.demo import make_baseline
+from tann_pyg.cli.commands.demo import make_baseline
 
 
 def main():

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tann_pyg.cli.output import tell
-from tann_pyg.data.arrays import Array
-from tann_pyg.data.splits import deal, group_copies, number_keys, split
-from tann_pyg.data.wording import count
-from tann_pyg.io.entries import Stored
 from tann_pyg.io.files import existing, read_text
+from tann_pyg.io.omissions import Stored
+from tann_pyg.utils.arrays import Array
+from tann_pyg.utils.splits import deal, group_copies, number_keys, split
+from tann_pyg.utils.text import count
 
 _VALIDATION = ("validation", "valid", "val", "dev")
 _FORM = (

@@ -15,11 +15,11 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.nn import MLP, GINConv, GINEConv, global_add_pool
 
 from tann_pyg.data import StringTable
-from tann_pyg.data.arrays import Array
-from tann_pyg.data.splits import hold_out
-from tann_pyg.estimators.stopping import EarlyStopping
-from tann_pyg.nn.encoders import NumericEncoder, TokenEncoder
-from tann_pyg.nn.survey import Survey
+from tann_pyg.estimators.base.early_stopping import EarlyStopping
+from tann_pyg.nn.encoders.basic import NumericEncoder, TokenEncoder
+from tann_pyg.nn.encoders.statistics import Survey
+from tann_pyg.utils.arrays import Array
+from tann_pyg.utils.splits import hold_out
 
 _AT_ONCE = 256  # graphs in a batch that needs no gradient
 

@@ -11,15 +11,15 @@ from tann_pyg.cli.arguments import CHOICE, flag, given
 from tann_pyg.cli.models import takes_tables
 from tann_pyg.cli.output import tell
 from tann_pyg.data import NeuroTreeDataset
-from tann_pyg.data.wording import count
 from tann_pyg.io import Table, read_table_for
-from tann_pyg.io.entries import Stored
-from tann_pyg.io.formats import FLAGS
+from tann_pyg.io.folders.convert import Sample
+from tann_pyg.io.folders.formats import FLAGS
+from tann_pyg.io.folders.reader import Reader
 from tann_pyg.io.labels import label_text
-from tann_pyg.io.numerals import parse_numeral
-from tann_pyg.io.reader import Reader
-from tann_pyg.io.samples import read_stored_table
-from tann_pyg.io.trees import Sample
+from tann_pyg.io.omissions import Stored
+from tann_pyg.io.tables.numbers import parse_numeral
+from tann_pyg.io.tables.read import read_stored_table
+from tann_pyg.utils.text import count
 
 _MANY_CLASSES = 20
 

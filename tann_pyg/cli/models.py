@@ -11,7 +11,7 @@ from tann_pyg.estimators import (
     TableRegressor,
     load,
 )
-from tann_pyg.io.formats import KINDS, TU
+from tann_pyg.io.folders.formats import KINDS, TU
 
 _PARAMETERS = ("epochs", "hidden_channels", "cell", "depth", "combine")
 

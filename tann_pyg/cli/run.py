@@ -24,11 +24,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _uncollected() if argv is None else nullcontext():
-            command = import_module(f"tann_pyg.cli.{args.command}")
+            command = import_module(f"tann_pyg.cli.commands.{args.command}")
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell(f"tann-pyg: warning: {message}")
             if "device" in args:
-                from tann_pyg.data.devices import checked_device  # --help needs no torch
+                from tann_pyg.utils.devices import checked_device  # --help needs no torch
 
                 checked_device(args.device)
             command.run(args)

@@ -1,13 +1,13 @@
 """Converters that make neurotrees. None needs fitted state."""
 
 from tann_pyg.convert.brackets import from_brackets, iter_brackets
-from tann_pyg.convert.export import to_networkx
+from tann_pyg.convert.graphs.from_networkx import from_networkx
+from tann_pyg.convert.graphs.to_networkx import to_networkx
 from tann_pyg.convert.json import from_json
-from tann_pyg.convert.networkx import from_networkx
 from tann_pyg.convert.newick import from_newick, iter_newick
-from tann_pyg.convert.python import from_python
-from tann_pyg.convert.source import from_source
+from tann_pyg.convert.python.convert import from_python
 from tann_pyg.convert.text import FormatError
+from tann_pyg.convert.tree_sitter import from_source
 
 __all__ = [
     "FormatError",

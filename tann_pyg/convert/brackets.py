@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import torch
 
-from tann_pyg.convert.building import build_tree, described, present, set_target
+from tann_pyg.convert.tensors import build_tree, described, present, set_target
 from tann_pyg.convert.text import (
     Found,
     OnError,
@@ -18,8 +18,8 @@ from tann_pyg.convert.text import (
     sound_trees,
 )
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.arrays import Array
 from tann_pyg.data.targets import node_targets
+from tann_pyg.utils.arrays import Array
 
 # Only ASCII's spaces separate: a word may hold a no-break space.
 _TOKEN = re.compile(r"\(\s*+([^\s()]*+)(?:\s++([^\s()]++)\s*+\))?|\)|([^\s()]++)", re.ASCII)

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.convert.building import build_tree, described, set_target
+from tann_pyg.convert.tensors import build_tree, described, set_target
 from tann_pyg.convert.text import FormatError, as_text, error_at
 from tann_pyg.data import NeuroTree
 

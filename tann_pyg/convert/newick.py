@@ -9,8 +9,8 @@ from operator import itemgetter
 import numpy as np
 import torch
 
-from tann_pyg.convert.building import Tokens, build_tree, described, measurements, present
-from tann_pyg.convert.hybrids import build_network, merge_hybrids
+from tann_pyg.convert.newick_networks import build_network, merge_hybrids
+from tann_pyg.convert.tensors import Tokens, build_tree, described, measurements, present
 from tann_pyg.convert.text import (
     FormatError,
     Found,
@@ -22,7 +22,7 @@ from tann_pyg.convert.text import (
     sound_trees,
 )
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.arrays import Array
+from tann_pyg.utils.arrays import Array
 
 _COMMENT_DEPTH = 8
 _COMMENT = reduce(lambda inner, _: rf"\[(?:[^\[\]]++|{inner})*+\]", range(_COMMENT_DEPTH), "(?!)")

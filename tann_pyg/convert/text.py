@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.arrays import Array
+from tann_pyg.utils.arrays import Array
 
 _BREAK, _BYTE_BREAK = re.compile("\n"), re.compile(b"\n")
 _CLOSED_STRINGS = re.compile(rb'(?:[^"\\]|"(?:[^"\\]|\\.)*+")*+')

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array, first_outside, to_array
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING, feeds
+from tann_pyg.utils.arrays import Array, first_outside, to_array
 
 if TYPE_CHECKING:
     from tann_pyg.data.tree import NeuroTree

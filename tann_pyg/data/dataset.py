@@ -9,15 +9,15 @@ from torch import Tensor
 from torch_geometric.data import Dataset, in_memory_dataset
 from torch_geometric.data.collate import collate
 
-from tann_pyg.data.archive import FilePath
-from tann_pyg.data.arrays import Array
-from tann_pyg.data.building import build_file
-from tann_pyg.data.chunks import Transform, join_chunks, make_chunks
-from tann_pyg.data.columns import Columns, items_at
 from tann_pyg.data.schema import LINK, NODE, feeds
-from tann_pyg.data.storage import for_saving, read_columns, write_columns
+from tann_pyg.data.store.collate import Transform, join_chunks, make_chunks
+from tann_pyg.data.store.columns import Columns, items_at
+from tann_pyg.data.store.file import for_saving, read_columns, write_columns
+from tann_pyg.data.store.parallel_build import build_file
 from tann_pyg.data.strings import StringTable
 from tann_pyg.data.tree import NeuroTree
+from tann_pyg.utils.archive import FilePath
+from tann_pyg.utils.arrays import Array
 
 
 class NeuroTreeDataset(Dataset):

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from tann_pyg.data.converters import converters_of
+from tann_pyg.data.converter_record import converters_of
 from tann_pyg.data.dataset import NeuroTreeDataset
 from tann_pyg.data.tree import NeuroTree
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tann_pyg.data.spelling import fold
 from tann_pyg.data.targets import is_missing
+from tann_pyg.utils.text import fold
 
 _EXCEPTIONS = 0.05  # the share of the samples that "nearly all" may miss
 _FEWEST_TEXTS, _FEWEST_NUMBERS = 4, 8  # fewer may equal the labels by chance

@@ -3,9 +3,9 @@
 import numpy as np
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array, checked, first_outside, to_tensor
 from tann_pyg.data.checks import checked_index
-from tann_pyg.data.compiled import INT, INTS, compiled
+from tann_pyg.utils.arrays import Array, checked, first_outside, to_tensor
+from tann_pyg.utils.compiled import INT, INTS, compiled
 
 _SHOWN = 12  # nodes of a cycle that an error lists
 

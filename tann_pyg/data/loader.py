@@ -5,11 +5,11 @@ from typing import Any
 
 from torch.utils.data import DataLoader, Dataset, RandomSampler, SequentialSampler, get_worker_info
 
+from tann_pyg.data.batch_sampler import Budget, NodeBatchSampler
 from tann_pyg.data.dataset import NeuroTreeDataset
-from tann_pyg.data.devices import host_by_default
-from tann_pyg.data.sampling import Budget, NodeBatchSampler
 from tann_pyg.data.structure import with_structure
 from tann_pyg.data.tree import NeuroTree
+from tann_pyg.utils.devices import host_by_default
 
 _NO_LIMIT = 2**32
 

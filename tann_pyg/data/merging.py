@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array, distinct, kept_columns, to_array
 from tann_pyg.data.schedule import Schedule
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING
 from tann_pyg.data.subtrees import label_subtrees, payload_labels
 from tann_pyg.data.tree import NeuroTree
+from tann_pyg.utils.arrays import Array, distinct, kept_columns, to_array
 
 
 class Graph(NamedTuple):

@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tann_pyg.data.edge_lists import neutral_rows
+from tann_pyg.data.from_edge_index import neutral_rows
 from tann_pyg.data.levels import describe_path
 from tann_pyg.data.payloads import as_numbers, concatenate
 from tann_pyg.data.ragged import stack_any
 from tann_pyg.data.strings import StringTable
 from tann_pyg.data.targets import is_missing, node_targets
 from tann_pyg.data.tree import NeuroTree
-from tann_pyg.data.wording import brief
+from tann_pyg.utils.text import brief
 
 
 class NeuroNode:

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import to_array
 from tann_pyg.data.strings import label_id
+from tann_pyg.utils.arrays import to_array
 
 _LARGE = 2**20  # from here on, single precision cannot tell tenths apart
 _UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)  # which torch can hardly compute with

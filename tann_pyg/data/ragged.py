@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from tann_pyg.data.arrays import is_identity, offsets, ranges, take_rows, to_array, to_tensor
 from tann_pyg.data.payloads import concatenate, stack_payloads
+from tann_pyg.utils.arrays import is_identity, offsets, ranges, take_rows, to_array, to_tensor
 
 
 class Ragged:

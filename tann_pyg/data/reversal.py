@@ -6,13 +6,13 @@ import json
 import numpy as np
 import torch
 
-from tann_pyg.data.arrays import ranks, to_array
-from tann_pyg.data.converters import Converter
-from tann_pyg.data.edge_lists import neutral_rows
+from tann_pyg.data.converter_record import Converter
+from tann_pyg.data.from_edge_index import neutral_rows
 from tann_pyg.data.levels import find_roots
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, TARGET
 from tann_pyg.data.targets import no_targets
 from tann_pyg.data.tree import NeuroTree
+from tann_pyg.utils.arrays import ranks, to_array
 
 
 def is_direction_open(batch: NeuroTree, converter: Converter | None) -> bool:

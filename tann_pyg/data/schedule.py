@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array, grouped, inverse, ranks
 from tann_pyg.data.checks import checked_index
-from tann_pyg.data.compiled import INT, INTS, compiled
 from tann_pyg.data.levels import child_row, heights
+from tann_pyg.utils.arrays import Array, grouped, inverse, ranks
+from tann_pyg.utils.compiled import INT, INTS, compiled
 
 
 class Groups(NamedTuple):

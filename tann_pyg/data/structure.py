@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import checksum, to_array
 from tann_pyg.data.checks import check_stores
 from tann_pyg.data.merging import Graph, merged_graph, schedule_of, whole_graph
 from tann_pyg.data.schema import LINK, NODE, TARGET
 from tann_pyg.data.subtrees import hash_rows
-from tann_pyg.data.transfers import fetch, known_copy
 from tann_pyg.data.tree import NeuroTree
+from tann_pyg.utils.arrays import checksum, to_array
+from tann_pyg.utils.transfers import fetch, known_copy
 
 _INDICES = ("edge_index", "position", "batch")
 _VALUES = ("x", "ragged_steps", "edge_attr")

@@ -7,7 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import (
+from tann_pyg.data.checks import checked_index
+from tann_pyg.data.levels import heights
+from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING
+from tann_pyg.data.strings import label_id
+from tann_pyg.data.tree import NeuroTree
+from tann_pyg.utils.arrays import (
     Array,
     add_hashes,
     grouped,
@@ -17,11 +22,6 @@ from tann_pyg.data.arrays import (
     scramble,
     to_array,
 )
-from tann_pyg.data.checks import checked_index
-from tann_pyg.data.levels import heights
-from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING
-from tann_pyg.data.strings import label_id
-from tann_pyg.data.tree import NeuroTree
 
 _WORDS_AT_ONCE = 2**15  # keeps the hashing of large payloads in the cache
 

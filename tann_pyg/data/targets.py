@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array
 from tann_pyg.data.payloads import has_ids, stack_payloads
 from tann_pyg.data.schema import TARGET
+from tann_pyg.utils.arrays import Array
 
 MISSING = torch.iinfo(torch.long).min
 """Marks a node with no label. Floats are marked by NaN."""

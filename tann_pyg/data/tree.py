@@ -12,16 +12,17 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.data.storage import EdgeStorage, NodeStorage
 
-from tann_pyg.data import checks, subsets
-from tann_pyg.data.arrays import is_identity, to_array
-from tann_pyg.data.edge_lists import tree_parts
+from tann_pyg.data import checks, subgraph
+from tann_pyg.data.from_edge_index import tree_parts
 from tann_pyg.data.levels import heights
 from tann_pyg.data.payloads import as_numbers
 from tann_pyg.data.schema import CHILD_OF, FEEDS, LINK, NODE, SIBLING, TARGET, feeds
 from tann_pyg.data.strings import StringTable
 from tann_pyg.data.targets import has_target
-from tann_pyg.data.transfers import send
-from tann_pyg.data.wording import describe_tree
+from tann_pyg.data.tree_repr import describe_tree
+from tann_pyg.utils import notebook
+from tann_pyg.utils.arrays import is_identity, to_array
+from tann_pyg.utils.transfers import send
 
 
 class NeuroTree(HeteroData):
@@ -263,11 +264,11 @@ class NeuroTree(HeteroData):
 
     def subgraph(self, subset_dict: Mapping[str, Tensor]) -> Self:
         """The tree on a subset of its nodes. Their links, A_c and payloads go with them."""
-        return subsets.on_nodes(self, subset_dict)
+        return subgraph.on_nodes(self, subset_dict)
 
     def edge_subgraph(self, subset_dict: Mapping[Any, Tensor]) -> Self:
         """The tree on a subset of its edges. Links and A_c follow the child edges."""
-        return subsets.on_edges(self, subset_dict)
+        return subgraph.on_edges(self, subset_dict)
 
     def stores_as(self, data: HeteroData) -> Self:
         """PyG calls this to collate and to unbatch, which it cannot do if names clash."""
@@ -284,9 +285,7 @@ class NeuroTree(HeteroData):
     def _repr_svg_(self) -> str | None:
         """A notebook's picture. Without the ``[plot]`` extra it shows the ``repr``."""
         try:
-            from tann_pyg.viz import draw
-
-            return draw(self).svg()
+            return notebook.draw(self)
         except (ImportError, ValueError):  # the second for a tree that is still being built
             return None
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tann_pyg.data.arrays import Array
+from tann_pyg.utils.arrays import Array
 
 
 class TrieNode(int):

@@ -1,11 +1,11 @@
 """scikit-learn estimators for neurotrees and for matrices."""
 
+from tann_pyg.estimators.base.tree_explanation import ScoredNode, TreeExplanation
 from tann_pyg.estimators.loading import load
 from tann_pyg.estimators.node_classifier import NeuroNodeClassifier
 from tann_pyg.estimators.table_estimators import TableClassifier, TableRegressor
 from tann_pyg.estimators.tann_estimators import TANNClassifier, TANNRegressor
 from tann_pyg.estimators.tree_estimators import NeuroTreeClassifier, NeuroTreeRegressor
-from tann_pyg.estimators.tree_explanation import ScoredNode, TreeExplanation
 
 __all__ = [
     "NeuroNodeClassifier",

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from tann_pyg.data.archive import FilePath, read_archive
-from tann_pyg.data.devices import Device, checked_device, host_by_default
+from tann_pyg.estimators.base.saving import MODEL_FORMAT
 from tann_pyg.estimators.node_classifier import NeuroNodeClassifier
-from tann_pyg.estimators.saving import MODEL_FORMAT
 from tann_pyg.estimators.table_estimators import TableClassifier, TableRegressor
 from tann_pyg.estimators.tann_estimators import TANNClassifier, TANNRegressor
 from tann_pyg.estimators.tree_estimators import NeuroTreeClassifier, NeuroTreeRegressor
+from tann_pyg.utils.archive import FilePath, read_archive
+from tann_pyg.utils.devices import Device, checked_device, host_by_default
 
 _LOADABLE = (
     NeuroNodeClassifier,

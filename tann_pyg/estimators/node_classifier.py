@@ -14,23 +14,23 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch_geometric.data import Data
 
-from tann_pyg.convert.networkx import is_networkx
+from tann_pyg.convert.graphs.from_networkx import is_networkx
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.arrays import Array
-from tann_pyg.data.devices import Device, host_by_default
 from tann_pyg.data.schema import NODE
-from tann_pyg.data.splits import deal, hold_out
-from tann_pyg.estimators.estimator import with_gradients
-from tann_pyg.estimators.hierarchies import Hierarchy, Labels, given_labels, numbers_of
-from tann_pyg.estimators.node_inputs import NodeInputs
-from tann_pyg.estimators.node_network import PARTS, Labelled, NodeNetwork
-from tann_pyg.estimators.objective import Objective
-from tann_pyg.estimators.saving import plain
-from tann_pyg.estimators.spreading import Spreading
-from tann_pyg.estimators.tasks import Classification
-from tann_pyg.estimators.training import Trainer
-from tann_pyg.estimators.tree_explanation import TreeExplanation
+from tann_pyg.estimators.base.estimator import with_gradients
+from tann_pyg.estimators.base.objective import Objective
+from tann_pyg.estimators.base.saving import plain
+from tann_pyg.estimators.base.targets import Classification
+from tann_pyg.estimators.base.training import Trainer
+from tann_pyg.estimators.base.tree_explanation import TreeExplanation
+from tann_pyg.estimators.nodes.hierarchy import Hierarchy, Labels, given_labels, numbers_of
+from tann_pyg.estimators.nodes.inputs import NodeInputs
+from tann_pyg.estimators.nodes.label_propagation import Spreading
+from tann_pyg.estimators.nodes.network import PARTS, Labelled, NodeNetwork
 from tann_pyg.nn.cells import Cell
+from tann_pyg.utils.arrays import Array
+from tann_pyg.utils.devices import Device, host_by_default
+from tann_pyg.utils.splits import deal, hold_out
 
 _EPOCHS = (25, 75)  # the fewest and the most by default
 _EVEN = 20  # labels that the prior adds to each class

@@ -8,13 +8,13 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tann_pyg.data.arrays import Array
-from tann_pyg.data.devices import Device, checked_device
-from tann_pyg.estimators.explanations import Evidence, Explanation
-from tann_pyg.estimators.saving import Savable
+from tann_pyg.estimators.base.saving import Savable
 from tann_pyg.estimators.table_vectorizer import Rows, TableVectorizer
 from tann_pyg.estimators.tann_estimators import TANNClassifier, TANNRegressor
-from tann_pyg.io.samples import Layout
+from tann_pyg.estimators.tries.explanation import Evidence, Explanation
+from tann_pyg.io.tables.read import Layout
+from tann_pyg.utils.arrays import Array
+from tann_pyg.utils.devices import Device, checked_device
 
 
 @dataclass(eq=False, repr=False)

@@ -13,11 +13,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted
 
-from tann_pyg.data.arrays import Array
 from tann_pyg.data.leaks import find_leaking_columns, warn_of
-from tann_pyg.data.spelling import fold
 from tann_pyg.data.targets import is_missing
 from tann_pyg.io.labels import label_text
+from tann_pyg.utils.arrays import Array
+from tann_pyg.utils.text import fold
 
 Rows = Sequence[Mapping[str, Any]]
 

@@ -15,21 +15,21 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tann_pyg.data import Trie
-from tann_pyg.data.arrays import Array, offsets
-from tann_pyg.data.devices import Device, host_by_default
 from tann_pyg.data.leaks import find_leaking_columns, warn_of
-from tann_pyg.data.matrices import Matrix, as_matrix, refuse_times, used_columns
-from tann_pyg.data.splits import hold_out
-from tann_pyg.estimators.estimator import NetworkEstimator
-from tann_pyg.estimators.explanations import Explanation, explain, trie_text
-from tann_pyg.estimators.growth import grow, most_weights
-from tann_pyg.estimators.objective import Objective
-from tann_pyg.estimators.scarcity import scarcity
-from tann_pyg.estimators.tann_network import Design, Rows, TANNNetwork
-from tann_pyg.estimators.tasks import Classification, Regression, check_targets
-from tann_pyg.estimators.training import Trainer
-from tann_pyg.estimators.weighting import relevance
-from tann_pyg.transforms.hyperplanes import Split
+from tann_pyg.estimators.base.estimator import NetworkEstimator
+from tann_pyg.estimators.base.objective import Objective
+from tann_pyg.estimators.base.targets import Classification, Regression, check_targets
+from tann_pyg.estimators.base.training import Trainer
+from tann_pyg.estimators.tries.explanation import Explanation, explain, trie_text
+from tann_pyg.estimators.tries.feature_weighting import relevance
+from tann_pyg.estimators.tries.growth import grow, most_weights
+from tann_pyg.estimators.tries.network import Design, Rows, TANNNetwork
+from tann_pyg.estimators.tries.rare_classes import scarcity
+from tann_pyg.transforms.routing.hyperplanes import Split
+from tann_pyg.utils.arrays import Array, offsets
+from tann_pyg.utils.devices import Device, host_by_default
+from tann_pyg.utils.matrices import Matrix, as_matrix, refuse_times, used_columns
+from tann_pyg.utils.splits import hold_out
 
 _DENSE_EPOCHS, _SPARSE_EPOCHS = 20, 12
 _PENALTY = 10.0

@@ -12,26 +12,37 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
-from tann_pyg.data.arrays import Array
-from tann_pyg.data.converters import check_converter, common_converter
-from tann_pyg.data.devices import Device, host_by_default
+from tann_pyg.data.converter_record import check_converter, common_converter
 from tann_pyg.data.reversal import is_direction_open, reversed_tree
 from tann_pyg.data.schema import MASKS, NODE
-from tann_pyg.data.splits import validation_groups
-from tann_pyg.estimators.constants import Constant, find_constants, hold_constant
-from tann_pyg.estimators.estimator import NetworkEstimator, with_gradients
-from tann_pyg.estimators.expectations import Expectations, has_unfolded, is_unfolded
-from tann_pyg.estimators.familiarity import Familiarity
-from tann_pyg.estimators.inputs import Trees, as_items, as_trees, keys_of, own_targets, tree_keys
-from tann_pyg.estimators.measurements import Measured, dataset_with_numbers, measured_domains
-from tann_pyg.estimators.objective import Objective
-from tann_pyg.estimators.saving import plain
-from tann_pyg.estimators.tasks import Classification, Regression
-from tann_pyg.estimators.tree_explanation import TreeExplanation
-from tann_pyg.estimators.tree_leaks import leaking_places, without
-from tann_pyg.estimators.tree_network import TreeNetwork
-from tann_pyg.estimators.tree_training import TreeTraining
+from tann_pyg.estimators.base.estimator import NetworkEstimator, with_gradients
+from tann_pyg.estimators.base.objective import Objective
+from tann_pyg.estimators.base.saving import plain
+from tann_pyg.estimators.base.targets import Classification, Regression
+from tann_pyg.estimators.base.tree_explanation import TreeExplanation
+from tann_pyg.estimators.checks.constant_inputs import Constant, find_constants, hold_constant
+from tann_pyg.estimators.checks.graph_attributes import Expectations, has_unfolded, is_unfolded
+from tann_pyg.estimators.checks.text_measurements import (
+    Measured,
+    dataset_with_numbers,
+    measured_domains,
+)
+from tann_pyg.estimators.checks.tree_leaks import leaking_places, without
+from tann_pyg.estimators.checks.unfamiliar_samples import Familiarity
+from tann_pyg.estimators.trees.inputs import (
+    Trees,
+    as_items,
+    as_trees,
+    keys_of,
+    own_targets,
+    tree_keys,
+)
+from tann_pyg.estimators.trees.network import TreeNetwork
+from tann_pyg.estimators.trees.recipes import TreeTraining
 from tann_pyg.nn.cells import Cell, make_cell
+from tann_pyg.utils.arrays import Array
+from tann_pyg.utils.devices import Device, host_by_default
+from tann_pyg.utils.splits import validation_groups
 
 
 class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):

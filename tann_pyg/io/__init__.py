@@ -1,7 +1,7 @@
 """Readers of users' folders and tables."""
 
-from tann_pyg.io.programs import Program, read_folder, read_jsonl, read_programs
-from tann_pyg.io.samples import Table, read_table, read_table_for
+from tann_pyg.io.folders.read import Program, read_folder, read_jsonl, read_programs
+from tann_pyg.io.tables.read import Table, read_table, read_table_for
 
 __all__ = [
     "Program",

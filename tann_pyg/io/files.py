@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from tann_pyg.data.archive import FilePath
-from tann_pyg.io.entries import Omissions
+from tann_pyg.io.omissions import Omissions
+from tann_pyg.utils.archive import FilePath
 
 PYTHON = (".py", ".pyw")
 TABLES = (".csv", ".tsv")

@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from tann_pyg.io.entries import Entry, Omissions
-from tann_pyg.io.numerals import HOW_TO_WRITE, Notation, parse_numeral
+from tann_pyg.io.omissions import Entry, Omissions
+from tann_pyg.io.tables.numbers import HOW_TO_WRITE, Notation, parse_numeral
 
 _ZEROS = re.compile(r"^(-?\d+)[.,]00?$")  # three zeros may mean thousands
 

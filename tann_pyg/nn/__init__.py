@@ -2,16 +2,16 @@
 
 from tann_pyg.data import find_roots
 from tann_pyg.nn.aan import AAN
-from tann_pyg.nn.ancestor_net import AncestorNet
+from tann_pyg.nn.ancestors.net import AncestorNet
 from tann_pyg.nn.autoencoder import Autoencoder
 from tann_pyg.nn.cells import Cell, Links
 from tann_pyg.nn.dfc_conv import DFCConv
 from tann_pyg.nn.dfd_conv import DFDConv
-from tann_pyg.nn.encoders import NumericEncoder, TokenEncoder
+from tann_pyg.nn.encoders.basic import NumericEncoder, TokenEncoder
+from tann_pyg.nn.encoders.convolutional import M5, LeNet5, TextCNN
+from tann_pyg.nn.encoders.frozen import Frozen
 from tann_pyg.nn.experts import MLPBank, RowAdam
-from tann_pyg.nn.frozen import Frozen
 from tann_pyg.nn.multitask import MultiTask
-from tann_pyg.nn.paper_encoders import M5, LeNet5, TextCNN
 from tann_pyg.nn.sweep import Schedule
 from tann_pyg.nn.tann import TANN
 from tann_pyg.nn.tasks import Classify, Next, Own, Parent, Regress, Task

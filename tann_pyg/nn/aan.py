@@ -11,24 +11,24 @@ from torch import Tensor, nn
 from torch_geometric.nn.inits import reset
 
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.arrays import Array, is_identity, take_rows, to_array, to_tensors
 from tann_pyg.data.checks import check_domain_name
-from tann_pyg.data.edge_lists import neutral_rows
+from tann_pyg.data.from_edge_index import neutral_rows
 from tann_pyg.data.merging import Graph
 from tann_pyg.data.schema import LINK, NODE, SIBLING
 from tann_pyg.data.structure import Structure
-from tann_pyg.data.transfers import beside, moved_like
 from tann_pyg.nn.cells import Cell
 from tann_pyg.nn.dfc_conv import DFCConv
 from tann_pyg.nn.dfd_conv import DFDConv
+from tann_pyg.nn.distributed import involve_idle
 from tann_pyg.nn.domain_dict import DomainDict
-from tann_pyg.nn.encoder_choice import EncoderChoice
-from tann_pyg.nn.encoders import StandardizeInputs
-from tann_pyg.nn.encoding import encode_domain
-from tann_pyg.nn.idle import involve_idle
-from tann_pyg.nn.merging import are_row_wise, needs_input_gradients
+from tann_pyg.nn.encoders.basic import StandardizeInputs
+from tann_pyg.nn.encoders.choice import EncoderChoice
+from tann_pyg.nn.encoders.domains import encode_domain
+from tann_pyg.nn.encoders.statistics import Survey, Trees, as_dataset
 from tann_pyg.nn.pooling import POOLS, SCOPES, Pooling
-from tann_pyg.nn.survey import Survey, Trees, as_dataset
+from tann_pyg.nn.subtree_merging import are_row_wise, needs_input_gradients
+from tann_pyg.utils.arrays import Array, is_identity, take_rows, to_array, to_tensors
+from tann_pyg.utils.transfers import beside, moved_like
 
 _SWEEPS = {"up": [DFCConv], "down": [DFDConv], "both": [DFCConv, DFDConv]}
 _WORTH_MERGING = 512  # nodes; with no backward pass, hashing fewer costs more than it saves

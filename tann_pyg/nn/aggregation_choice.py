@@ -3,12 +3,12 @@
 import numpy as np
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
-from tann_pyg.data.arrays import Array, grouped, to_array
-from tann_pyg.data.compiled import INT, INTS, compiled
 from tann_pyg.data.levels import heights
 from tann_pyg.data.schema import CHILD_OF, NODE
 from tann_pyg.nn.cells import Cell
-from tann_pyg.nn.cells.nary import NaryTreeLSTMCell
+from tann_pyg.nn.cells.nary_treelstm import NaryTreeLSTMCell
+from tann_pyg.utils.arrays import Array, grouped, to_array
+from tann_pyg.utils.compiled import INT, INTS, compiled
 
 _MOST_PATHS = 2**14  # for each node of a tree, as in twenty residual blocks
 

@@ -9,20 +9,20 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.arrays import take_rows, to_array
 from tann_pyg.data.schema import NODE
 from tann_pyg.data.structure import Structure
-from tann_pyg.data.transfers import moved
 from tann_pyg.nn.aan import AAN
 from tann_pyg.nn.aggregation_choice import choose_aggr
 from tann_pyg.nn.cells import Cell
 from tann_pyg.nn.dfc_conv import DFCConv
 from tann_pyg.nn.dfd_conv import DFDConv
+from tann_pyg.nn.distributed import involve_idle
 from tann_pyg.nn.domain_dict import DomainDict
-from tann_pyg.nn.idle import involve_idle
-from tann_pyg.nn.modes import answering
-from tann_pyg.nn.survey import Trees, as_dataset
+from tann_pyg.nn.encoders.statistics import Trees, as_dataset
+from tann_pyg.nn.module_utils import answering
 from tann_pyg.nn.tasks import Own, Task, source_tasks
+from tann_pyg.utils.arrays import take_rows, to_array
+from tann_pyg.utils.transfers import moved
 
 _MOST_CLASSES = 4096
 _MOST_CHILDREN = 16  # that have an input of their own

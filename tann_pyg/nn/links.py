@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array
 from tann_pyg.nn.ops import Runs
+from tann_pyg.utils.arrays import Array
 
 
 class Links(NamedTuple):

@@ -10,16 +10,16 @@ import torch
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
-from tann_pyg.data.arrays import take_rows, to_array
 from tann_pyg.data.directions import check_directions, directions_of
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, TARGET
 from tann_pyg.data.structure import on_host
 from tann_pyg.nn.aan import AAN, Reading
+from tann_pyg.nn.distributed import involve_idle
 from tann_pyg.nn.domain_dict import DomainDict
-from tann_pyg.nn.idle import involve_idle
-from tann_pyg.nn.modes import answering
-from tann_pyg.nn.survey import Survey, Trees, as_dataset, batches_of
+from tann_pyg.nn.encoders.statistics import Survey, Trees, as_dataset, batches_of
+from tann_pyg.nn.module_utils import answering
 from tann_pyg.nn.tasks import Classify, Parent, Task, source_tasks, task_for
+from tann_pyg.utils.arrays import take_rows, to_array
 
 _MOST_CLASSES = 100_000
 

@@ -8,7 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, find_roots
-from tann_pyg.data.arrays import (
+from tann_pyg.data.schema import CHILD_OF, NODE
+from tann_pyg.nn.module_utils import any_hooked
+from tann_pyg.nn.ops.linear_max import maxima, peaks
+from tann_pyg.nn.ops.weighted_sums import row_sums
+from tann_pyg.utils.arrays import (
     Array,
     distinct,
     first_outside,
@@ -17,10 +21,6 @@ from tann_pyg.data.arrays import (
     to_array,
     to_tensor,
 )
-from tann_pyg.data.schema import CHILD_OF, NODE
-from tann_pyg.nn.hooks import any_hooked
-from tann_pyg.nn.ops.peaks import maxima, peaks
-from tann_pyg.nn.ops.sums import row_sums
 
 POOLS = ("root", "max", "mean", "sum")
 SCOPES = ("nodes", "children")

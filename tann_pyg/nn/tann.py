@@ -14,11 +14,11 @@ from torch_geometric.data.data import BaseData
 from torch_geometric.nn.inits import reset
 
 from tann_pyg.data import Trie
-from tann_pyg.data.arrays import Array, inverse, take_rows, to_array, to_tensor
+from tann_pyg.nn.distributed import involve_idle
 from tann_pyg.nn.experts import ExpertList, MLPBank, SparseRows
-from tann_pyg.nn.experts.graphs import for_cutting
-from tann_pyg.nn.experts.modules import placed
-from tann_pyg.nn.idle import involve_idle
+from tann_pyg.nn.experts.expert_list import placed
+from tann_pyg.nn.experts.graph_batches import for_cutting
+from tann_pyg.utils.arrays import Array, inverse, take_rows, to_array, to_tensor
 
 COMBINES = ("leaf", "chain", "sum")
 

@@ -10,13 +10,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, StringTable, label_id
-from tann_pyg.data.arrays import commonest, neighbouring_links, rows_by_owner, take_rows, to_array
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE
 from tann_pyg.data.structure import on_host
 from tann_pyg.data.targets import FLAG
-from tann_pyg.data.transfers import beside
-from tann_pyg.nn.encoders import Standardize
-from tann_pyg.nn.survey import Survey, batches_of
+from tann_pyg.nn.encoders.basic import Standardize
+from tann_pyg.nn.encoders.statistics import Survey, batches_of
+from tann_pyg.utils.arrays import commonest, neighbouring_links, rows_by_owner, take_rows, to_array
+from tann_pyg.utils.transfers import beside
 
 Targets = tuple[Tensor, Tensor]
 """Values, and the node at which each is predicted."""

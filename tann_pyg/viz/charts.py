@@ -11,9 +11,9 @@ from typing import Any
 import matplotlib
 import numpy as np
 
-from tann_pyg.data.archive import FilePath
-from tann_pyg.data.arrays import Array
-from tann_pyg.data.wording import count, legible
+from tann_pyg.utils.archive import FilePath
+from tann_pyg.utils.arrays import Array
+from tann_pyg.utils.text import count, legible
 from tann_pyg.viz.picture import Picture
 from tann_pyg.viz.style import ACCENT, BAND, COOL, GREY, INK, RULE
 

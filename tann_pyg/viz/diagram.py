@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pygraphviz
 
-from tann_pyg.data.arrays import Array
-from tann_pyg.data.wording import count
+from tann_pyg.utils.arrays import Array
+from tann_pyg.utils.text import count
 from tann_pyg.viz.folding import View
 from tann_pyg.viz.picture import Picture
 from tann_pyg.viz.style import BAND, GREY, INK, RULE

@@ -5,8 +5,8 @@ from numbers import Integral
 from typing import Any
 
 from tann_pyg.data import NeuroNode, NeuroTree
-from tann_pyg.data.archive import FilePath
-from tann_pyg.data.wording import legible
+from tann_pyg.utils.archive import FilePath
+from tann_pyg.utils.text import legible
 from tann_pyg.viz.picture import Picture
 from tann_pyg.viz.trees import draw_tree
 
@@ -60,7 +60,7 @@ def draw(
         picture = draw_tree(subject, scores, max_nodes or _TREE_BOXES, title, keys)
     else:
         # These import scikit-learn, for which a tree need not wait.
-        from tann_pyg.viz.routes import routes_of
+        from tann_pyg.viz.trie_contents import routes_of
         from tann_pyg.viz.tries import draw_trie
 
         routes = routes_of(subject, sample, data, y, feature_names)

@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import breadth_first_order, dijkstra
 
-from tann_pyg.data.arrays import Array, offsets, stable_order
 from tann_pyg.data.levels import heights
+from tann_pyg.utils.arrays import Array, offsets, stable_order
 
 _NEXT_SIBLING = 0.4  # how much later than a larger one a child is shown, in levels
 

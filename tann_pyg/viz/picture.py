@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-from tann_pyg.data.archive import FilePath, replacing
+from tann_pyg.utils.archive import FilePath, replacing
 
 
 class Picture:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from tann_pyg.convert.records import find_record
+from tann_pyg.convert.graphs.round_trip import find_record
 from tann_pyg.data import NeuroTree
-from tann_pyg.data.arrays import Array, distinct, to_array
 from tann_pyg.data.checks import check_stores
-from tann_pyg.data.contents import Entry, describe, minor_domains, payloads, targets
+from tann_pyg.data.display import Entry, describe, minor_domains, payloads, targets
 from tann_pyg.data.schema import LINK, NODE, ORIGINS, SIBLING
-from tann_pyg.data.wording import brief, count, legible
+from tann_pyg.utils.arrays import Array, distinct, to_array
+from tann_pyg.utils.text import brief, count, legible
 from tann_pyg.viz.diagram import Diagram, line
 from tann_pyg.viz.folding import fold
 from tann_pyg.viz.picture import Picture

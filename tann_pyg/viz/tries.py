@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from tann_pyg.data.arrays import commonest
-from tann_pyg.data.wording import count, legible
-from tann_pyg.estimators.explanations import conditions
-from tann_pyg.transforms.hyperplanes import Hyperplanes
-from tann_pyg.transforms.prefixes import Prefixes
+from tann_pyg.estimators.tries.explanation import conditions
+from tann_pyg.transforms.routing.hyperplanes import Hyperplanes
+from tann_pyg.transforms.routing.prefixes import Prefixes
+from tann_pyg.utils.arrays import commonest
+from tann_pyg.utils.text import count, legible
 from tann_pyg.viz.diagram import Diagram, bar, line
 from tann_pyg.viz.folding import fold
 from tann_pyg.viz.picture import Picture
-from tann_pyg.viz.routes import Routes
 from tann_pyg.viz.style import ACCENT, GREY, INK, PALETTE, RULE, tint
+from tann_pyg.viz.trie_contents import Routes
 
 _LISTED = 3  # classes in a leaf
 _BAR = 0.65  # the strength of a class's colour in a strip

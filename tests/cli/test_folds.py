@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from sklearn.dummy import DummyClassifier
 
 from tann_pyg import NeuroTreeClassifier, NeuroTreeDataset
-from tann_pyg.cli import evaluate
+from tann_pyg.cli.commands import evaluate
+from tann_pyg.cli.cross_validation import Job, default_workers, run_jobs
 from tann_pyg.cli.folds import Fold, draw_folds
-from tann_pyg.cli.workers import Job, default_workers, run_jobs
 from tann_pyg.io import read_folder
 
 

@@ -214,7 +214,7 @@ def test_an_array_of_any_layout_or_integer_type_is_an_attribute(y):
 def test_integers_beside_floats_keep_their_values(
     whole, dtype, order, chunk, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("tann_pyg.data.chunks.CHUNK_TREES", chunk)
+    monkeypatch.setattr("tann_pyg.data.store.collate.CHUNK_TREES", chunk)
     values = [whole, 0.5][::order]
     trees = [NeuroNode(value).to_tree() for value in values]
     for dataset in (NeuroTreeDataset(trees), NeuroTreeDataset.build(tmp_path / "trees", trees)):

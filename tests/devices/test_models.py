@@ -9,8 +9,8 @@ from torch_geometric.data import Batch
 
 from tann_pyg import NeuroTree, NeuroTreeDataset, NeuroTreeLoader
 from tann_pyg.nn import AAN, AncestorNet, Autoencoder, MultiTask, Parent
-from tann_pyg.nn.encoders import Standardize
-from tann_pyg.nn.ops.peaks import winners
+from tann_pyg.nn.encoders.basic import Standardize
+from tann_pyg.nn.ops.linear_max import winners
 from tests.devices.samples import (
     CLOSE,
     STAMP,

@@ -12,8 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tann_pyg import TANNClassifier, TANNRegressor, load
-from tann_pyg.estimators import growth
-from tann_pyg.transforms import hyperplanes
+from tann_pyg.estimators.tries import growth
+from tann_pyg.transforms.routing import hyperplanes
 
 WAVE = np.random.default_rng(0).uniform(0, 1, (2400, 1))
 HEIGHT = np.sin(25 * WAVE[:, 0])

@@ -10,8 +10,9 @@ from unittest import mock
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tann_pyg.io import columns, read_folder, read_programs, read_table, read_table_for
-from tann_pyg.io.grid import Grid
+from tann_pyg.io import read_folder, read_programs, read_table, read_table_for
+from tann_pyg.io.tables import columns
+from tann_pyg.io.tables.header import Grid
 
 many = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 30)))
 

@@ -9,8 +9,8 @@ from torch import nn
 from torch.testing import assert_close
 
 from tann_pyg import NeuroTreeDataset
-from tann_pyg.nn.ops.peaks import winners
-from tann_pyg.nn.ops.sums import add_rows
+from tann_pyg.nn.ops.linear_max import winners
+from tann_pyg.nn.ops.weighted_sums import add_rows
 from tann_pyg.nn.pooling import Pooling
 from tests.helpers import assert_same_function, word
 

@@ -15,7 +15,8 @@ from torch_geometric.transforms import Compose, NormalizeFeatures
 
 from tann_pyg import NeuroNode, NeuroTreeDataset, NeuroTreeLoader, from_python
 from tann_pyg.data import Trie
-from tann_pyg.transforms import TrieRouter, hyperplanes
+from tann_pyg.transforms import TrieRouter
+from tann_pyg.transforms.routing import hyperplanes
 
 SPLITS = ["learned", "balanced", "threshold"]
 BLOBS, BLOB = make_blobs(200, centers=[[0, 0], [0, 9], [20, 0], [20, 9]], random_state=0)

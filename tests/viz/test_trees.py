@@ -10,8 +10,8 @@ from torch_geometric.data import Batch
 
 import tann_pyg
 from tann_pyg import NeuroNode, NeuroTree, NeuroTreeDataset, Ragged, from_networkx, from_python
-from tann_pyg.data.wording import legible
-from tann_pyg.estimators.tree_explanation import TreeExplanation
+from tann_pyg.estimators.base.tree_explanation import TreeExplanation
+from tann_pyg.utils.text import legible
 from tann_pyg.viz import draw
 from tann_pyg.viz.style import INK
 from tests.strategies import dags

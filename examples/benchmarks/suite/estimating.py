@@ -21,7 +21,7 @@ from torch_geometric.utils import from_networkx
 from examples.benchmarks.suite.case import Case
 from examples.benchmarks.suite.workloads import library_functions
 from tann_pyg import NeuroNodeClassifier, NeuroTreeClassifier, NeuroTreeRegressor, from_python
-from tann_pyg.cli.demo import make_baseline
+from tann_pyg.cli.commands.demo import make_baseline
 from tann_pyg.cli.gin import GINClassifier, GINRegressor
 
 EPOCHS = 5

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from tann_pyg.nn.cells.cell import Cell
-from tann_pyg.nn.cells.level import LevelCell
-from tann_pyg.nn.cells.nary import NaryTreeLSTMCell
+from tann_pyg.nn.cells.nary_treelstm import NaryTreeLSTMCell
+from tann_pyg.nn.cells.per_depth import LevelCell
 
 CELLS: dict[str, Callable[..., Cell]] = {
     "ran": lambda: Cell("gcn", "rnn"),

@@ -5,7 +5,7 @@ that order. ``rows=None`` stands for every row once.
 """
 
 from tann_pyg.nn.experts.bank import MLPBank
-from tann_pyg.nn.experts.modules import ExpertList
+from tann_pyg.nn.experts.expert_list import ExpertList
 from tann_pyg.nn.experts.row_adam import RowAdam
 from tann_pyg.nn.experts.sparse_rows import SparseRows
 

@@ -9,11 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tann_pyg.data.arrays import Array, distinct, to_tensor, to_tensors
-from tann_pyg.data.transfers import beside
-from tann_pyg.nn.experts.dropout import dropout
 from tann_pyg.nn.experts.sparse_rows import SparseRows
 from tann_pyg.nn.experts.tiles import Tiles, linear
+from tann_pyg.nn.ops.dropout import dropout
+from tann_pyg.utils.arrays import Array, distinct, to_tensor, to_tensors
+from tann_pyg.utils.transfers import beside
 
 
 class MLPBank(nn.Module):

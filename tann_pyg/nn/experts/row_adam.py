@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from tann_pyg.data.arrays import to_array
+from tann_pyg.utils.arrays import to_array
 
 
 class RowAdam(torch.optim.Optimizer):

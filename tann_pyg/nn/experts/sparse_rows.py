@@ -7,9 +7,9 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array, offsets, ranges, take_rows
-from tann_pyg.data.matrices import as_matrix
-from tann_pyg.data.seeding import generator
+from tann_pyg.utils.arrays import Array, offsets, ranges, take_rows
+from tann_pyg.utils.matrices import as_matrix
+from tann_pyg.utils.seeding import generator
 
 
 class SparseRows(NamedTuple):

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array, offsets, ranges, stable_order, to_tensor
 from tann_pyg.nn.ops import products
+from tann_pyg.utils.arrays import Array, offsets, ranges, stable_order, to_tensor
 
 # Multiplications that a block may waste on padding: about the cost of starting another block.
 _WASTE_ON_CPU, _WASTE_ELSEWHERE = 2**21, 2**26

@@ -4,5 +4,5 @@ Each gives what its plain counterpart in torch gives, up to rounding, and has se
 They are not public.
 """
 
-from tann_pyg.nn.ops.peaks import peaks as peaks
-from tann_pyg.nn.ops.runs import Runs as Runs
+from tann_pyg.nn.ops.linear_max import peaks as peaks
+from tann_pyg.nn.ops.segment import Runs as Runs

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple, Self
 
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array
 from tann_pyg.data.schedule import Plan
 from tann_pyg.nn.links import Edges
+from tann_pyg.utils.arrays import Array
 
 
 class Call(NamedTuple):

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 from torch.nn.parameter import is_lazy
 
-from tann_pyg.data.arrays import Array, ranges, take_rows, to_tensor
 from tann_pyg.data.schedule import Groups
 from tann_pyg.nn.cells import Projection
 from tann_pyg.nn.links import Edges, Links
 from tann_pyg.nn.ops import Runs
 from tann_pyg.nn.sweep.call import Call
 from tann_pyg.nn.sweep.state_buffer import Tape, recomputed
+from tann_pyg.utils.arrays import Array, ranges, take_rows, to_tensor
 
 # A wider level takes several steps on a CPU, so that a step's tensors stay in the cache.
 STEP_ROWS = 1024

@@ -8,16 +8,16 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import MessagePassing
 
-from tann_pyg.data.arrays import Array, take_rows, to_array
 from tann_pyg.data.checks import check_rows, checked_siblings
 from tann_pyg.data.schedule import Schedule
 from tann_pyg.nn.cells import Cell, Dimensions, Projection, make_cell
-from tann_pyg.nn.idle import involve_idle
+from tann_pyg.nn.distributed import involve_idle
 from tann_pyg.nn.links import Edges, Links
 from tann_pyg.nn.sweep import eager
 from tann_pyg.nn.sweep.call import Call
 from tann_pyg.nn.sweep.native.runner import Runner
 from tann_pyg.nn.sweep.native.values import Unsupported
+from tann_pyg.utils.arrays import Array, take_rows, to_array
 
 _STAGES = ("propagate", "message", "aggregate", "update")
 _OF_STAGES = attrgetter(*_STAGES)

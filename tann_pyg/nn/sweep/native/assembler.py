@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tann_pyg.data.arrays import Array
 from tann_pyg.nn.sweep.native.cpu.products import PANEL, panel_size
 from tann_pyg.nn.sweep.native.cpu.vectors import FLOAT, LANES
 from tann_pyg.nn.sweep.native.operations import ELEMENTWISE
@@ -22,6 +21,7 @@ from tann_pyg.nn.sweep.native.records import (
     TOTALS,
 )
 from tann_pyg.nn.sweep.native.values import ZERO, Index, Instruction, Operand, Term, Value
+from tann_pyg.utils.arrays import Array
 
 TOTAL = Term(is_late=True)
 """All sums over rows, end to end."""

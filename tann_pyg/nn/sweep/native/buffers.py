@@ -11,7 +11,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import first_outside
 from tann_pyg.nn.sweep.call import Call
 from tann_pyg.nn.sweep.native.assembler import TOTAL, Code
 from tann_pyg.nn.sweep.native.cpu.processor import Processor
@@ -20,6 +19,7 @@ from tann_pyg.nn.sweep.native.layout import lay_out
 from tann_pyg.nn.sweep.native.program import Program
 from tann_pyg.nn.sweep.native.tracer import POSITIONS
 from tann_pyg.nn.sweep.native.values import Stash, Unsupported
+from tann_pyg.utils.arrays import first_outside
 
 
 class Buffers:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tann_pyg.nn.ops.sums import is_in_memory
+from tann_pyg.nn.ops.weighted_sums import is_in_memory
 from tann_pyg.nn.sweep import eager
 from tann_pyg.nn.sweep.call import Call
 from tann_pyg.nn.sweep.native.buffers import Buffers

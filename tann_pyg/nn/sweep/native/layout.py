@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from tann_pyg.data.arrays import Array
-from tann_pyg.data.compiled import INT, compiled
 from tann_pyg.data.schedule import by_owner
 from tann_pyg.nn.sweep.call import Call
 from tann_pyg.nn.sweep.native.tiles import make_tasks, separate_uses
 from tann_pyg.nn.sweep.native.values import Index, Space
+from tann_pyg.utils.arrays import Array
+from tann_pyg.utils.compiled import INT, compiled
 
 NODES, EDGES, SENT, SIBLINGS, READS, OUTPUTS, USES = map(int, Space)
 _INDICES = len(Index)

@@ -14,7 +14,6 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from tann_pyg.data.arrays import Array
 from tann_pyg.nn.sweep.native.operations import ARITY, ELEMENTWISE, REDUCTIONS
 from tann_pyg.nn.sweep.native.shadows import MIXES_ROWS, Shadows
 from tann_pyg.nn.sweep.native.values import (
@@ -29,6 +28,7 @@ from tann_pyg.nn.sweep.native.values import (
     Value,
     written,
 )
+from tann_pyg.utils.arrays import Array
 
 FILLS = {
     form.format(stem)

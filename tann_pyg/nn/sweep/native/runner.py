@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn.modules.module import _has_any_global_hook
 
-from tann_pyg.nn.ops.sums import is_in_memory
+from tann_pyg.nn.ops.weighted_sums import is_in_memory
 from tann_pyg.nn.sweep.call import Call
 from tann_pyg.nn.sweep.native.buffers import Buffers
 from tann_pyg.nn.sweep.native.cpu.processor import Processor

@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data.arrays import Array
 from tann_pyg.nn.sweep.native.values import (
     ZERO,
     Operand,
@@ -24,6 +23,7 @@ from tann_pyg.nn.sweep.native.values import (
     View,
     written,
 )
+from tann_pyg.utils.arrays import Array
 
 # An element's id holds its column, and from these bits on its row, its value and its space.
 _ROW, _VALUE, _SPACE = 28, 38, 58

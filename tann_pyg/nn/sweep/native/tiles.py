@@ -8,8 +8,8 @@ number of threads, so results repeat.
 import numpy as np
 from numba.extending import register_jitable
 
-from tann_pyg.data.arrays import Array
 from tann_pyg.nn.sweep.native.records import PHASES, SCRATCHES, TASK
+from tann_pyg.utils.arrays import Array
 
 
 @register_jitable

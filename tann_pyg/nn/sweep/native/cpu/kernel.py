@@ -8,8 +8,6 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from tann_pyg.data.arrays import Array
-from tann_pyg.data.compiled import compile_now
 from tann_pyg.nn.ops.threads import BARRIER, NUMBER, OPENMP, SIZE, START
 from tann_pyg.nn.sweep.native.cpu.pointers import address_of, call, floats_at, value_at
 from tann_pyg.nn.sweep.native.cpu.products import PANEL, Matrix, multiply, pack
@@ -26,6 +24,8 @@ from tann_pyg.nn.sweep.native.records import (
     TASK,
     TOTALS,
 )
+from tann_pyg.utils.arrays import Array
+from tann_pyg.utils.compiled import compile_now
 
 
 class Job(NamedTuple):

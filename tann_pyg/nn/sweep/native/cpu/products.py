@@ -9,7 +9,7 @@ from typing import Any
 import numba
 from numba.extending import register_jitable
 
-from tann_pyg.nn.ops.sums import CACHE_LINE
+from tann_pyg.nn.ops.weighted_sums import CACHE_LINE
 from tann_pyg.nn.sweep.native.cpu.vectors import (
     FLOAT,
     LANES,

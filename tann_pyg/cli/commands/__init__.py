@@ -1,0 +1,1 @@
+"""The subcommands. Each has a function ``run`` that takes the parsed arguments."""

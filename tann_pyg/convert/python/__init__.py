@@ -1,0 +1,1 @@
+"""The converter for Python source."""

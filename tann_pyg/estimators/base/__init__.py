@@ -1,0 +1,1 @@
+"""What all estimators share: targets, the ensemble, training, saving and attribution."""

@@ -1,0 +1,162 @@
+"""The model inside ``NeuroNodeClassifier``: sweeps that spread attributes and known labels."""
+
+import copy
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tann_pyg.data import NeuroTree
+from tann_pyg.data.schema import CHILD_OF, NODE, feeds
+from tann_pyg.estimators.base.aan_saving import describe_sweep, rebuild_sweep
+from tann_pyg.estimators.base.attribution import gathered_at_vertices, sweep_scores
+from tann_pyg.estimators.base.ensemble import Model
+from tann_pyg.estimators.base.heads import LinearHead
+from tann_pyg.estimators.base.objective import Objective
+from tann_pyg.estimators.nodes.label_propagation import LEAKS, Spreading
+from tann_pyg.nn import AAN, Schedule, TokenEncoder
+from tann_pyg.utils.arrays import Array, to_array
+from tann_pyg.utils.seeding import generator
+from tann_pyg.utils.transfers import moved_like
+
+KNOWN, PLACE = "known label", "place in the hierarchy"
+PARTS = 4  # of the labelled nodes: one is predicted from the others
+_FEW = 50  # labels, which are judged one at a time, since a part may hold all of a class
+_BLIND = 0.2  # the share of steps that see no label, as on a new graph
+_WEIGHT_DECAY = 0.1
+
+
+class Labelled(NamedTuple):
+    """A hierarchy, some of its vertices, and their classes."""
+
+    tree: NeuroTree
+    spreading: Spreading
+    vertices: Array
+    codes: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.vertices)
+
+    def only(self, shown: Array) -> "Labelled":
+        """The same hierarchy, with the labels that this mask keeps."""
+        return self._replace(vertices=self.vertices[shown], codes=self.codes[shown])
+
+    def labelled_tree(self) -> NeuroTree:
+        """The tree, with the labels as one more domain."""
+        codes = np.full(self.tree[NODE]["num_nodes"] + 1, -1)
+        codes[self.vertices] = self.codes
+        codes = codes[to_array(self.tree[NODE]["vertex"])]  # an unfolding has copies of a vertex
+        nodes = (codes >= 0).nonzero()[0]
+        return with_domain(self.tree, KNOWN, *map(torch.from_numpy, (codes[nodes], nodes)))
+
+
+class NodeNetwork(Model):
+    """Its paths are the spread labels alone, and as the sweeps correct them.
+
+    A node's own label is never shown to the step that predicts it.
+    """
+
+    def __init__(self, aan: AAN, options: dict[str, Any], num_classes: int) -> None:
+        super().__init__(2, num_classes)
+        self.aan, self.options = aan, options
+        self.head = LinearHead(aan.hidden_channels, num_classes)
+        nn.init.zeros_(self.head.linear.weight)
+        self.trust = nn.Parameter(torch.full([len(LEAKS)], 1 / len(LEAKS)))
+
+    @classmethod
+    def for_tree(cls, tree: NeuroTree, num_classes: int, options: dict[str, Any]) -> "NodeNetwork":
+        """A new network for this hierarchy. ``options`` are those of ``AAN``."""
+        aan = AAN.from_trees([tree], **options)
+        aan.add_domain(KNOWN, TokenEncoder(num_classes, aan.hidden_channels))
+        return cls(aan, options, num_classes)
+
+    def forward(self, samples: Labelled, indices: Array) -> Tensor:
+        shown = np.ones(samples.size, dtype=bool)
+        if self.training:
+            share = torch.rand((), generator=generator()).sqrt() * (
+                torch.rand((), generator=generator()) > _BLIND
+            )
+            shown = to_array(torch.rand(samples.size, generator=generator()) < share)
+        shown[indices] = False
+        return self.outputs(samples.only(shown), samples.vertices[indices])
+
+    def outputs(self, known: Labelled, vertices: Array) -> Tensor:
+        """``[2, len(vertices), classes]``."""
+        swept = self._swept(self.aan, known.labelled_tree(), vertices)
+        spread = self._spread(known, vertices)
+        return torch.stack(
+            [spread.mean(dim=0), swept + torch.tensordot(self.trust, spread, dims=1)]
+        )
+
+    @torch.no_grad()
+    def predict_at(self, known: Labelled, vertices: Array) -> Tensor:
+        """``[len(vertices), classes]``, the logits."""
+        return self.result(self.eval().outputs(known, vertices)).double()
+
+    def scores(self, known: Labelled, vertex: int, direction: Tensor) -> Array:
+        """``[N]``, what each node does for one vertex's logits times the ``direction``."""
+        tree, wanted = known.labelled_tree(), np.array([vertex])
+        direction = direction.to(self.prior.dtype)
+        scores = sweep_scores(
+            self.aan, tree, lambda aan: self._swept(aan, tree, wanted)[0], self.blend[1] * direction
+        )
+        weights = self.blend[0] / len(LEAKS) + self.blend[1] * self.trust
+        by_class = to_array(weights[:, None] * self._spread(known, wanted)[:, 0] * direction)
+        shares = known.spreading.shares(known.vertices, known.codes, vertex)
+        scores[known.vertices] += (by_class[:, known.codes] * shares).sum(axis=0)
+        return gathered_at_vertices(scores, tree)
+
+    def _swept(self, aan: AAN, tree: NeuroTree, vertices: Array) -> Tensor:
+        return self.head(self.head.features(aan.read(tree).states(torch.from_numpy(vertices))))
+
+    def _spread(self, known: Labelled, vertices: Array) -> Tensor:
+        spread = known.spreading(known.vertices, known.codes, len(self.prior), vertices)
+        return moved_like(spread, self.prior)
+
+    def parts(self, samples: Labelled, indices: Array) -> Iterable[Array]:
+        if samples.size < _FEW:
+            return indices[:, None]
+        return np.array_split(indices, -(-len(indices) * PARTS // samples.size))
+
+    def optimizers(
+        self, samples: Labelled, objective: Objective, rate: float, batch_size: int
+    ) -> list[torch.optim.Optimizer]:
+        rest = [parameter for parameter in self.parameters() if parameter is not self.trust]
+        groups: list[dict[str, Any]] = [{"params": rest}, {"params": [self.trust], "lr": 10 * rate}]
+        return [torch.optim.AdamW(groups, rate, weight_decay=_WEIGHT_DECAY, fused=True)]
+
+    def describe(self) -> dict[str, Any]:
+        """The tensors and plain values from which ``rebuild`` makes this network again."""
+        return describe_sweep(self.aan, self.options) | {"state": dict(self.state_dict())}
+
+    @classmethod
+    def rebuild(cls, saved: dict[str, Any]) -> "NodeNetwork":
+        """The network that ``describe`` described."""
+        with torch.device("meta"):
+            network = cls(rebuild_sweep(saved), saved["options"], len(saved["state"]["prior"]))
+        network.load_state_dict(saved["state"], assign=True)
+        return network.eval()
+
+
+def with_places(tree: NeuroTree) -> NeuroTree:
+    """The tree with each node's number of children, depth and height, which a mean cannot see."""
+    size, edge_index = tree[NODE]["num_nodes"], tree[CHILD_OF]["edge_index"]
+    schedule = Schedule(edge_index, size)
+    counts = [edge_index[1].bincount(minlength=size), schedule.depth, schedule.height]
+    tree = with_domain(tree, PLACE, torch.stack(counts, dim=1).log1p(), torch.arange(size))
+    if "vertex" not in tree[NODE]:
+        tree[NODE]["vertex"] = torch.arange(size)
+    return tree
+
+
+def with_domain(tree: NeuroTree, domain: str, x: Tensor, nodes: Tensor) -> NeuroTree:
+    """A shallow copy with one more domain."""
+    if domain in tree.domain_names:
+        raise ValueError(f"The classifier needs the name {domain!r}. Rename that attribute.")
+    tree = copy.copy(tree)
+    tree[domain].x = x
+    tree[feeds(domain)].edge_index = torch.stack([torch.arange(len(nodes)), nodes])
+    return tree

@@ -1,0 +1,1 @@
+"""The members and recipes of ``NeuroTreeClassifier`` and ``NeuroTreeRegressor``."""

@@ -1,0 +1,1 @@
+"""Readers of tables in which each sample is a row."""

@@ -1,0 +1,1 @@
+"""``AncestorNet`` and its parts."""

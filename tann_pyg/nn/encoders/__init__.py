@@ -1,0 +1,1 @@
+"""Encoders, which turn the features of each domain into the inputs of a sweep."""

@@ -1,0 +1,1 @@
+"""Helpers that know nothing of neurotrees. Every other package may import them."""
