@@ -181,15 +181,16 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         expectations = Expectations.of(everything, converter)
         is_graph, constants = is_unfolded(everything), find_constants(everything)
         is_open = not has_unfolded(everything) and is_direction_open(everything, converter)
+        keys = tree_keys(everything)
         learned = {
             "converter_": converter,
             "left_out_": left_out,
             "_expectations": expectations,
-            "_familiarity": Familiarity.of(everything),
+            "_familiarity": Familiarity.of(everything, keys),
             "_constants": constants,
             "_measured": measured,
         }
-        groups = validation_groups(tree_keys(everything))
+        groups = validation_groups(keys)
         del everything
         known = None
         if unlabelled is not None:

@@ -22,7 +22,7 @@ The keys of JSON documents share their domains, so there it has a row of values 
 
 def find_constants(batch: NeuroTree) -> dict[str, Constant]:
     """Those of the training trees, by their domains."""
-    found, places = {}, node_places(batch) if is_json(batch) else None
+    found, places = dict[str, Constant](), node_places(batch) if is_json(batch) else None
     for domain in batch.domain_names + batch.link_domain_names:
         if batch.is_ragged(domain) or not batch[domain]["x"].numel():
             continue

@@ -16,7 +16,8 @@ from tann_pyg.estimators.checks.payload_places import KEYS
 from tann_pyg.utils.arrays import Array, among, commonest, distinct, scramble, to_array
 
 _MOST_TOKENS = 20_000
-_UNLIKELY = 1e-4
+_UNLIKELY = 1e-6
+_CLOSED = 0.01  # the usual share of unknown tokens, above which a domain is open, as names are
 _MARGINS = 3, 8  # times the largest size: the least, and the most, where sizes vary widely
 
 
@@ -36,23 +37,25 @@ class Familiarity(NamedTuple):
     grammars: dict[str, list[str]] = {}  # noqa: RUF012
 
     @classmethod
-    def of(cls, batch: NeuroTree) -> "Familiarity":
-        """That of the training ``batch``."""
+    def of(cls, batch: NeuroTree, keys: list[int] | None = None) -> "Familiarity":
+        """That of the training ``batch``. Trees with equal ``keys`` are copies, and count once."""
+        originals = distinct(np.array(keys or range(batch.num_graphs)))[0]
         vocabularies, strings = {}, batch.string_table
         for domain in batch.domain_names + batch.link_domain_names:
             tokens, tree = _tokens(batch, domain)
+            is_original = among(tree, originals)
+            tokens, tree = tokens[is_original], tree[is_original]
             found, which, counts = np.unique(tokens, return_inverse=True, return_counts=True)
             # A single text is a constant, which has no effect, unless it is a key.
             if strings.has_text(torch.from_numpy(found)) and (len(found) > 1 or domain == KEYS):
                 kept = commonest(counts, _MOST_TOKENS)
                 is_unknown = (counts[which] == 1) | ~among(which, kept)
-                shares = np.bincount(tree, is_unknown)[tree] / np.bincount(tree)[tree]
-                high = np.quantile(shares[distinct(tree)[0]], 0.99, method="higher")
-                vocabularies[domain] = (
-                    torch.from_numpy(found[kept]),
-                    float(is_unknown.mean()),
-                    float(1 + high) / 2,
-                )
+                usual, unknown = float(is_unknown.mean()), np.bincount(tree, is_unknown)
+                shares = unknown / np.bincount(tree).clip(min=1)
+                # Apart from the highest hundredth, only trees with enough tokens to tell count.
+                high = np.quantile(shares, 0.99, method="higher")
+                high = shares[usual**unknown < _UNLIKELY].max(initial=high)
+                vocabularies[domain] = torch.from_numpy(found[kept]), usual, float(1 + high) / 2
         sizes = np.diff(to_array(batch[NODE]["ptr"]))
         margin = np.clip((sizes.max() / np.median(sizes)) ** 2, *_MARGINS)
         return cls(vocabularies, int(sizes.max()), float(margin * sizes.max()), _grammars(batch))
@@ -89,15 +92,20 @@ class Familiarity(NamedTuple):
             f"their size is far beyond that of the largest training tree, {self.largest:,} nodes",
             np.diff(to_array(batch[NODE]["ptr"])) > self.size_limit,
         )
-        for domain, (known, usual, limit) in self.vocabularies.items():
-            if domain in batch.node_types:
-                tokens, tree = _tokens(batch, domain)
-                unknown = np.bincount(tree, ~among(tokens, known.numpy()))
-                noun = "keys" if domain == KEYS else "tokens"
-                yield (
-                    f"most of their {noun} in the domain {domain!r} are unknown",
-                    (unknown > limit * np.bincount(tree)) & (usual**unknown < _UNLIKELY),
-                )
+        domains = [domain for domain in self.vocabularies if domain in batch.node_types]
+        found, size = {domain: _tokens(batch, domain) for domain in domains}, batch.num_graphs
+        total = sum(np.bincount(tree, minlength=size) for _, tree in found.values())
+        for domain, (tokens, tree) in found.items():
+            known, usual, limit = self.vocabularies[domain]
+            unknown = np.bincount(tree, ~among(tokens, known.numpy()), size)
+            is_hit = unknown > limit * np.bincount(tree, minlength=size)
+            if usual > _CLOSED and domain != KEYS:
+                is_hit &= 2 * unknown > total  # new names in a familiar program are ordinary
+            noun = "keys" if domain == KEYS else "tokens"
+            yield (
+                f"most of their {noun} in the domain {domain!r} are unknown",
+                is_hit & (usual**unknown < _UNLIKELY),
+            )
 
 
 def _tokens(batch: NeuroTree, domain: str) -> tuple[Array, Array]:

@@ -89,7 +89,7 @@ class Logistic:
         """The model that ``describe`` described."""
         scale = StandardizeInputs(len(saved["weight"]))
         scale.load_state_dict(saved["scale"])
-        return cls(**saved | {"scale": scale})
+        return cls(saved["places"], scale, saved["weight"], saved["bias"])
 
 
 def _find_places(batch: NeuroTree) -> Places:

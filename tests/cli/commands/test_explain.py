@@ -11,6 +11,7 @@ def rows_of(result):
     return list(csv.reader(result[1], delimiter="\t"))
 
 
+@pytest.mark.filterwarnings("ignore:.*unlike the training data")
 def test_lines_follow_the_prediction_with_their_scores_and_text(run, model, tmp_path):
     lines = [
         "# coding: latin-1",
