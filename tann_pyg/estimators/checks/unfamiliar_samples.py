@@ -39,12 +39,12 @@ class Familiarity(NamedTuple):
     @classmethod
     def of(cls, batch: NeuroTree, keys: list[int] | None = None) -> "Familiarity":
         """That of the training ``batch``. Trees with equal ``keys`` are copies, and count once."""
-        originals = distinct(np.array(keys or range(batch.num_graphs)))[0]
         vocabularies, strings = {}, batch.string_table
         for domain in batch.domain_names + batch.link_domain_names:
             tokens, tree = _tokens(batch, domain)
-            is_original = among(tree, originals)
-            tokens, tree = tokens[is_original], tree[is_original]
+            if keys is not None:
+                is_original = among(tree, distinct(np.array(keys))[0])
+                tokens, tree = tokens[is_original], tree[is_original]
             found, which, counts = np.unique(tokens, return_inverse=True, return_counts=True)
             # A single text is a constant, which has no effect, unless it is a key.
             if strings.has_text(torch.from_numpy(found)) and (len(found) > 1 or domain == KEYS):
