@@ -1,11 +1,17 @@
 """The manual's snippets run, its links lead somewhere, and it builds with the API reference.
 
 A page's snippets share their names, in order. Those fenced as `py` are other libraries' code.
+A comment after `print(...)` is what that prints, and a `text` block after a snippet is all
+that it prints.
 """
 
+import ast
 import io
 import re
+import subprocess
+import sys
 import tomllib
+from contextlib import redirect_stdout
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
@@ -16,7 +22,7 @@ from sphinx.application import Sphinx
 from sphinx.util.docutils import docutils_namespace
 
 ROOT = Path(__file__).parent.parent
-SNIPPET = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+SNIPPET = re.compile(r"^```python\n(.*?)^```$(?:\s*^```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -37,14 +43,44 @@ def users_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def check_snippets(text):
+    names = {"__name__": "snippet"}
+    for snippet, shown in SNIPPET.findall(text):
+        everything = ""
+        for statement in ast.parse(snippet).body:
+            with redirect_stdout(io.StringIO()) as printed:
+                exec(compile(ast.Module([statement], []), "snippet", "exec"), names)
+            everything += printed.getvalue()
+            rest = snippet.splitlines()[statement.end_lineno - 1].encode()[
+                statement.end_col_offset :
+            ]
+            if ast.unparse(statement).startswith("print(") and rest.strip():
+                assert printed.getvalue().strip() == rest.decode().strip().removeprefix("# ")
+        if shown:
+            assert everything.split() == shown.split()
+
+
 @pytest.mark.usefixtures("users_files")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if SNIPPET.search(page.read_text())], ids=lambda page: page.name
 )
-def test_snippets_run(page):
-    names = {"__name__": "snippet"}
-    for snippet in SNIPPET.findall(page.read_text()):
-        exec(compile(snippet, page.name, "exec"), names)
+def test_snippets_print_what_the_manual_shows(page):
+    check_snippets(page.read_text())
+
+
+@pytest.mark.parametrize("snippet", ["print(1)  # 2\n```", "print(1)\n```\n\n```text\n2\n```"])
+def test_a_wrong_output_is_found(snippet):
+    check_snippets("```python\n" + snippet.replace("2", "1"))
+    with pytest.raises(AssertionError):
+        check_snippets("```python\n" + snippet)
+
+
+def test_the_readmes_first_snippet_needs_no_file_and_no_extra(tmp_path):
+    snippet, shown = SNIPPET.search((ROOT / "README.md").read_text()).groups()
+    extras = ("matplotlib", "pandas", "pygraphviz", "tree_sitter")
+    without = f"import sys; sys.path[0] = {str(ROOT)!r}; sys.modules |= dict.fromkeys({extras})\n"
+    command = [sys.executable, "-c", without + snippet]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout == shown
 
 
 def anchors(page):
