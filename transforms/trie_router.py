@@ -19,7 +19,7 @@ from tann_pyg.data.schema import NODE
 from tann_pyg.transforms.routing.default_features import summarize_graph, summarize_trees
 from tann_pyg.transforms.routing.hyperplanes import Hyperplanes, Split
 from tann_pyg.transforms.routing.prefixes import Prefixes
-from tann_pyg.utils.archive import FilePath, read_archive, write_archive
+from tann_pyg.utils.archive import FilePath, blaming, read_archive, write_archive
 from tann_pyg.utils.matrices import Matrix, as_matrix, is_matrix, measure_columns
 
 _FORMAT = ("router", 2)
@@ -147,10 +147,8 @@ class TrieRouter(BaseTransform):
     def load(cls, path: FilePath) -> Self:
         """Read a file that ``save`` wrote. It cannot run code."""
         saved = read_archive(path, *_FORMAT)
-        try:
+        with blaming(path):
             return cls.rebuild(saved)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise ValueError(f"{path} is damaged: {error!r}") from error
 
     def describe(self) -> dict[str, Any]:
         """The tensors and plain values from which ``rebuild`` makes this router again."""
@@ -166,7 +164,7 @@ class TrieRouter(BaseTransform):
         router._rules = (Prefixes if router.split == "prefix" else Hyperplanes).rebuild(
             saved["rules"]
         )
-        router._columns = saved.get("columns")
+        router._columns = saved.get("columns")  # Version 1 has none.
         return router
 
     def _read(self, samples: Any) -> Any:

@@ -46,7 +46,7 @@ def converters_of(trees: NeuroTreeDataset | NeuroTree) -> list[Any]:
     """The distinct records of these trees, with ``None`` for trees that were made by hand."""
     found: Iterable[str | None]
     if isinstance(trees, NeuroTree):
-        own = trees._global_store.get("converter")
+        own = trees.own_store().get("converter")
         found = own if isinstance(own, list) else [own]
     else:
         found = trees.attribute("converter")

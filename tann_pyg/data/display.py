@@ -85,7 +85,7 @@ def _payload(
 
 
 def is_json(tree: NeuroTree) -> bool:
-    return "from_json" in str(tree._global_store.get("converter"))
+    return "from_json" in str(tree.own_store().get("converter"))
 
 
 def _describe_steps(steps: Tensor, strings: StringTable) -> str:

@@ -93,7 +93,7 @@ class _Epoch(Iterator[NeuroTree]):
             batch = next(self.batches)
         if self.loader.num_workers:
             strings = [self.loader.trees.strings] * batch.num_graphs
-            batch._global_store._mapping.setdefault("strings", strings)
+            batch.own_store().setdefault("strings", strings)
         return batch
 
 
@@ -114,7 +114,7 @@ class _Batches(Dataset[NeuroTree]):
         if get_worker_info() is None:
             return batch
         if batch.string_table is self.trees.strings:
-            del batch._global_store._mapping["strings"]  # All texts would go with every batch.
+            del batch.own_store()["strings"]  # All texts would go with every batch.
         return with_structure(batch)
 
 

@@ -114,8 +114,8 @@ class NeuroNode:
             node_attrs=node_attrs,
             root_tasks=list(self._targets()),
             strings=StringTable(sorted(texts)),
+            y=y,
         )
-        tree._global_store["y"] = y
         tree.validate()
         return tree
 

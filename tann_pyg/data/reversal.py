@@ -29,7 +29,7 @@ def reversed_tree(tree: NeuroTree) -> NeuroTree:
     size = nodes["num_nodes"] - int("vertex" in nodes and nodes["vertex"][-1] < 0)
     edges = to_array(tree[CHILD_OF]["edge_index"])
     edges = edges[:, edges[1] < size][[1, 0]]  # the links to an added root come last
-    options = json.loads(tree._global_store.get("converter") or "{}").get("options", {})
+    options = json.loads(tree.own_store().get("converter") or "{}").get("options", {})
     position = ranks(edges[1]) * bool(options.get("ordered"))
 
     roots = to_array(find_roots(torch.from_numpy(edges), size))

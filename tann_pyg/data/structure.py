@@ -35,7 +35,7 @@ def on_host(batch: NeuroTree) -> NeuroTree:
     ]
     tree = copy.copy(batch)
     for (key, name, _), x in zip(wanted, fetch([x for _, _, x in wanted]), strict=True):
-        tree[key]._mapping[name] = x
+        tree[key][name] = x
     return tree
 
 
@@ -51,7 +51,7 @@ class Structure:
 
     def __init__(self, batch: NeuroTree) -> None:
         self.batch, self.tree = batch, on_host(batch)
-        fingerprint, known = vars(batch._global_store).get("_structure", (None, {}))
+        fingerprint, known = getattr(batch, "_structure", (None, {}))
         if fingerprint is None or fingerprint != _fingerprint(self.tree):
             check_stores(self.tree)
             known = {}
@@ -82,7 +82,7 @@ def with_structure(batch: NeuroTree) -> NeuroTree:
     """
     structure = Structure(batch)
     structure.graph(merged=True).schedule.plan(downward=False, depths=1, store_edges=False)
-    batch._global_store._structure = _fingerprint(structure.tree), structure._known
+    batch._structure = _fingerprint(structure.tree), structure._known
     return batch
 
 
@@ -96,12 +96,11 @@ def _fingerprint(tree: NeuroTree) -> list[Any]:
 
 def _tensors(tree: NeuroTree) -> Iterator[tuple[Any, str, Tensor]]:
     """Those that a model reads, each with its store's key and its name."""
-    for stores in (tree._node_store_dict, tree._edge_store_dict):
-        for key, store in stores.items():
-            for name, x in store._mapping.items():
-                is_read = name in _INDICES or name in _VALUES or name.startswith(TARGET)
-                if is_read and isinstance(x, Tensor) and x.layout == torch.strided:
-                    yield key, name, x
+    for key, store in tree.to_stores().items():
+        for name, x in store.items() if key is not None else ():
+            is_read = name in _INDICES or name in _VALUES or name.startswith(TARGET)
+            if is_read and isinstance(x, Tensor) and x.layout == torch.strided:
+                yield key, name, x
 
 
 def _are_labels(x: Tensor) -> bool:

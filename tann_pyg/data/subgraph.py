@@ -62,7 +62,7 @@ def _restrict[Tree: NeuroTree](
     sequences = {
         (key, name): value
         for key, store in (*whole.node_items(), *whole.edge_items())
-        for name, value in store._mapping.items()
+        for name, value in store.items()
         if type(value) in (list, tuple)
         or (type(value) is np.ndarray and value.ndim)
         or (

@@ -74,9 +74,8 @@ class NeuroTree(HeteroData):
         edge_index = as_numbers(edge_index, "edge_index")
         attributes = (edge_attr, sibling_index, sibling_attr)
         tree = cls.assemble(
-            **tree_parts(edge_index, domains, num_nodes, *attributes, ordered, targets)
+            **tree_parts(edge_index, domains, num_nodes, *attributes, ordered, targets), y=y
         )
-        tree._global_store["y"] = y
         tree.validate()
         return tree.to(edge_index.device) if edge_index.device.type != "cpu" else tree
 
@@ -97,6 +96,7 @@ class NeuroTree(HeteroData):
         root_tasks: list[str] | None = None,
         strings: StringTable | None = None,
         converter: str = "",
+        y: Any = None,
     ) -> Self:
         """Put finished tensors into their stores, unchecked. This is for converters.
 
@@ -127,6 +127,8 @@ class NeuroTree(HeteroData):
             CHILD_OF: {"edge_index": edge_index},
             SIBLING: {"edge_index": sibling_index},
         }
+        if y is not None:
+            stores[None]["y"] = y
         if root_tasks:
             stores[None]["root_tasks"] = root_tasks
         if edge_attr is not None:

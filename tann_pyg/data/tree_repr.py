@@ -17,7 +17,7 @@ _BOOKKEEPING = ("schema", "strings", "converter", "root_tasks", "networkx")
 def describe_tree(tree: "NeuroTree") -> str:
     """The ``repr`` of a tree or a batch. It creates no store, and needs none."""
     stores = dict(tree.node_items()) | dict(tree.edge_items())
-    sizes = {"trees": tree._global_store.__dict__.get("_num_graphs")}
+    sizes = {"trees": getattr(tree, "_num_graphs", None)}
     sizes["nodes"] = stores.get(NODE, {}).get("num_nodes")
     for name, key in (("links", CHILD_OF), ("sibling_edges", SIBLING)):
         index = stores.get(key, {}).get("edge_index")
@@ -31,7 +31,7 @@ def describe_tree(tree: "NeuroTree") -> str:
         parts += [f"{name}=[{_listed(list(map(brief, names)))}]"] if names else []
     own = [
         f"{name}={brief(value)}"
-        for name, value in tree._global_store.items()
+        for name, value in tree.own_store().items()
         if name not in _BOOKKEEPING and value is not None
     ]
     return f"{type(tree).__name__}({', '.join(parts + [_listed(own)] * bool(own))})"

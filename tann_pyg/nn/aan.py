@@ -356,7 +356,7 @@ class AAN(nn.Module):
             raise TypeError(
                 f"AAN takes a NeuroTree or a batch of them, not {type(batch).__name__}."
             )
-        schemas = batch._global_store.get("schema")
+        schemas = batch.own_store().get("schema")
         if isinstance(schemas, list) and len(set(schemas)) > 1:
             parts = [set(json.loads(schema)) for schema in set(schemas)]
             uneven = sorted(set.union(*parts) - set.intersection(*parts))

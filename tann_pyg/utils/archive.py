@@ -112,6 +112,16 @@ def read_archive(
     return content
 
 
+@contextmanager
+def blaming(path: FilePath) -> Iterator[None]:
+    """Report a failure to rebuild something from this file's content as damage to the file."""
+    try:
+        yield
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        reason = f"{type(error).__name__}: {error}".partition("\n")[0]
+        raise ValueError(f"{path} is damaged: its parts do not fit together ({reason}).") from error
+
+
 def _load(file: BinaryIO, device: str = "cpu") -> Any:
     file.seek(0)
     return torch.load(file, map_location=device, weights_only=True)

@@ -82,17 +82,6 @@ class Columns:
             strings,
         )
 
-    @staticmethod
-    def from_ptrs(
-        columns: Iterable[tuple[Any, str, Any, Array]], strings: StringTable
-    ) -> "Columns":
-        """From the layout of format versions 1 and 2: each store, name, values and ``ptr``."""
-        counted = {
-            (key, name): (values.t().contiguous() if is_index(key, name) else values, np.diff(ptr))
-            for key, name, values, ptr in columns
-        }
-        return Columns.from_counts(counted, strings)
-
     def __len__(self) -> int:
         return self.ptrs.shape[1] - 1
 
@@ -203,8 +192,8 @@ class Columns:
         for key in (NODE, LINK):
             cut = self._row_cuts[key]
             stores[key]["num_nodes"] = len(cuts.rows[cut])
-            vars(batch._node_store_dict[key])["_num_nodes"] = cuts.counts[cut].tolist()
-        private = vars(batch._global_store)
+            vars(batch[key])["_num_nodes"] = cuts.counts[cut].tolist()
+        private = vars(batch.stores[0])  # the batch's own store
         private.update(
             _num_graphs=size,
             _slice_dict=slices.pop(None) | slices,

@@ -25,7 +25,14 @@ from tann_pyg.data.store.columns import (
 from tann_pyg.data.store.packed import PackedItems, PackedTexts, as_bytes, pack
 from tann_pyg.data.strings import StringTable
 from tann_pyg.data.subtrees import Subtrees
-from tann_pyg.utils.archive import FilePath, check_plain, read_archive, writable, write_archive
+from tann_pyg.utils.archive import (
+    FilePath,
+    blaming,
+    check_plain,
+    read_archive,
+    writable,
+    write_archive,
+)
 from tann_pyg.utils.arrays import Array
 
 _FORMAT = ("data set", 3)
@@ -72,20 +79,21 @@ def read_columns(path: FilePath, mmap: bool, check: bool) -> Columns:
     file = Path(path).resolve()
     stamp = _stamp(file) if mmap else None
     content = read_archive(path, *_FORMAT, mapped="arrays" if mmap else None, check=check)
-    try:
-        is_packed = content["version"] > 2
-        columns = StoredColumns(file, stamp, content, ()) if is_packed else _from_lists(content)
+    with blaming(path):
+        is_current = content["version"] == _FORMAT[1]
+        columns = StoredColumns(file, stamp, content, ()) if is_current else _upgrade(content)
         if check:
             columns.validate()
-    except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged: {error}") from error
     return columns
 
 
-def _from_lists(content: dict[str, Any]) -> Columns:
-    """Versions 1 and 2 hold lists, and a ``ptr`` beside each column."""
-    columns = ((key, name, values, ptr.numpy()) for key, name, values, ptr in content["columns"])
-    return Columns.from_ptrs(columns, StringTable(content["strings"]))
+def _upgrade(content: dict[str, Any]) -> Columns:
+    """Versions 1 and 2 hold lists, a ``ptr`` beside each column, and an edge in each column."""
+    counted = {
+        (key, name): (values.t().contiguous() if is_index(key, name) else values, np.diff(ptr))
+        for key, name, values, ptr in content["columns"]
+    }
+    return Columns.from_counts(counted, StringTable(content["strings"]))
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

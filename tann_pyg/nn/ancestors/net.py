@@ -14,7 +14,7 @@ from tann_pyg.nn.ancestors.feature_step import FeatureStep
 from tann_pyg.nn.ancestors.items import Edges, describe_unknown, number_items, plain
 from tann_pyg.nn.ancestors.parent_step import ParentStep
 from tann_pyg.nn.ancestors.paths import ParentPaths, best_paths
-from tann_pyg.utils.archive import FilePath, read_archive, write_archive
+from tann_pyg.utils.archive import FilePath, blaming, read_archive, write_archive
 from tann_pyg.utils.arrays import to_array
 from tann_pyg.utils.devices import HOST, host_by_default
 from tann_pyg.utils.seeding import seeded
@@ -166,9 +166,10 @@ class AncestorNet(nn.Module):
     def load(cls, path: FilePath) -> "AncestorNet":
         """Read what ``save`` wrote, without running any code from the file."""
         content = read_archive(path, _KIND, _VERSION)
-        with seeded(0, HOST):  # so that the weights, soon replaced, take no global draws
+        # The weights, soon replaced, are to take no global draws.
+        with blaming(path), seeded(0, HOST):
             net = cls(content["items"], *content["sizes"])
-        net.load_state_dict(content["state"])
+            net.load_state_dict(content["state"])
         return net
 
     def __repr__(self) -> str:

@@ -174,3 +174,10 @@ def test_bad_queries_are_refused(net):
         net.step.parent.fill_(torch.nan)
     with pytest.raises(ValueError, match="NaN"):
         net.ancestors("salmon")
+
+
+def test_a_file_whose_parts_do_not_fit_is_called_damaged(net, tmp_path):
+    net.save(path := tmp_path / "net.pt")
+    torch.save(torch.load(path) | {"items": ["salmon"]}, path)
+    with pytest.raises(ValueError, match=r"net\.pt is damaged: its parts do not fit"):
+        AncestorNet.load(path)
