@@ -4,19 +4,18 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tann_pyg.utils.text import count
 
-Label = str | int | float | bool
 Report = Callable[[str], None]
 
 
 class Entry(NamedTuple):
     name: str
-    source: Path | str
-    """A file, or the code itself."""
-    label: Label | None
+    source: Any
+    """A file's ``Path``, or the code itself."""
+    label: str | float | None
     place: str
     """Where the label is written."""
     format: str | None = None

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tann_pyg.io import read_folder, read_programs, read_table, read_table_for
 from tann_pyg.io.tables import columns
-from tann_pyg.io.tables.header import Grid
+from tann_pyg.io.tables.grid import Grid
 
 many = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 30)))
 
@@ -105,13 +105,12 @@ def test_tables(first, second, name, header, numeric):
 def test_plain_numbers_are_read_as_any_others(rows):
     def read():
         grid = Grid(Path("t"), ["x", "y"], list(enumerate(map(list, rows))), ";")
-        found = {str(at): columns.Column(at, each, None) for at, each in enumerate(grid.columns())}
         try:
-            return columns.typed_columns(grid, found, {})[0]
+            return columns.typed_columns(grid, dict.fromkeys("xy"), {})[0]
         except ValueError as error:
             return str(error)
 
-    with mock.patch.object(columns, "read_plain", return_value=None):
+    with mock.patch.object(columns, "_read_plain", return_value=None):
         expected = read()
     assert read() == expected
 

@@ -3,7 +3,8 @@
 import io
 import json
 import tokenize
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,9 +14,11 @@ from tann_pyg.convert.text import as_text
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.tree import describe_converter
 from tann_pyg.io.files import read_text
-from tann_pyg.io.folders.formats import KINDS, options_for
-from tann_pyg.io.graphs.node_link import read_node_link
+from tann_pyg.io.folders.discover import Listing
+from tann_pyg.io.folders.formats import KINDS, TU, options_for
+from tann_pyg.io.graphs.tu import TUFolder
 from tann_pyg.io.omissions import Entry, Omissions
+from tann_pyg.transforms.to_neuro_tree import ToNeuroTree
 
 SEVERAL = ("brackets", "newick")
 """The formats in which a file may hold several trees."""
@@ -43,54 +46,70 @@ class Sample(NamedTuple):
         return as_text(source, self.name, lenient=True).split("\n")
 
 
+@dataclass
 class Converters:
-    """Gives each entry to its format's converter, with the options that this one takes.
+    """Gives each entry to its format's converter, with the options that this one takes."""
 
-    Without ``needs_target`` a JSON document may lack the key ``target``, as a new one does.
-    """
+    given: Mapping[str, Any]
+    encoding: str
+    is_fitted: bool
+    """Whether the options are a model's. A new document may lack the key ``target``."""
+    omissions: Omissions
+    attribute_names: Names | None = None
+    """Of all graph files so far."""
 
-    def __init__(
-        self, formats: Iterable[str], options: Mapping[str, Any], encoding: str, needs_target: bool
-    ) -> None:
-        self._needs_target = needs_target
-        self._options = {name: options_for(KINDS[name].function, options) for name in formats}
-        self._encoding = encoding
-        self.unused = set(options).difference(*self._options.values())
-        self.names: list[Names] = []
-        """The attributes of each graph so far."""
+    def options(self, format: str) -> dict[str, Any]:
+        return options_for(KINDS[format].function, self.given)
 
-    def attempt(self, entry: Entry, omissions: Omissions) -> list[Sample | None]:
+    def tu_options(self) -> dict[str, Any]:
+        """A TU graph's attributes have no names that a user could choose among."""
+        options = options_for(ToNeuroTree, self.given)
+        return {name: v for name, v in options.items() if not name.endswith("_attrs") or v is None}
+
+    def samples(self, found: Listing | TUFolder) -> Iterator[Sample]:
+        if isinstance(found, TUFolder):
+            return self._tu_samples(found)
+        return (sample for entry in found.entries for sample in self.attempt(entry) if sample)
+
+    def attempt(self, entry: Entry) -> list[Sample | None]:
         """The entry's samples, with ``None`` for each that has to be left out.
 
         A graph that the options do not suit is an error, since leaving out, say, those with a
         cycle would bias the data.
         """
-        source = entry.source
         try:
-            if isinstance(source, str) or source.is_file():  # a named pipe would wait for ever
-                return self._convert(entry, omissions)
+            if isinstance(entry.source, str) or entry.source.is_file():  # a pipe would never end
+                return self._convert(entry)
             listed = "" if entry.place == entry.name else f" (listed at {entry.place})"
-            omissions.leave_out(f"{entry.name}: there is no such file{listed}")
+            self.omissions.leave_out(f"{entry.name}: there is no such file{listed}")
         except SyntaxError as error:
-            omissions.leave_out(describe(entry, error))
+            self._leave_out(entry, error)
         except OSError as error:
-            omissions.leave_out(f"{entry.name}: {error.strerror}")
+            self.omissions.leave_out(f"{entry.name}: {error.strerror}")
         except ValueError as error:
             if str(error).startswith(entry.name):
                 raise
             raise ValueError(f"{entry.name}: {error}") from None
         return [None]
 
-    def _convert(self, entry: Entry, omissions: Omissions) -> list[Sample | None]:
-        name, format = entry.name, str(entry.format)
-        kind, options = KINDS[format], self._options[format]
-        content: Any = self._content(entry)
+    def _leave_out(self, entry: Entry, error: SyntaxError) -> None:
+        line = ": line {} of its source" if isinstance(entry.source, str) else ":{}"
+        place = line.format(error.lineno) if error.lineno else ""
+        self.omissions.leave_out(f"{entry.name}{place}: {error.msg}")
+
+    def _convert(self, entry: Entry) -> list[Sample | None]:
+        name, format, content = entry.name, str(entry.format), entry.source
+        kind, options = KINDS[format], self.options(format)
+        if isinstance(content, Path):
+            # Where a table lists programs, documents or graphs, the encoding is the table's alone.
+            is_meant = format in SEVERAL or entry.place == name
+            is_other = is_meant and self.encoding.lower() not in ("utf-8", "utf8", "utf-8-sig")
+            content = read_text(content, self.encoding) if is_other else content.read_bytes()
         if kind.noun == "graph":
             from tann_pyg.io.graphs.read import read_graph  # networkx is slow to import
 
-            is_json = format == "node-link"
-            graph = read_node_link(content, name) if is_json else read_graph(content, format, name)
-            self.names.append(graph_names(graph))
+            graph = read_graph(content, format, name)
+            self.attribute_names = graph_names(graph).union(self.attribute_names or ())
             return [Sample(name, kind.function(graph, **options), graph)]
         if format == "json":
             return [Sample(name, self._document(content, name, **options))]
@@ -107,21 +126,27 @@ class Converters:
         samples: list[Sample | None] = [None] * len(found)
         for number, each in enumerate(found):
             if isinstance(each, SyntaxError):
-                omissions.leave_out(describe(entry, each))
+                self._leave_out(entry, each)
             else:
                 samples[number] = Sample(f"{name}:{each[0]}" if len(found) > 1 else name, each[1])
         return samples
 
-    def _content(self, entry: Entry) -> str | bytes:
-        """The text, if an encoding was given for it. Where a table lists programs, documents or
-        graphs, the encoding is the table's alone."""
-        if isinstance(entry.source, str):
-            return entry.source
-        is_meant = entry.format in SEVERAL or entry.place == entry.name
-        is_default = self._encoding.lower() in ("utf-8", "utf8", "utf-8-sig")
-        if is_default or not is_meant:
-            return entry.source.read_bytes()
-        return read_text(entry.source, self._encoding)
+    def _tu_samples(self, folder: TUFolder) -> Iterator[Sample]:
+        """The trees record what their columns stand for, so that a model refuses other ones."""
+        transform, report = ToNeuroTree(**self.tu_options()), self.omissions.report
+        attributes, columns = self.given.get("attributes", True), self.given.get("columns")
+        graphs, columns = folder.graphs(attributes, columns, report)
+        if not self.is_fitted and not self.given.get("direction"):
+            folder.point_out_direction(graphs, report)
+        record = ""
+        for number, graph in enumerate(graphs, 1):
+            name = f"{folder.path}:{number}"
+            try:
+                tree = transform(graph)
+            except ValueError as error:
+                raise ValueError(f"{name} (the graph of this number): {error}") from None
+            record = tree.converter = record or _recording(tree, TU, columns=columns)
+            yield Sample(name, tree, graph)
 
     def _document(self, text: Any, name: str, target: Any = None, **options: Any) -> NeuroTree:
         try:
@@ -136,21 +161,16 @@ class Converters:
             ):
                 del document[target]  # it can be no y, but the label comes from elsewhere
                 tree = from_json(document, filename=name, **options)
-            elif self._needs_target:
+            elif not self.is_fitted:
                 raise
         if target is not None:  # so that a saved model has the key left out of new documents too
-            tree.converter = recording(tree, KINDS["json"].converter, target=target)
+            tree.converter = _recording(tree, KINDS["json"].converter, target=target)
         return tree
 
 
-def recording(tree: NeuroTree, name: str, **options: Any) -> str:
+def _recording(tree: NeuroTree, name: str, **options: Any) -> str:
     """A ``converter`` of this name, with the tree's options and more."""
     return describe_converter(name, **json.loads(tree.converter)["options"] | options)
-
-
-def describe(entry: Entry, error: SyntaxError) -> str:
-    line = ": line {} of its source" if isinstance(entry.source, str) else ":{}"
-    return f"{entry.name}{line.format(error.lineno) if error.lineno else ''}: {error.msg}"
 
 
 def root_label(tree: NeuroTree) -> Any:

@@ -2,12 +2,12 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from tann_pyg.data.targets import is_missing
-from tann_pyg.io.files import JSON_LINES, TABLES, extension, walk
+from tann_pyg.io.files import JSON_LINES, TABLES, extension, is_program, walk
 from tann_pyg.io.folders.formats import KINDS, Kind, format_of, formats_for, spelled
 from tann_pyg.io.folders.jsonl import holds_records, jsonl_entries
 from tann_pyg.io.folders.label_table import table_entries
@@ -22,17 +22,6 @@ LAYOUTS = (
 )
 
 
-class Search(NamedTuple):
-    """What to look for."""
-
-    labelled: bool
-    encoding: str
-    language: str | None
-    """Of records that name none."""
-    formats: frozenset[str] | None
-    """``None`` leaves the choice to ``_choose_formats``."""
-
-
 class Listing(NamedTuple):
     entries: list[Entry]
     """Those that can be used, in an order that never varies."""
@@ -42,90 +31,133 @@ class Listing(NamedTuple):
     """Whether the one entry is a file of trees whose roots hold the labels."""
 
 
-def find_entries(path: Path, search: Search, omissions: Omissions) -> Listing:
-    if path.is_dir():
-        return _folder(path, search, omissions)
-    format = format_of(path, search.encoding, is_named=True)
-    entry = _typed(Entry(str(path), path, None, str(path), format), search)
-    if extension(path) in JSON_LINES and not _is_sample(entry, search):
-        return list_records(path, search, omissions)
-    if extension(path) in TABLES and (rows := table_entries(path, search.encoding)) is not None:
-        return _listed(rows, [], search, omissions)
-    if not search.labelled:
-        return _usable([entry], [], search, omissions)
-    if entry.format != "brackets":
-        raise ValueError(f"{path} holds no labelled programs, trees or graphs. {LAYOUTS}")
-    found = _usable([entry], [], search._replace(labelled=False), omissions)
-    return found._replace(is_treebank=bool(found.entries))
+@dataclass
+class Search:
+    """What to look for."""
 
+    labelled: bool
+    encoding: str
+    language: str | None
+    """Of records that name none."""
+    formats: Collection[str] | None
+    """``None`` leaves the choice to ``_choose_formats``."""
+    omissions: Omissions
 
-def list_records(path: Path, search: Search, omissions: Omissions) -> Listing:
-    language, known = search.language, search.formats
-    if language is None and known is not None and "python" not in known:
-        language = next(iter(known)) if len(known) == 1 else ""
-    records = list(jsonl_entries(path, search.encoding, search.labelled, language, omissions))
-    if not records:
-        if search.labelled:
-            raise ValueError(f"{path} is empty.")
-        omissions.leave_out(f"{path}: it is empty")  # other paths may hold samples
-    return _usable(records, [], search, omissions)
+    def find(self, path: Path) -> Listing:
+        if path.is_dir():
+            return self._folder(path)
+        entry = self._typed(Entry(str(path), path, None, str(path)), is_named=True)
+        may_be_sample = not self.labelled and self._wants(entry.format)
+        if extension(path) in JSON_LINES and (not may_be_sample or self._holds_records(entry)):
+            return self.records(path)
+        if extension(path) in TABLES and (rows := table_entries(path, self.encoding)):
+            return self._listed(rows, path, [])
+        if self.labelled and entry.format != "brackets":
+            raise ValueError(f"{path} holds no labelled programs, trees or graphs. {LAYOUTS}")
+        found = replace(self, labelled=False)._usable([entry], [], self.formats)
+        return found._replace(is_treebank=self.labelled and bool(found.entries))
 
+    def records(self, path: Path) -> Listing:
+        language, known = self.language, self.formats
+        if language is None and known is not None and "python" not in known:
+            language = next(iter(known)) if len(known) == 1 else ""
+        records = list(jsonl_entries(path, self.encoding, self.labelled, language, self.omissions))
+        if not records:
+            if self.labelled:
+                raise ValueError(f"{path} is empty.")
+            self.omissions.leave_out(f"{path}: it is empty")  # other paths may hold samples
+        return self._usable(records, [], self.formats)
 
-def _typed(entry: Entry, search: Search) -> Entry:
-    """Node-link JSON is a graph, unless the formats that were given lack it."""
-    may_be_graph = entry.format == "json" and "node-link" in (search.formats or KINDS)
-    is_graph = may_be_graph and is_node_link(Path(entry.name), search.encoding)
-    return entry._replace(format="node-link") if is_graph else entry
+    def _wants(self, format: str | None) -> bool:
+        return format in (self.formats or KINDS)
 
+    def _typed(self, entry: Entry, is_named: bool) -> Entry:
+        """With its format. Node-link JSON is a graph, unless the formats given lack it."""
+        format = format_of(entry.source, self.encoding, is_named)
+        if format == "json" and self._wants("node-link"):
+            format = "node-link" if is_node_link(entry.source, self.encoding) else format
+        return entry._replace(format=format)
 
-def _is_sample(entry: Entry, search: Search) -> bool:
-    """Whether a file that may be JSON Lines is one document or graph instead."""
-    if search.labelled or entry.format not in (search.formats or KINDS):
-        return False
-    return search.formats == {"json"} or not _holds_records(Path(entry.name), search)
+    def _holds_records(self, entry: Entry) -> bool:
+        """Whether a file is JSON Lines, and not one document or graph."""
+        if not self.labelled and self.formats == {entry.format} == {"json"}:
+            return False
+        needs_label = self.labelled or "json" in (self.formats or ())
+        return holds_records(entry.source, self.encoding, needs_label)
 
+    def _folder(self, folder: Path) -> Listing:
+        found, top = [], []
+        for file in walk(folder, self.omissions):
+            above = file.parts[len(folder.parts) : -1]
+            entry = Entry(str(file), file, above[0] if above and self.labelled else None, str(file))
+            is_installed = "node_modules" in above and not is_program(file.name)
+            found.append(entry if is_installed else self._typed(entry, is_named=False))
+            top += found[-1:] if not above and file.is_file() else []
+        python = {entry.label for entry in found if entry.format == "python"}
+        tables = {
+            entry: rows
+            for entry in top
+            if self.labelled
+            and extension(entry.source) in TABLES
+            and (rows := table_entries(entry.source, self.encoding, len(python - {None}) > 1))
+        }
+        if tables:
+            table = _only(list(tables), "tables of labels")
+            return self._listed(tables[table], table.source, found)
 
-def _holds_records(path: Path, search: Search) -> bool:
-    return holds_records(path, search.encoding, search.labelled or "json" in (search.formats or ()))
+        placed = [entry for entry in found if entry.label is not None or not self.labelled]
+        if not (python and self._wants("python")) and (single := self._single_file(top, placed)):
+            for entry in found:
+                if entry is not single:
+                    self.omissions.pass_over(entry.source)
+            return self.find(single.source)
+        formats = self.formats or _choose_formats(folder, placed, self.omissions)
+        samples = [entry for entry in placed if entry.format in formats]
+        others = [entry for entry in found if entry.label is None and self.labelled]
+        others += [entry for entry in placed if entry.format not in formats]
+        return self._usable(samples, others, formats or None)
 
+    def _single_file(self, top: list[Entry], placed: list[Entry]) -> Entry | None:
+        """The file of many samples, if that is what the folder is for."""
+        has_samples = any(self._wants(entry.format) for entry in placed)
+        candidates = [entry for entry in top if extension(entry.source) in JSON_LINES]
+        if records := list(filter(self._holds_records, candidates)) if has_samples else candidates:
+            return _only(records, "JSON files")
+        treebanks = [entry for entry in top if entry.format == "brackets"]
+        return _only(treebanks, "files of trees") if treebanks and not has_samples else None
 
-def _folder(folder: Path, search: Search, omissions: Omissions) -> Listing:
-    files = {file: _file_entry(file, folder, search) for file in walk(folder, omissions)}
-    found, depth = list(files.values()), len(folder.parts) + 1
-    top = {file: files[file] for file in files if len(file.parts) == depth and file.is_file()}
-    python = [entry for entry in found if entry.format == "python"]
-    beside_python = len({entry.label for entry in python} - {None}) > 1
-    tables = {
-        file: rows
-        for file in top
-        if search.labelled
-        and extension(file) in TABLES
-        and (rows := table_entries(file, search.encoding, beside_python))
-    }
-    if tables:
-        table = _only(list(tables), "tables of labels")
-        listed = {str(table), *(row.name for row in tables[table])}
-        found = [entry for entry in found if entry.name not in listed]
-        known = set(map(os.path.realpath, listed if found else ()))
+    def _listed(self, rows: list[Entry], table: Path, files: list[Entry]) -> Listing:
+        """What a table lists is meant as a sample, whatever its format."""
+        listed = {str(table), *(row.name for row in rows)}
+        files = [entry for entry in files if entry.name not in listed]
+        known = set(map(os.path.realpath, listed if files else ()))
         unlisted = [
             entry._replace(label=None, place=f"{entry.name} (not in {table.name})")
-            for entry in found
+            for entry in files
             if os.path.realpath(entry.name) not in known
         ]
-        return _listed(tables[table], unlisted, search, omissions)
+        rows = [self._typed(row, is_named=True) for row in rows]
+        usual = formats_for({"from_python", *(KINDS[r.format].converter for r in rows if r.format)})
+        return self._usable(rows, unlisted, usual if self.formats is None else self.formats)
 
-    placed = [entry for entry in found if entry.label is not None or not search.labelled]
-    unplaced = [entry for entry in found if entry.label is None and search.labelled]
-    is_python = python and "python" in (search.formats or KINDS)
-    if not is_python and (single := _single_file(top, placed, search)):
-        for entry in found:
-            if entry.name != str(single):
-                omissions.pass_over(Path(entry.name))
-        return find_entries(single, search, omissions)
-    formats = search.formats or _choose_formats(folder, placed, omissions)
-    samples = [entry for entry in placed if entry.format in formats]
-    others = unplaced + [entry for entry in placed if entry.format not in formats]
-    return _usable(samples, others, search._replace(formats=formats or None), omissions)
+    def _usable(
+        self, stored: list[Entry], others: list[Entry], formats: Collection[str] | None
+    ) -> Listing:
+        """The entries that have one of the ``formats`` and, if they need one, a label."""
+        entries, omissions = [], self.omissions
+        for position, entry in enumerate(stored + others):
+            is_wanted = entry.format in (KINDS if formats is None else formats)
+            if entry.is_repeat:
+                continue
+            if not is_wanted and isinstance(entry.source, Path):
+                omissions.pass_over(entry.source)
+            elif not is_wanted:
+                omissions.leave_out(f"{entry.place}: {entry.format} is not among the formats read")
+            elif self.labelled and _lacks_label(entry):
+                omissions.leave_out(f"{entry.place}: it has no label")
+            else:
+                entries.append(entry._replace(position=position))
+        return Listing(entries, len(stored))
 
 
 def _choose_formats(folder: Path, entries: list[Entry], omissions: Omissions) -> frozenset[str]:
@@ -152,73 +184,19 @@ def _choose_formats(folder: Path, entries: list[Entry], omissions: Omissions) ->
     return frozenset(formats_for([kind.converter for kind in chosen]))
 
 
-def _file_entry(file: Path, folder: Path, search: Search) -> Entry:
-    folders = file.parts[len(folder.parts) : -1]
-    format = format_of(file, search.encoding)
-    if format != "python" and "node_modules" in folders:
-        format = None
-    label = folders[0] if folders and search.labelled else None
-    return _typed(Entry(str(file), file, label, str(file), format), search)
-
-
-def _single_file(top: dict[Path, Entry], placed: list[Entry], search: Search) -> Path | None:
-    """The file of many samples, if that is what the folder is for."""
-    candidates = [file for file in top if extension(file) in JSON_LINES]
-    if samples := [entry for entry in placed if entry.format in (search.formats or KINDS)]:
-        candidates = [
-            file
-            for file in candidates
-            if not _is_sample(top[file], search) and _holds_records(file, search)
-        ]
-    if candidates:
-        return _only(candidates, "JSON files")
-    treebanks = [file for file, entry in top.items() if entry.format == "brackets"]
-    return _only(treebanks, "files of trees") if treebanks and not samples else None
-
-
-def _listed(
-    rows: list[Entry], unlisted: list[Entry], search: Search, omissions: Omissions
-) -> Listing:
-    """What a table lists is meant as a sample, whatever its format."""
-    rows = [_typed(row, search) for row in rows]
-    if search.formats is None:
-        converters = [KINDS[row.format].converter for row in rows if row.format]
-        search = search._replace(formats=frozenset(formats_for({*converters, "from_python"})))
-    return _usable(rows, unlisted, search, omissions)
-
-
-def _usable(
-    stored: list[Entry], others: Iterable[Entry], search: Search, omissions: Omissions
-) -> Listing:
-    """The entries that have a wanted format and, if they need one, a label."""
-    entries = []
-    for position, entry in enumerate([*stored, *others]):
-        if entry.is_repeat:
-            continue
-        if entry.format not in (KINDS if search.formats is None else search.formats):
-            if isinstance(entry.source, Path):
-                omissions.pass_over(entry.source)
-            else:
-                omissions.leave_out(f"{entry.place}: {entry.format} is not among the formats read")
-        elif search.labelled and _is_missing(entry):
-            omissions.leave_out(f"{entry.place}: it has no label")
-        else:
-            entries.append(entry._replace(position=position))
-    return Listing(entries, len(stored))
-
-
-def _only(files: list[Path], kind: str) -> Path:
-    if len(files) > 1:
+def _only(entries: list[Entry], kind: str) -> Entry:
+    if len(entries) > 1:
+        names = ", ".join(entry.source.name for entry in entries[:8]) + ", ..." * (len(entries) > 8)
         raise ValueError(
-            f"{files[0].parent} holds several {kind}: {', '.join(file.name for file in files[:8])}"
-            f"{', ...' * (len(files) > 8)}. Give the path of the one to use in place of the "
-            "folder; or, if each is one sample, put them into a folder for each label."
+            f"{entries[0].source.parent} holds several {kind}: {names}. Give the path of the one "
+            "to use in place of the folder; or, if each is one sample, put them into a folder "
+            "for each label."
         )
-    return files[0]
+    return entries[0]
 
 
-def _is_missing(entry: Entry) -> bool:
+def _lacks_label(entry: Entry) -> bool:
     """A cell or a record may say ``NA``, but a folder of that name is a class."""
     is_folder = isinstance(entry.source, Path) and entry.place == entry.name
     text = str(entry.label).strip()
-    return is_missing(entry.label) or not text or (not is_folder and is_gap(text, numeric=False))
+    return entry.label is None or not text or (not is_folder and is_gap(text, numeric=False))

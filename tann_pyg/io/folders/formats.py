@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Container, Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -65,6 +66,7 @@ _COMMENT = re.compile(r"\[[^\[\]]*\]")
 _CLADE = re.compile(r"\)[^\s(),:]*[,:]|,\(")  # a treebank has a space or a bracket there
 _NAMES = {suffix[1:]: name for suffix, name in FORMATS.items()} | {name: name for name in KINDS}
 _NAMES |= {"golang": "go", "pypy": "python", "cpython": "python", "nodejs": "javascript"}
+_signature = cache(inspect.signature)
 _NO_OPTIONS = {"source", "text", "graph", "language", "filename", "on_error"}
 
 
@@ -123,7 +125,7 @@ def noun_for(formats: Iterable[str]) -> str:
 
 def options_for(function: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the options that a converter takes."""
-    taken = set(inspect.signature(function).parameters) - _NO_OPTIONS
+    taken = _signature(function).parameters.keys() - _NO_OPTIONS if options else ()
     return {name: value for name, value in options.items() if name in taken}
 
 

@@ -3,26 +3,20 @@
 import os
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from statistics import mode
 
 from tann_pyg.io.files import is_program, read_text
 from tann_pyg.io.folders.formats import FORMATS, format_of
 from tann_pyg.io.omissions import Entry
-from tann_pyg.io.tables.csv_rows import SEPARATORS, Row, read_rows, too_many_cells
+from tann_pyg.io.tables.csv_rows import Row, find_header, padded, read_rows
 
-# In order of preference, where a header has several.
-_PATH_NAMES = ("path", "filepath", "file", "filename")
-_LABEL_NAMES = ("label", "labels", "class", "category", "target")
-
-
-class _Columns(NamedTuple):
-    path: int
-    label: int
-    width: int
-    first_row: int
+# The names of the two columns, in order of preference where a header has several.
+_NAMES = (
+    ("path", "filepath", "file", "filename"),
+    ("label", "labels", "class", "category", "target"),
+)
 
 
 def table_entries(table: Path, encoding: str, beside_python: bool = False) -> list[Entry] | None:
@@ -34,71 +28,55 @@ def table_entries(table: Path, encoding: str, beside_python: bool = False) -> li
     text = read_text(table, encoding)
     if not text.strip():
         raise ValueError(f"{table} is empty. Fill it with paths and labels, or remove it.")
-    readings = {separator: read_rows(table, text, separator) for separator in SEPARATORS}
-    cells = {cell for rows in readings.values() for _, row in rows for cell in row}
-    files = set(filter(is_program, cells))
-    if files or not beside_python:
-        files |= {cell for cell in cells - files if _names_a_sample(table.parent, cell, encoding)}
-    for find in (_named_columns, _two_columns):
-        for separator, rows in readings.items():
-            if columns := find(table, rows, files.__contains__):
-                rows = read_rows(table, text, separator, strict=True)
-                if len(rows) == columns.first_row:
-                    raise ValueError(f"{table} has a header, but no rows below it.")
-                return list(_entries(table, rows[columns.first_row :], columns, encoding))
-    if files:
+
+    @cache
+    def is_file(cell: str) -> bool:
+        return is_program(cell) or (not beside_python and _is_sample(table, cell, encoding))
+
+    header = find_header(table, text, lambda cells: all(_named(cells)))
+    if not (start := header or find_header(table, text, lambda row: any(map(is_file, row)))):
+        return None
+    rows = [row for row in read_rows(table, text, start[0]) if row[0] >= start[1]]
+    if header:
+        line, names = rows.pop(0)
+        for first, *others in (found := _named(names)):
+            if others:
+                raise ValueError(f"{table}:{line}: two columns are named {names[first]!r}.")
+        if not rows:
+            raise ValueError(f"{table} has a header, but no rows below it.")
+        return _entries(table, padded(table, rows, 0, len(names)), found[0][0], found[1][0])
+    # Paths and one other column need no names.
+    listing = [cells for _, cells in rows if any(map(is_file, cells))]
+    filled = {at for cells in listing for at, cell in enumerate(cells) if cell}
+    if len(filled) != 2:
         raise ValueError(
             f"{table} lists files, but it is not clear which column holds their labels. "
             "Give it a header with the columns 'path' and 'label'."
         )
-    return None
+    path = mode(at for cells in listing for at, cell in enumerate(cells) if is_file(cell))
+    return _entries(table, padded(table, rows, 0, max(filled) + 1), path, *filled - {path})
 
 
-def _names_a_sample(folder: Path, cell: str, encoding: str) -> bool:
+def _is_sample(table: Path, cell: str, encoding: str) -> bool:
     """The extension alone would also match a word such as Node.js."""
     if os.path.splitext(cell)[1].lower() not in (*FORMATS, ".txt") or "\0" in cell:
         return False
-    file = _locate(folder, cell)
+    file = _locate(table.parent, cell)
     return os.path.isfile(file) and format_of(file, encoding) is not None
 
 
-def _named_columns(table: Path, rows: list[Row], is_file: Callable[[str], bool]) -> _Columns | None:
-    """The columns by their header, which may stand below a title."""
-    for number, (line, row) in enumerate(rows):
-        if any(map(is_file, row)):
-            break
-        names = [re.sub(r"[\W_]", "", cell.lower()) for cell in row]
-        path = next((name for name in _PATH_NAMES if name in names), None)
-        label = next((name for name in _LABEL_NAMES if name in names), None)
-        if path and label:
-            for name in (path, label):
-                if names.count(name) > 1:
-                    raise ValueError(f"{table}:{line}: two columns are named {name!r}. Keep one.")
-            return _Columns(names.index(path), names.index(label), len(row), number + 1)
-    return None
+def _named(cells: list[str]) -> list[list[int]]:
+    """For the paths and for the labels, the columns that have the preferred name."""
+    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
+    chosen = (next((name for name in known if name in names), None) for known in _NAMES)
+    return [[at for at, name in enumerate(names) if name == each] for each in chosen]
 
 
-def _two_columns(table: Path, rows: list[Row], is_file: Callable[[str], bool]) -> _Columns | None:
-    """Paths and one other column need no names."""
-    listing = [number for number, (_, row) in enumerate(rows) if any(map(is_file, row))]
-    cells = [(at, cell) for number in listing for at, cell in enumerate(rows[number][1]) if cell]
-    filled = {at for at, _ in cells}
-    if len(filled) != 2:
-        return None
-    [(path, _)] = Counter(at for at, cell in cells if is_file(cell)).most_common(1)
-    [label] = filled - {path}
-    return _Columns(path, label, max(filled) + 1, listing[0])
-
-
-def _entries(table: Path, rows: list[Row], columns: _Columns, encoding: str) -> Iterator[Entry]:
-    home = os.path.realpath(table.parent)
+def _entries(table: Path, rows: list[Row], path_column: int, label_column: int) -> list[Entry]:
+    home, entries = os.path.realpath(table.parent), []
     seen: dict[Path, tuple[int, str]] = {}
-    for line, row in rows:
-        place = f"{table}:{line}"
-        row = row + [""] * (columns.width - len(row))
-        name, label = row[columns.path], row[columns.label]
-        if any(row[columns.width :]):
-            raise too_many_cells(place)
+    for line, cells in rows:
+        place, name, label = f"{table}:{line}", cells[path_column], cells[label_column]
         if not name or not set(name).isdisjoint("\0\r\n"):
             raise ValueError(f"{place}: {name!r:.60} is not a path. Correct or remove this row.")
         file = _locate(table.parent, name)
@@ -114,8 +92,8 @@ def _entries(table: Path, rows: list[Row], columns: _Columns, encoding: str) -> 
                 f"{place}: {name} has the label {label!r} here, but {first_label!r} on line "
                 f"{first_line}. Keep one of the rows."
             )
-        format = format_of(file, encoding, is_named=True)
-        yield Entry(str(file), file, label, place, format, is_repeat=line != first_line)
+        entries.append(Entry(str(file), file, label, place, is_repeat=line != first_line))
+    return entries
 
 
 def _locate(folder: Path, name: str) -> Path:

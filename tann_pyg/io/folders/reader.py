@@ -1,34 +1,22 @@
 """Reads any layout and format, for the public readers and for the command."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tann_pyg.convert.graphs.attribute_names import check_names
 from tann_pyg.data import NeuroTree
 from tann_pyg.io.files import existing
-from tann_pyg.io.folders.convert import (
-    SEVERAL,
-    Converters,
-    Sample,
-    recording,
-    root_label,
-)
-from tann_pyg.io.folders.discover import LAYOUTS, Listing, Search, find_entries, list_records
-from tann_pyg.io.folders.formats import (
-    FORMATS,
-    TU,
-    checked_format,
-    checked_formats,
-    formats_for,
-    noun_for,
-    options_for,
-    spelled,
-)
+from tann_pyg.io.folders import formats as known
+from tann_pyg.io.folders.convert import SEVERAL, Converters, Sample, root_label
+from tann_pyg.io.folders.discover import LAYOUTS, Listing, Search
+from tann_pyg.io.folders.formats import FORMATS, TU, noun_for, spelled
 from tann_pyg.io.graphs.tu import TUFolder, find_tu
 from tann_pyg.io.labels import as_classes, as_numbers
 from tann_pyg.io.omissions import Entry, Omissions, Report, Stored
-from tann_pyg.transforms.to_neuro_tree import ToNeuroTree
 from tann_pyg.utils.archive import FilePath
+
+_Read = tuple[list[Sample], list[Any], Stored]
 
 
 class Labelled(NamedTuple):
@@ -54,43 +42,38 @@ class Reader:
     ) -> None:
         self.omissions = Omissions(report)
         self._given = set(options) | ({"language"} if language else set())
-        self._options, self._fitted = dict(options), None
-        self._formats_given = formats is not None
-        if converter is not None:
-            self._fitted = converter["name"].split("+")
-            self._options = converter["options"] | self._options
-            formats = formats_for(self._fitted) if formats is None else formats
-        language = None if language is None else checked_format(language)
-        self._search = Search(True, encoding, language, checked_formats(formats))
+        self._given |= set() if formats is None else {"formats"}
+        self._fitted = converter and converter["name"].split("+")
+        if self._fitted and formats is None:
+            formats = known.formats_for(self._fitted)
+        self._options = {**(converter["options"] if converter else {}), **options}
+        language = None if language is None else known.checked_format(language)
+        chosen = known.checked_formats(formats)
+        self._search = Search(True, encoding, language, chosen, self.omissions)
+        self._converters = Converters(self._options, encoding, bool(converter), self.omissions)
 
     def labelled(
         self, path: FilePath, numeric: bool, keep_graphs: bool = False, as_records: bool = False
     ) -> Labelled:
-        found = (
-            list_records(existing(path), self._search, self.omissions)
-            if as_records
-            else self._find(path, labelled=True)
-        )
+        found = self._search.records(existing(path)) if as_records else self._find(path, True)
+        self._check_options([found])
         if isinstance(found, TUFolder):
-            data = self._labelled_tu(found, numeric, keep_graphs)
+            labels = found.labels(numeric)
+            samples = list(self._converters.samples(found))
+            stored = Stored(range(len(labels)), len(labels))
         elif found.is_treebank:
-            data = self._treebank(found, numeric)
+            samples, labels, stored = self._treebank(found.entries[0], numeric)
         else:
-            data = self._labelled_files(path, found, numeric, keep_graphs)
-        self.omissions.summarize(len(data.trees), stacklevel=3)
-        return data
+            samples, labels, stored = self._files(path, found, numeric, keep_graphs)
+        graphs = [sample.graph if keep_graphs else None for sample in samples]
+        self.omissions.summarize(len(samples), stacklevel=3)
+        return Labelled([s.input for s in samples], labels, graphs, stored, self.omissions.noun)
 
     def unlabelled(self, paths: Sequence[FilePath]) -> Iterator[Sample]:
-        found = [self._find(path, labelled=False) for path in paths]
-        converters = self._converters(found)
-        read = 0
+        found, read = [self._find(path, labelled=False) for path in paths], 0
+        self._check_options(found)
         for each in found:
-            samples: Iterable[Sample | None] = (
-                self._convert_tu(each)
-                if isinstance(each, TUFolder)
-                else (s for e in each.entries for s in converters.attempt(e, self.omissions))
-            )
-            for sample in filter(None, samples):
+            for sample in self._converters.samples(each):
                 read += 1
                 yield sample
         if not read:
@@ -98,128 +81,78 @@ class Reader:
         self.omissions.summarize(read, stacklevel=3)
 
     def _find(self, path: FilePath, labelled: bool) -> Listing | TUFolder:
-        place = existing(path)
-        if (folder := find_tu(place, self._search.encoding)) is None:
-            if self._fitted == [TU]:
-                raise ValueError(f"The model was fitted on a TU folder, but {path} is none.")
-            return find_entries(place, self._search._replace(labelled=labelled), self.omissions)
-        if self._fitted is not None and TU not in self._fitted:
-            raise ValueError(
-                f"{path} is a TU folder, but the model was fitted on trees from "
-                f"{' and '.join(self._fitted)}."
-            )
-        return folder
+        folder = find_tu(existing(path), self._search.encoding)
+        if folder is None and self._fitted == [TU]:
+            raise ValueError(f"The model was fitted on a TU folder, but {path} is none.")
+        if folder and self._fitted and TU not in self._fitted:
+            names = " and ".join(self._fitted)
+            raise ValueError(f"{path} is a TU folder, but the model was fitted on {names}'s trees.")
+        return folder or replace(self._search, labelled=labelled).find(existing(path))
 
-    def _converters(self, found: Sequence[Listing | TUFolder]) -> Converters:
-        """Also checks that each option applies to some of the data."""
+    def _check_options(self, found: Sequence[Listing | TUFolder]) -> None:
+        """Each option that the user gave must apply to some of the data."""
         entries = [entry for each in found if isinstance(each, Listing) for entry in each.entries]
         folders = [each for each in found if isinstance(each, TUFolder)]
         formats = sorted({str(entry.format) for entry in entries})
-        converters = Converters(formats, self._options, self._search.encoding, self._fitted is None)
-        unused = self._given & (converters.unused | {"language"})
-        if any(isinstance(entry.source, str) for entry in entries):
-            unused -= {"language"}
-        if folders:
-            unused -= {"columns", *self._for_graphs()}
-            unused -= {"attributes"} if any(map(TUFolder.has_attributes, folders)) else set()
-            unused |= {"formats"} if self._formats_given and not entries else set()
-        if unused and (kinds := formats + ["TU format"] * bool(folders)):
+        used = {name for each in formats for name in self._converters.options(each)}
+        used |= {"formats"} if entries or not folders else set()
+        used |= {"language"} if any(isinstance(entry.source, str) for entry in entries) else set()
+        used |= {"columns", *self._converters.tu_options()} if folders else set()
+        used |= {"attributes"} if any(map(TUFolder.has_attributes, folders)) else set()
+        if (unused := self._given - used) and (kinds := formats + ["TU format"] * bool(folders)):
             lacking = ", with no real attributes" * bool(folders and "attributes" in unused)
             raise ValueError(
                 f"{spelled(min(unused))} applies to nothing here: the data is in "
                 f"{', '.join(kinds)}{lacking}."
             )
         self.omissions.noun = "graph" if folders and not entries else noun_for(formats)
-        return converters
 
-    def _for_graphs(self) -> dict[str, Any]:
-        """A TU graph's attributes have no names that a user could choose among."""
-        named = self._given & {"node_attrs", "edge_attrs"}
-        options = options_for(ToNeuroTree, self._options)
-        return {name: v for name, v in options.items() if name not in named or v is None}
-
-    def _labelled_files(
-        self, path: FilePath, found: Listing, numeric: bool, keep_graphs: bool
-    ) -> Labelled:
-        converters = self._converters([found])
-        trees, labels, graphs, positions = [], [], [], list[int]()
+    def _files(self, path: FilePath, found: Listing, numeric: bool, keep_graphs: bool) -> _Read:
+        samples, labels, positions = [], [], []
         extra, is_exact = 0, True  # the trees of a file count one by one
         for entry, label in zip(found.entries, self._labels(found.entries, numeric), strict=True):
-            samples = converters.attempt(entry, self.omissions)
-            for position, sample in enumerate(samples, entry.position + extra):
+            own = self._converters.attempt(entry)
+            for position, sample in enumerate(own, entry.position + extra):
                 if sample:
-                    trees.append(sample.input)
+                    samples.append(sample if keep_graphs else Sample(sample.name, sample.input))
                     labels.append(label)
-                    graphs.append(sample.graph if keep_graphs else None)
                     positions.append(position)
-            extra += len(samples) - 1
-            is_exact &= samples != [None] or entry.format not in SEVERAL
-        if not trees:
-            hint = "" if found.entries else f" {LAYOUTS}"
-            raise ValueError(self._nothing_read(path) + hint + self._language_hint(found))
-        if self._fitted is None and converters.names:
-            check_names(self._options, set().union(*converters.names), spell=spelled)
-        if len(trees) < len(self.omissions.causes) and (hint := self._language_hint(found)):
+            extra += len(own) - 1
+            is_exact &= own != [None] or entry.format not in SEVERAL
+        is_guess = self._search.language is None and any(
+            isinstance(entry.source, str) and entry.format == "python" for entry in found.entries
+        )
+        hint = " If they are not Python, pass --language (language= in Python)." * is_guess
+        if not samples:
+            raise ValueError(self._nothing_read(path) + (hint if found.entries else f" {LAYOUTS}"))
+        if not self._fitted and self._converters.attribute_names is not None:
+            check_names(self._options, self._converters.attribute_names, spell=spelled)
+        if hint and len(samples) < len(self.omissions.causes):
             self.omissions.report(hint.strip())
-        stored = Stored(positions, found.size + extra if is_exact or not extra else None)
-        return Labelled(trees, labels, graphs, stored, self.omissions.noun)
+        size = found.size + extra if is_exact or not extra else None
+        return samples, labels, Stored(positions, size)
 
-    def _treebank(self, found: Listing, numeric: bool) -> Labelled:
-        [file] = found.entries
+    def _treebank(self, file: Entry, numeric: bool) -> _Read:
         if self._options.setdefault("labels", "target") != "target":
             raise ValueError(
                 f"The classes of {file.name} are its roots' labels, so its labels cannot be input "
                 "as well. For that, put the trees into a folder for each class."
             )
-        samples = self._converters([found]).attempt(file, self.omissions)
-        entries, trees = [], []
-        for position, sample in enumerate(samples):
+        found, samples, entries = self._converters.attempt(file), [], []
+        for position, sample in enumerate(found):
             if sample and (label := root_label(sample.input)) is not None:
                 entries.append(Entry(sample.name, "", label, sample.name, position=position))
-                trees.append(sample.input)
+                samples.append(sample)
             elif sample:
                 self.omissions.leave_out(f"{sample.name}: its root has no label")
-        if not entries:
+        if not samples:
             raise ValueError(self._nothing_read(file.name))
-        stored = Stored([entry.position for entry in entries], len(samples))
-        return Labelled(trees, self._labels(entries, numeric), [None] * len(trees), stored, "tree")
-
-    def _labelled_tu(self, folder: TUFolder, numeric: bool, keep_graphs: bool) -> Labelled:
-        self._converters([folder])
-        labels = (
-            (folder.targets() or list(map(float, folder.labels()))) if numeric else folder.labels()
-        )
-        _, trees, graphs, _ = map(list, zip(*self._convert_tu(folder), strict=True))
-        stored = Stored(range(len(trees)), len(trees))
-        return Labelled(
-            trees, labels, graphs if keep_graphs else [None] * len(trees), stored, "graph"
-        )
-
-    def _convert_tu(self, folder: TUFolder) -> Iterator[Sample]:
-        """The trees record what their columns stand for, so that a model refuses other ones."""
-        transform, report = ToNeuroTree(**self._for_graphs()), self.omissions.report
-        attributes, columns = self._options.get("attributes", True), self._options.get("columns")
-        graphs, columns = folder.graphs(attributes, columns, report)
-        if self._fitted is None and not self._options.get("direction"):
-            folder.point_out_direction(graphs, report)
-        record = ""
-        for name, graph in zip(folder.names(), graphs, strict=True):
-            try:
-                tree = transform(graph)
-            except ValueError as error:
-                raise ValueError(f"{name} (the graph of this number): {error}") from None
-            record = record or recording(tree, TU, columns=columns)
-            tree.converter = record
-            yield Sample(name, tree, graph)
+        stored = Stored([entry.position for entry in entries], len(found))
+        return samples, self._labels(entries, numeric), stored
 
     def _labels(self, entries: list[Entry], numeric: bool) -> list[Any]:
-        return as_numbers(entries) if numeric else as_classes(entries, self.omissions)
-
-    def _language_hint(self, found: Listing) -> str:
-        is_default = self._search.language is None and any(
-            isinstance(entry.source, str) and entry.format == "python" for entry in found.entries
-        )
-        return " If they are not Python, pass --language (language= in Python)." * is_default
+        found = [entry.label for entry in entries], [entry.place for entry in entries]
+        return as_numbers(*found) if numeric else as_classes(*found, self.omissions.report)
 
     def _nothing_read(self, path: FilePath) -> str:
         if causes := self.omissions.causes:

@@ -16,23 +16,18 @@ def is_node_link(file: Path, encoding: str) -> bool:
         return False  # which the converter of documents will report
 
 
-def read_node_link(content: str | bytes, filename: str) -> Any:
-    """The networkx graph. The document's other keys become attributes of the graph."""
+def read_node_link(content: str | bytes) -> list[Any]:
+    """The one networkx graph. The document's other keys become attributes of the graph."""
     import networkx as nx  # which is slow to import
 
     data = json.loads(content)
-    key, place = _edges_key(data), (filename, None, None, None)
-    try:
-        graph = nx.node_link_graph(data | {"graph": dict(data.get("graph") or {})}, edges=key)
-    except (TypeError, ValueError) as error:
-        raise SyntaxError(f"this is not valid node-link JSON ({error})", place) from None
+    key = _edges_key(data)
+    graph = nx.node_link_graph(data | {"graph": dict(data.get("graph") or {})}, edges=key)
     if len(graph) != len(data["nodes"]):
-        raise SyntaxError("each node needs an 'id' of its own, and each edge two of these", place)
+        raise ValueError("each node needs an 'id' of its own, and each edge two of these")
     for name in data.keys() - {"directed", "multigraph", "graph", "nodes", key}:
         graph.graph[name] = data[name]
-    for *_, values in graph.edges(data=True):
-        values.pop("id", None)
-    return graph
+    return [graph]
 
 
 def _edges_key(data: Any) -> str | None:

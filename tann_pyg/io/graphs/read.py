@@ -1,10 +1,11 @@
-"""A GraphML, GML or GEXF file as a networkx graph. None of these formats can run code."""
+"""A GraphML, GML, GEXF or node-link file as a networkx graph. None of these can run code."""
 
 import re
 from typing import Any
 
 import networkx as nx
 
+from tann_pyg.io.graphs.node_link import read_node_link
 from tann_pyg.io.graphs.xml import add_containment, read_gexf, read_graphml
 
 _DRAWING = ("graphics", "LabelGraphics", "edgeAnchor", "isGroup")
@@ -25,14 +26,15 @@ def read_graph(content: bytes | str, format: str, filename: str) -> nx.Graph:
     Raises:
         SyntaxError: If the file is malformed.
     """
+    readers = {"graphml": read_graphml, "gexf": read_gexf, "gml": _read_gml}
     try:
-        graphs = {"graphml": read_graphml, "gexf": read_gexf, "gml": _read_gml}[format](content)
+        graphs = readers.get(format, read_node_link)(content)
     except MemoryError:
         raise
     except Exception as error:  # networkx lets many kinds through, from KeyError to TypeError
         line = getattr(error, "position", [None])[0]
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        message = f"this is not valid {format.upper().replace('GRAPH', 'Graph')} ({cause})"
+        message = f"this is not valid {format} ({cause})"
         raise SyntaxError(message, (filename, line, None, None)) from None
     if len(graphs) != 1:
         message = f"it holds {len(graphs)} graphs, but a file must hold one"
@@ -40,7 +42,7 @@ def read_graph(content: bytes | str, format: str, filename: str) -> nx.Graph:
     [graph] = graphs
     for *_, values in graph.edges(data=True):
         values.pop("id", None)
-    if format != "graphml" and _labels_are_names(graph, format):
+    if format in ("gml", "gexf") and _labels_are_names(graph, format):
         for values in graph.nodes.values():
             del values["label"]
     return graph

@@ -3,48 +3,37 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from itertools import filterfalse
+from typing import Any
 
-from tann_pyg.io.tables.header import Grid
-from tann_pyg.io.tables.numbers import (
-    HOW_TO_WRITE,
-    Notation,
-    Numeral,
-    is_gap,
-    parse_numeral,
-    read_plain,
-)
+from tann_pyg.io.tables.grid import Grid
+from tann_pyg.io.tables.numbers import HOW_TO_WRITE, Notation, Numeral, is_gap, parse_numeral
 
+_PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]{1,99})?(?:[eE][-+]?[0-9]{1,2})?")
 _PROVES_POINT = re.compile(r"\.(?:(?!\d{3}(?!\d))|(?<=\d{4}\.)|(?<=\b0\.))")  # as 1.200 does not
 _CODE = re.compile(r"0\d+")
 
 
-class Column(NamedTuple):
-    at: int
-    cells: Sequence[str]
-    kind: type | None
-    """``float``, ``str``, or ``None`` for the type that its cells show."""
-
-
 def typed_columns(
-    grid: Grid, columns: Mapping[str, Column], fitted: Mapping[str, Notation]
+    grid: Grid, kinds: Mapping[str, type | None], fitted: Mapping[str, Notation]
 ) -> tuple[dict[str, list[Any]], dict[str, Notation]]:
-    """Each column's values, with ``None`` for a gap, and the notation of those that are numbers.
+    """Each column's values, with ``None`` where missing, and the notation of those of numbers.
 
-    What a column's cells leave in doubt is settled by its ``fitted`` notation, that of training,
-    unless other columns prove that this file has another.
+    A column's kind is ``float``, ``str``, or ``None`` for the type that its cells show. What these
+    leave in doubt is settled by its ``fitted`` notation, that of training, unless other columns
+    prove that this file has another.
     """
     values: dict[str, list[Any]] = {}
-    numerals, notations = {}, {}
-    for name, column in columns.items():
-        grid.check_flat(column.at, "Give each value a key of its own, or train with --ignore.")
-        if column.kind is not str and (plain := read_plain(column.cells)):
-            has_point = grid.is_json or _PROVES_POINT.search(" ".join(column.cells))
+    columns, numerals, notations = {}, {}, {}
+    for name, kind in kinds.items():
+        cells = columns[name] = grid.column(name)
+        if kind is not str and (plain := _read_plain(cells)):
+            has_point = grid.separator is None or _PROVES_POINT.search(" ".join(cells))
             values[name], notations[name] = plain, Notation("." if has_point else None)
-        elif (parsed := _numerals(column)) is not None:
+        elif kind is not str and (parsed := _numerals(cells, kind)) is not None:
             numerals[name], notations[name] = parsed, Notation.of(parsed.values())
         else:
-            values[name] = [cell or None for cell in column.cells]
+            values[name] = [cell or None for cell in cells]
 
     news = [
         own
@@ -52,7 +41,7 @@ def typed_columns(
         if own.mark and (name not in fitted or own.beside([fitted[name]])[:2] != fitted[name][:2])
     ]
     for name, own in notations.items():
-        notation, (_, cells, kind) = own.beside(news), columns[name]
+        notation, cells, kind = own.beside(news), columns[name], kinds[name]
         if name in fitted:
             notation = notation.beside([fitted[name]])
             units = {own.unit, fitted[name].unit}
@@ -61,7 +50,7 @@ def typed_columns(
         notations[name] = notation
         if name in values and notation.mark != "," and not notation.unit:
             continue
-        parsed = numerals.get(name) or _numerals(columns[name]) or {}
+        parsed = numerals.get(name) or _numerals(cells, kind) or {}
         numbers = {cell: notation.read(numeral) for cell, numeral in parsed.items()}
         if unclear := next((cell for cell in numbers if numbers[cell] is None), None):
             advice = HOW_TO_WRITE + f", or pass --text {name!r} if the column is text" * (not kind)
@@ -75,20 +64,20 @@ def typed_columns(
     return {name: values[name] for name in columns}, notations
 
 
-def _numerals(column: Column) -> dict[str, Numeral] | None:
-    """The distinct cells that are no gaps, parsed; ``None`` if the column is text."""
-    if column.kind is str:
+def _read_plain(cells: Sequence[str]) -> list[float | None] | None:
+    """A column's values at once, if all that it has are numbers as programs write them."""
+    gaps = set(filterfalse(_PLAIN.fullmatch, cells))
+    if not all(map(is_gap, gaps)) or gaps.issuperset(cells):
         return None
-    times = Counter(column.cells)
+    return [None if cell in gaps else float(cell) for cell in cells]
+
+
+def _numerals(cells: Sequence[str], kind: type | None) -> dict[str, Numeral] | None:
+    """The distinct values, if most cells are numbers but no codes (007) or grades (1, 2, 3+)."""
+    times = Counter(cells)
     parsed = {cell: parse_numeral(cell) for cell in times if not is_gap(cell)}
-    return parsed if column.kind is float or _holds_numbers(parsed, times) else None
-
-
-def _holds_numbers(parsed: dict[str, Numeral], times: Counter[str]) -> bool:
-    """Whether most cells are numbers, and these are no codes (007) or grades (1, 2, 3, 4+)."""
     words = [times[cell] for cell, numeral in parsed.items() if not numeral.readings]
-    if 2 * sum(words) >= sum(times[cell] for cell in parsed):
-        return False
-    if words:
-        return len(parsed) > 10 or min(words) == 1
-    return not (all(map(str.isdecimal, parsed)) and any(map(_CODE.fullmatch, parsed)))
+    is_text = 2 * sum(words) >= sum(times[cell] for cell in parsed)
+    are_grades = len(parsed) <= 10 and min(words, default=1) > 1
+    are_codes = not words and all(map(str.isdecimal, parsed)) and any(map(_CODE.fullmatch, parsed))
+    return None if kind is not float and (is_text or are_grades or are_codes) else parsed

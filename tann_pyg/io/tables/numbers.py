@@ -3,8 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
-from itertools import filterfalse
+from collections.abc import Collection
 from typing import NamedTuple
 
 HOW_TO_WRITE = "Write every number like -1234.5, with no unit and no thousands separator"
@@ -12,7 +11,6 @@ HOW_TO_WRITE = "Write every number like -1234.5, with no unit and no thousands s
 _NO_VALUE = re.compile(r"|NA|na|NaT|\?|(?i:n/a|n\.a\.|<na>|nan|null|#n/a|#[a-z/0]+[!?])")
 _NO_NUMBER = re.compile(r"na|none|missing|[-\u2013\u2014.]", re.I)
 _UNIT = re.compile(r"[$€£¥₹]|%$")
-_PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]{1,99})?(?:[eE][-+]?[0-9]{1,2})?")
 _LONGEST = 400  # characters of a numeral; the largest float has 309 digits
 
 
@@ -87,18 +85,6 @@ def parse_numeral(text: str) -> Numeral:
         if form.fullmatch(digits) and math.isfinite(value := float(digits.translate(_MARKS[mark])))
     }
     return Numeral(readings, digits, unit)
-
-
-def read_plain(cells: Sequence[str]) -> list[float | None] | None:
-    """A column's values at once, if it has numbers as programs write them, and else only gaps."""
-    gaps = set()
-    for cell in filterfalse(_PLAIN.fullmatch, cells):
-        if not is_gap(cell):
-            return None
-        gaps.add(cell)
-    if gaps.issuperset(cells):
-        return None
-    return [None if cell in gaps else float(cell) for cell in cells]
 
 
 def _has_groups(digits: str, mark: str) -> bool:

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tann_pyg.data.leaks import find_leaking_columns
-from tann_pyg.io.files import JSON_LINES, TABLES, existing, extension, is_program, read_text
+from tann_pyg.io.files import is_program
 from tann_pyg.io.labels import as_classes
-from tann_pyg.io.omissions import Entry, Omissions, Report, Stored
-from tann_pyg.io.tables.columns import Column, typed_columns
-from tann_pyg.io.tables.header import Grid, headed_grid, json_grid, numbered_grid
+from tann_pyg.io.omissions import Omissions, Report, Stored
+from tann_pyg.io.tables.columns import typed_columns
+from tann_pyg.io.tables.grid import Grid, read_grid
 from tann_pyg.io.tables.numbers import Notation, is_gap
 from tann_pyg.utils.archive import FilePath
 from tann_pyg.utils.text import count
@@ -87,58 +87,49 @@ def read_stored_table(
 ) -> tuple[Table, Stored]:
     """What ``read_table`` gives, and where its rows lie among all those below the header."""
     omissions = Omissions(report, "row")
-    grid = _read_grid(path, encoding, header, [label], label, None, omissions)
+    grid = read_grid(path, encoding, omissions.report, [label] if header else None, label)
     positions = {line: position for position, (line, _) in enumerate(grid.rows)}
-    target = grid.find(label)
-    label = grid.names[target]
-    ignored, as_text, kept = (
-        [grid.names[grid.find(str(name))] for name in names] for names in (ignore, text, keep)
+    [label], ignored, as_text, kept = (
+        [grid.names[grid.find(str(name))] for name in names]
+        for names in ([label], ignore, text, [*keep, *text])
     )
-    grid = _labelled(_without_notes(grid, target, omissions), target, numeric, omissions)
-    cells = grid.columns()
-    if (
-        not header
-        and not numeric
-        and cells[target].count(cells[target][0]) == 1 < len(grid.rows) // 10
-    ):
+    grid = _labelled(grid, label, numeric, omissions, has_notes=True)
+    labels = grid.column(label)
+    if not (header or numeric) and labels.count(labels[0]) == 1 < len(labels) // 10:
         omissions.report(
-            f"{path}:{grid.rows[0][0]}: only this row has the label {cells[target][0]!r:.40}. "
+            f"{path}:{grid.rows[0][0]}: only this row has the label {labels[0]!r:.40}. "
             "If it is a header, leave out --no-header."
         )
 
-    columns, causes = {}, dict[str | int, str]()
-    for at, (name, own) in enumerate(zip(grid.names, cells, strict=True)):
-        if at == target or name in ignored or not (name or any(own)):
+    inputs, causes = {}, dict[str | int, str]()
+    for number, (name, cells) in enumerate(zip(grid.names, grid.columns, strict=True), 1):
+        if name == label or name in ignored or not (name or any(cells)):
             continue
         if not name:
-            causes[at + 1] = "it has no name"
-        elif name not in as_text and (not any(own) or 1 < own.count(own[0]) == len(own)):
-            causes[name] = "it has one value" if own[0] else "it is empty"
-        elif name not in as_text and all(map(is_program, own)):
+            causes[number] = "it has no name"
+        elif name not in as_text and (not any(cells) or 1 < cells.count(cells[0]) == len(cells)):
+            causes[name] = "it has one value" if cells[0] else "it is empty"
+        elif name not in as_text and all(map(is_program, cells)):
             raise ValueError(
                 f"{path}: column {name!r} lists programs. To learn from them, leave out --label; "
                 f"to learn from their names, pass --text {name!r}."
             )
         else:
-            columns[name] = Column(grid.find(name), own, str if name in as_text else None)
+            inputs[name] = grid.columns[grid.find(name)]
     # The cells show a leak before any of them is refused as an unclear number.
-    leaks = find_leaking_columns(
-        {name: columns[name].cells for name in columns}, cells[target], kept + as_text
-    )
+    leaks = find_leaking_columns(inputs, labels, kept)
     causes |= {name: f"{cause}. To use it, pass --keep {name!r}" for name, cause in leaks.items()}
     for each, cause in causes.items():
         omissions.report(f"{path}: column {each!r} is no input: {cause}.")
-    if not (columns := {name: columns[name] for name in columns if name not in leaks}):
+    if not (kinds := {n: str if n in as_text else None for n in inputs if n not in leaks}):
         raise ValueError(
             f"{path} has no column to learn from beside the label {label!r}."
             + "".join(f" Column {name!r} is no input: {causes[name]}." for name in leaks)
         )
-    rows, labels, notations = _typed(grid, columns, target, numeric, {}, omissions)
-    layout = Layout(grid.names, label, header, grid.separator, notations, kept + as_text)
-    lines = [line for line, _ in grid.rows]
-    stored = Stored([positions[line] for line in lines], len(positions))
-    omissions.summarize(len(rows), stacklevel=3)
-    return Table(rows, labels, lines, layout), stored
+    layout = Layout(grid.names, label, header, grid.separator, keep=kept)
+    table = _table(grid, kinds, label, numeric, layout, omissions)
+    omissions.summarize(len(table.rows), stacklevel=3)
+    return table, Stored([positions[line] for line in table.lines], len(positions))
 
 
 def read_table_for(
@@ -164,51 +155,19 @@ def read_table_for(
     wanted = [*columns] if label is None else [*columns, label]
     is_narrow = sum(bool(name) and name != layout.label for name in layout.names) == 1
     separator = (layout.separator or "\t") if is_narrow and label is None else None
-    grid = _read_grid(path, encoding, header, wanted, label, separator, omissions)
+    grid = read_grid(path, encoding, omissions.report, wanted if header else None, label, separator)
     if not header:
         numbers, grid = grid.names, _name_as_in(layout, grid)
         if layout.header and label in numbers:
             label = grid.names[numbers.index(label)]
-    places = {name: grid.find(name) for name in columns}
-    target = None
+    places = list(map(grid.find, columns))
     if label is not None:
-        if (target := grid.find(label)) in places.values():
+        if grid.find(label) in places:
             raise ValueError(f"Column {label!r} is an input of the model, so it is not the label.")
-        grid = _labelled(grid, target, numeric, omissions)
-    _check_rows(grid)
-    cells = grid.columns()
-    inputs = {name: Column(at, cells[at], columns[name]) for name, at in places.items()}
-    fitted = {name: Notation(*notation) for name, notation in layout.notations.items()}
-    if target is not None and layout.label in fitted:
-        fitted[grid.names[target]] = fitted[layout.label]
-    rows, labels, _ = _typed(grid, inputs, target, numeric, fitted, omissions)
-    omissions.summarize(len(rows), stacklevel=2)
-    return Table(rows, labels, [line for line, _ in grid.rows], layout)
-
-
-def _read_grid(
-    path: FilePath,
-    encoding: str,
-    header: bool,
-    wanted: list[str],
-    label: str | None,
-    separator: str | None,
-    omissions: Omissions,
-) -> Grid:
-    file = existing(path)
-    if file.is_dir() or is_program(file.name):
-        kind = "a folder" if file.is_dir() else "a program"
-        raise ValueError(f"{path} is {kind}, but a table is needed: a CSV, TSV or JSON Lines file.")
-    text = read_text(file, encoding)
-    if not text.strip():
-        raise ValueError(f"{path} is empty.")
-    if extension(file) in JSON_LINES or (extension(file) not in TABLES and text[:2] == '{"'):
-        if not header:
-            raise ValueError(f"{path} is JSON Lines, to which --no-header does not apply.")
-        return json_grid(file, text)
-    if header:
-        return headed_grid(file, text, wanted, label, omissions.report)
-    return numbered_grid(file, text, separator, omissions.report)
+        grid = _labelled(grid, label, numeric, omissions, has_notes=False)
+    table = _table(grid, columns, label, numeric, layout, omissions)
+    omissions.summarize(len(table.rows), stacklevel=2)
+    return table._replace(layout=layout)
 
 
 def _name_as_in(layout: Layout, grid: Grid) -> Grid:
@@ -229,53 +188,45 @@ def _name_as_in(layout: Layout, grid: Grid) -> Grid:
     )
 
 
-def _check_rows(grid: Grid) -> None:
-    if not grid.rows:
-        raise ValueError(f"{grid.path} has a header, but no rows below it.")
-
-
-def _without_notes(grid: Grid, target: int, omissions: Omissions) -> Grid:
-    """A title or a footnote in the labels' column must not become a class."""
-    times = Counter(cells[target] for _, cells in grid.rows)
-    rows = []
+def _labelled(grid: Grid, label: str, numeric: bool, omissions: Omissions, has_notes: bool) -> Grid:
+    """The rows that have a label. A title or a footnote in its column must not become a class."""
+    rows, at = [], grid.find(label)
+    times = Counter(cells[at] for _, cells in grid.rows)
+    gaps = {cell for cell in times if is_gap(cell, numeric)}
+    if len(gaps) == len(times):
+        raise ValueError(f"{grid.path}: column {label!r} holds no labels.")
     for line, cells in grid.rows:
-        if cells[target] and times[cells[target]] == 1 and sum(map(bool, cells)) == 1:
-            omissions.leave_out(f"{grid.path}:{line}: it holds nothing but {cells[target]!r:.40}")
+        if (cell := cells[at]) in gaps:
+            omissions.leave_out(f"{grid.path}:{line}: it has no label{cell and f', only {cell!r}'}")
+        elif has_notes and times[cell] == 1 and sum(map(bool, cells)) == 1:
+            omissions.leave_out(f"{grid.path}:{line}: it holds nothing but {cell!r:.40}")
         else:
             rows.append((line, cells))
-    return replace(grid, rows=rows) if rows else grid
-
-
-def _labelled(grid: Grid, target: int, numeric: bool, omissions: Omissions) -> Grid:
-    """The rows that have a label."""
-    _check_rows(grid)
-    grid.check_flat(target, "A label is one string or number.")
-    gaps = {cell for cell in {cells[target] for _, cells in grid.rows} if is_gap(cell, numeric)}
-    if not (rows := [row for row in grid.rows if row[1][target] not in gaps]):
-        raise ValueError(f"{grid.path}: column {grid.names[target]!r} holds no labels.")
-    for line, cells in grid.rows:
-        if (cell := cells[target]) in gaps:
-            omissions.leave_out(f"{grid.path}:{line}: it has no label{cell and f', only {cell!r}'}")
+    if not rows:
+        raise ValueError(f"{grid.path} has no column to learn from beside the label {label!r}.")
     return replace(grid, rows=rows)
 
 
-def _typed(
+def _table(
     grid: Grid,
-    inputs: Mapping[str, Column],
-    target: int | None,
+    kinds: Mapping[str, type | None],
+    label: str | None,
     numeric: bool,
-    fitted: Mapping[str, Notation],
+    layout: Layout,
     omissions: Omissions,
-) -> tuple[list[Record], list[Any], dict[str, tuple[Any, ...]]]:
-    """The rows, their labels and the notations. A numeric label is read as an input is."""
-    columns, labels = dict(inputs), list[Any]()
-    if target is not None and numeric:
-        columns[grid.names[target]] = Column(target, [row[target] for _, row in grid.rows], float)
-    values, notations = typed_columns(grid, columns, fitted)
-    if target is not None and numeric:
-        labels = values.pop(grid.names[target])
-    elif target is not None:
-        entries = [Entry("", "", row[target], f"{grid.path}:{line}") for line, row in grid.rows]
-        labels = as_classes(entries, omissions)
+) -> Table:
+    """The inputs of these ``kinds``, and the labels. A numeric label is read as an input is."""
+    fitted = {name: Notation(*notation) for name, notation in layout.notations.items()}
+    if label is not None and numeric:
+        kinds = {**kinds, label: float}
+        fitted |= {label: fitted[layout.label]} if layout.label in fitted else {}
+    values, notations = typed_columns(grid, kinds, fitted)
+    labels, lines = [], [line for line, _ in grid.rows]
+    if label is not None and numeric:
+        labels = values.pop(label)
+    elif label is not None:
+        places = [f"{grid.path}:{line}" for line in lines]
+        labels = as_classes(grid.column(label), places, omissions.report)
     rows = [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
-    return rows, labels, {name: tuple(notation) for name, notation in notations.items()}
+    plain = {name: tuple(notation) for name, notation in notations.items()}
+    return Table(rows, labels, lines, layout._replace(notations=plain))

@@ -99,7 +99,7 @@ def test_node_link_json_is_read_as_its_graph(write, kind, key):
     [(_, tree)] = read_programs(folder / "x/g.json")
     assert are_equal(tree, from_networkx(graph))
     samples, lines = found(folder)
-    assert samples == [("networkx", "x")] and "h.json: each node needs an 'id'" in lines[0]
+    assert samples == [("networkx", "x")] and "each node needs an 'id'" in lines[0]
     fitted = {"name": "from_json", "options": {}}
     assert found(folder, converter=fitted) == found(folder, formats="json")
     assert found(folder, formats="json") == ([("json", "x")] * 2, [])

@@ -147,8 +147,8 @@ def test_what_is_left_out_is_reported(table):
     assert result[:3] == ([{"paid": 5}, {"paid": 7}], ["a", "b"], [3, 5])
     assert [line.split("t.csv")[-1] for line in lines] == [
         ": passed over 1 row above the header on line 2.",
-        ":6: it holds nothing but 'Source: a shop'",
         ":4: it has no label",
+        ":6: it holds nothing but 'Source: a shop'",
         ": column 5 is no input: it has no name.",
         ": column 'UserId' is no input: it only numbers the samples. "
         "To use it, pass --keep 'UserId'.",
