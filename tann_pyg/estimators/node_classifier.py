@@ -2,16 +2,13 @@
 
 import copy
 import operator
-import warnings
 from collections.abc import Container, Hashable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 from torch_geometric.data import Data
 
 from tann_pyg.convert.graphs.from_networkx import is_networkx
@@ -21,21 +18,16 @@ from tann_pyg.estimators.base.estimator import with_gradients
 from tann_pyg.estimators.base.objective import Objective
 from tann_pyg.estimators.base.saving import plain
 from tann_pyg.estimators.base.targets import Classification
-from tann_pyg.estimators.base.training import Trainer
 from tann_pyg.estimators.base.tree_explanation import TreeExplanation
-from tann_pyg.estimators.nodes.hierarchy import Hierarchy, Labels, given_labels, numbers_of
-from tann_pyg.estimators.nodes.inputs import NodeInputs
-from tann_pyg.estimators.nodes.label_propagation import Spreading
-from tann_pyg.estimators.nodes.network import PARTS, Labelled, NodeNetwork
+from tann_pyg.estimators.nodes.fitted_graph import FittedGraph, graph_hashes
+from tann_pyg.estimators.nodes.hierarchy import Hierarchy, numbers_of
+from tann_pyg.estimators.nodes.inputs import NodeInputs, leaking_inputs
+from tann_pyg.estimators.nodes.labels import Labels, given_labels, label_attribute, read_labels
+from tann_pyg.estimators.nodes.network import LabelledGraph, NodeNetwork
+from tann_pyg.estimators.nodes.training import train_network
 from tann_pyg.nn.cells import Cell
 from tann_pyg.utils.arrays import Array
 from tann_pyg.utils.devices import Device, host_by_default
-from tann_pyg.utils.splits import deal, hold_out
-
-_EPOCHS = (25, 75)  # the fewest and the most by default
-_EVEN = 20  # labels that the prior adds to each class
-_FOLDS = 3
-_NODES = 2_000_000  # in all epochs together, as far as those bounds allow
 
 
 @dataclass(eq=False, repr=False)
@@ -86,7 +78,7 @@ class NeuroNodeClassifier(Classification):
 
     nodes_: list[Hashable] = field(init=False)
     _inputs: NodeInputs = field(init=False)
-    _fitted: dict[str, Any] = field(init=False)
+    _fitted: FittedGraph = field(init=False)
 
     @property
     def left_out_(self) -> Mapping[str, Any]:
@@ -111,35 +103,30 @@ class NeuroNodeClassifier(Classification):
         self._check_parameters()
         conversion = {"direction": self.direction, "root": self.root, "node_attrs": self.node_attrs}
         hierarchy = Hierarchy.of(X, conversion, y if isinstance(y, str) else None)
-        target = hierarchy.task(y) if y is None or isinstance(y, str) else None
-        labels = hierarchy.labels(y)
-        if not labels:
+        if not (labels := read_labels(hierarchy, y)):
             raise ValueError("No node has a label.")
-        vertices = numbers_of(labels, hierarchy.keys)
+        _, tree, keys = hierarchy
+        vertices = numbers_of(labels, keys)
         listed = hierarchy.converter.get("options", {}).get("node_attrs") or self.node_attrs
-        left_out = hierarchy.leaks(labels) if listed is None else {}
-        candidates = NodeInputs.candidates(hierarchy.tree, left_out)
+        left_out = leaking_inputs(hierarchy, labels) if listed is None else {}
+        candidates = NodeInputs.candidates(tree, left_out)
 
         def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
             runs = []
             for inputs in candidates:
-                tree = inputs.read(hierarchy.tree)
-                samples = Labelled(tree, Spreading(tree), vertices, objective.strata)
-                runs.append((*self._train(samples, objective, copy.deepcopy(rng)), samples, inputs))
-            _, network, history, samples, inputs = min(runs, key=lambda run: run[0])
-            return {
-                "network_": network,
-                "history_": history,
-                "nodes_": hierarchy.keys,
-                "_inputs": inputs,
-                "_fitted": {
-                    "conversion": conversion,
-                    "target": target,
-                    "domains": hierarchy.domains,
-                    "marks": torch.from_numpy(hierarchy.marks(hierarchy.keys, hierarchy.domains)),
-                    "probabilities": _probabilities(network, samples, len(hierarchy.keys)),
-                },
-            }
+                known = LabelledGraph.of(inputs.read(tree), vertices, objective.strata)
+                run = train_network(known, objective, copy.deepcopy(rng), self.get_params(False))
+                runs.append((*run, known, inputs))
+            _, network, history, known, inputs = min(runs, key=lambda run: run[0])
+            fitted = FittedGraph(
+                conversion,
+                label_attribute(hierarchy, y),
+                network.probabilities(known, len(keys)),
+                hierarchy.domains,
+                torch.from_numpy(graph_hashes(hierarchy, keys, hierarchy.domains)),
+            )
+            learned = {"network_": network, "history_": history, "nodes_": keys}
+            return learned | {"_inputs": inputs, "_fitted": fitted}
 
         given = list(labels.values())
         is_mixed = len({isinstance(label, str) for label in given}) > 1
@@ -185,11 +172,12 @@ class NeuroNodeClassifier(Classification):
             known: As for ``predict``.
             target: The label to explain, in place of the predicted one.
         """
-        hierarchy = self._hierarchy(X)
+        check_is_fitted(self)
+        hierarchy = self._fitted.convert(X)
         samples = self._labelled(hierarchy, self._known(hierarchy, known)[0])
         keys = _listed(nodes)
         network = self.network_.on_cpu()
-        probabilities = _probabilities(network, samples, len(hierarchy.keys))
+        probabilities = network.probabilities(samples, len(hierarchy.keys))
         explanations = {}
         for key, vertex in zip(keys, numbers_of(keys, hierarchy.keys).tolist(), strict=True):
             [prediction] = self._predictions(probabilities[vertex, None]).tolist()
@@ -204,129 +192,50 @@ class NeuroNodeClassifier(Classification):
             explanations[key] = TreeExplanation(prediction, label, scores, tree, hierarchy.keys)
         return explanations
 
-    def _train(
-        self, samples: Labelled, objective: Objective, rng: np.random.Generator
-    ) -> tuple[float, NodeNetwork, list[dict[str, float]]]:
-        """The loss on labels that were held out, the network and its history."""
-        options = {name: getattr(self, name) for name in ("hidden_channels", "cell", "num_layers")}
-        options |= {"direction": "both", "aggr": ["mean", "max"], "pool": None}
-        rest, held = hold_out(objective.strata, self.validation_fraction, rng)
-        most = _EPOCHS[1] if len(held) else _EPOCHS[1] // 2
-        epochs = self.epochs or int(
-            np.clip(_NODES // samples.tree["node"].num_nodes, _EPOCHS[0], most)
-        )
-
-        def run(train: Array, held: Array, verbose: bool) -> tuple[NodeNetwork, Trainer]:
-            network = NodeNetwork.for_tree(
-                samples.tree, len(objective.prior), copy.deepcopy(options)
-            ).to(self.device)
-            trainer = Trainer(
-                samples, objective, -(-len(train) // PARTS), self.learning_rate, verbose, rng
-            )
-            trainer.run(network, train, held, epochs)
-            return network, trainer
-
-        network, trainer = run(rest, held, self.verbose)
-        losses = [each["validation_loss"] for each in trainer.history if "validation_loss" in each]
-        if not len(held):
-            # The sweeps can learn a few labels by heart, so other networks judge their worth.
-            dealt = deal(objective.strata, np.arange(samples.size), _FOLDS, rng)
-            folds = [np.flatnonzero(dealt == number) for number in np.unique(dealt)]
-            found = [
-                run(np.setdiff1d(rest, fold), held, False)[0].paths(samples, fold) for fold in folds
-            ]
-            paths, judged = torch.cat(found, dim=1), np.concatenate(folds)
-            network.blend.copy_(objective.best_blend(paths, judged))
-            losses = [objective.losses(network.blended(paths), judged).mean().item()]
-        # Spread labels show how common each class is. As far as they are trusted, a few labels
-        # must not say so a second time through the prior.
-        counts = objective.prior.exp() * samples.size + _EVEN
-        even = (counts / counts.sum()).log().to(network.device)
-        network.prior.lerp_(even, network.blend.sum().clamp(max=1))
-        return losses[-1] if losses else 0.0, network, trainer.history
-
     @host_by_default()
     def _answer(
         self, X: Any, known: Any, scored: Container[Hashable] = ()
     ) -> tuple[list[Hashable], Array]:
         check_is_fitted(self)
-        fitted = self._fitted
         if not (is_networkx(X) or isinstance(X, Data | NeuroTree)):
             if known is not None:
                 raise ValueError("known= needs the graph: predict(graph, known=...).")
             keys = self.nodes_ if X is None else _listed(X)
-            return keys, fitted["probabilities"].numpy()[numbers_of(keys, self.nodes_)]
-        hierarchy = self._hierarchy(X)
+            return keys, self._fitted.probabilities.numpy()[numbers_of(keys, self.nodes_)]
+        hierarchy = self._fitted.convert(X)
         labels, is_fitted = self._known(hierarchy, known, scored)
         if is_fitted:
             return self._answer(hierarchy.keys, None)
         samples = self._labelled(hierarchy, labels)
-        return hierarchy.keys, _probabilities(self._placed(), samples, len(hierarchy.keys)).numpy()
-
-    def _hierarchy(self, X: Any) -> Hierarchy:
-        check_is_fitted(self)
-        fitted = self._fitted
-        is_old = "fingerprint" in fitted
-        return Hierarchy.of(X, fitted["conversion"], fitted["target"], mask_inputs=is_old)
+        return hierarchy.keys, self._placed().probabilities(samples, len(hierarchy.keys)).numpy()
 
     def _known(
         self, hierarchy: Hierarchy, known: Any, scored: Container[Hashable] = ()
     ) -> tuple[Labels, bool]:
-        """The labels that count, and whether they and the hierarchy are those of ``fit``.
-
-        Without ``known``, the labels of ``scored`` nodes are never read from the graph.
-        """
         if known is not None:
-            return hierarchy.labels(known, self.classes_), False
-        fitted, target = self._fitted, self._fitted["target"]
-        # Only a known label rules out all other classes.
-        is_certain = (fitted["probabilities"].count_nonzero(dim=1) == 1).tolist()
-        labels = self.predict(compress(self.nodes_, is_certain))
-        if "fingerprint" in fitted:  # a file of 0.3.0 recognises only the very same graph
-            is_same = hierarchy.fingerprint() == fitted["fingerprint"]
-            return labels if is_same else {}, is_same
-        marks = hierarchy.marks(self.nodes_, fitted["domains"])
-        if not np.isin(fitted["marks"].numpy(), marks).all():
-            return {}, False
-        is_same = len(marks) == len(fitted["marks"]) and len(hierarchy.keys) == len(self.nodes_)
-        if target is None or not hierarchy.carries(target):
-            return labels, is_same
-        carried = hierarchy.labels(target, self.classes_)
-        own = {key: label for key, label in carried.items() if key not in scored}
-        if added := own.keys() - labels.keys():
-            warnings.warn(
-                f"{len(added)} of the labels in {target!r} are new since fit, and count as known. "
-                "To test on them, call score, or pass the training labels as known=.",
-                stacklevel=5,
-            )
-        is_kept = bool(carried.keys() & labels.keys())  # then a label that is gone was deleted
-        own |= {key: label for key, label in labels.items() if key in scored or not is_kept}
-        return own, is_same and own == labels
+            return read_labels(hierarchy, known, self.classes_), False
+        return self._fitted.known_labels(hierarchy, self.nodes_, self.classes_, scored)
 
-    def _labelled(self, hierarchy: Hierarchy, labels: Labels) -> Labelled:
+    def _labelled(self, hierarchy: Hierarchy, labels: Labels) -> LabelledGraph:
         codes = {label: code for code, label in enumerate(self.classes_.tolist())}
         for label in set(labels.values()) - codes.keys():
             raise ValueError(f"The known label {label!r:.40} is none of the fitted classes.")
         tree = self._inputs.read(hierarchy.tree, self.network_.aan.encoders)
-        return Labelled(
-            tree,
-            Spreading(tree),
-            numbers_of(labels, hierarchy.keys),
-            np.array([codes[label] for label in labels.values()], dtype=np.int64),
-        )
+        classes = np.array([codes[label] for label in labels.values()], dtype=np.int64)
+        return LabelledGraph.of(tree, numbers_of(labels, hierarchy.keys), classes)
 
     def _describe(self) -> dict[str, Any]:
         plain(self.network_.options)
         return super()._describe() | {
             "nodes": self.nodes_,
-            "fitted": self._fitted,
+            "fitted": self._fitted._asdict(),
             "inputs": self._inputs._asdict(),
         }
 
     def _restore(self, saved: dict[str, Any]) -> None:
         super()._restore(saved)
         self.network_ = NodeNetwork.rebuild(saved["network"])
-        self.nodes_, self._fitted = saved["nodes"], saved["fitted"]
+        self.nodes_, self._fitted = saved["nodes"], FittedGraph(**saved["fitted"])
         self._inputs = NodeInputs(**saved.get("inputs", {}))
 
 
@@ -334,10 +243,3 @@ def _listed(nodes: Any) -> list[Hashable]:
     if isinstance(nodes, str) or not isinstance(nodes, Iterable):
         raise TypeError(f"Nodes must come in a list: pass [{nodes!r:.40}].")
     return nodes.tolist() if hasattr(nodes, "tolist") else list(nodes)
-
-
-def _probabilities(network: NodeNetwork, known: Labelled, size: int) -> Tensor:
-    probabilities = network.predict_at(known, np.arange(size)).softmax(dim=1)
-    probabilities[known.vertices] = 0
-    probabilities[known.vertices, known.codes] = 1
-    return probabilities

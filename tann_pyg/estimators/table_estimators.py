@@ -71,7 +71,8 @@ class TableEstimator(Savable):
         """Each row's route, and the columns, categories and words behind its prediction."""
         x, names = self._matrix(X), self.vectorizer_.get_feature_names_out().tolist()
         # A category or a gap also counts where a row lacks it.
-        flags = {name: at for at, name in enumerate(names) if name not in self.columns_}
+        columns = self.columns_
+        flags = {name: at for at, name in enumerate(names) if name not in columns}
 
         def worded(row: int, features: Evidence) -> Evidence:
             return [
@@ -100,9 +101,8 @@ class TableEstimator(Savable):
         }
 
     def _restore(self, saved: dict[str, Any]) -> None:
-        self.vectorizer_ = TableVectorizer.rebuild(saved["vectorizer"]).set_output(
-            transform="default"
-        )
+        self.vectorizer_ = TableVectorizer.rebuild(saved["vectorizer"])
+        self.vectorizer_.set_output(transform="default")
         self.estimator_ = self._kind(**saved["model"]["parameters"])
         self.estimator_._restore(saved["model"])
         self.layout_ = saved["layout"] and Layout(**saved["layout"])

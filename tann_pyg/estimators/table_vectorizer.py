@@ -57,6 +57,10 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
     def __init__(self, keep: Sequence[str] | None = None) -> None:
         self.keep = keep
 
+    @property
+    def columns_(self) -> dict[str, type]:
+        return dict.fromkeys(self._numbers, float) | {name: str for name, _ in self._bags}
+
     def fit(self, X: Rows, y: Any = None) -> Self:
         self._fit(X, y)
         return self
@@ -71,7 +75,7 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
             if not isinstance(name, str):
                 raise ValueError(f"A column's name must be a string, not {name!r}.")
             filled = [value for row in X if not _is_gap(value := row.get(name))]
-            if filled and all(isinstance(value, Real) and not _is_bool(value) for value in filled):
+            if filled and all(isinstance(each, Real) and type(each) is not bool for each in filled):
                 numbers.append(name)
             elif len(set(cells := _texts(X, name))) > 1:
                 texts[name] = cells
@@ -103,7 +107,6 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
         width = len(numbers) + sum(block.shape[1] for block in blocks)
         has_text = any(kind != "category" for _, kind in bags)
         self._is_sparse = has_text or len(numbers) + len(bags) < _DENSE * width
-        self._set_columns()
         return values, blocks
 
     def transform(self, X: Rows) -> Any:
@@ -171,12 +174,7 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
         for name, kind, terms, idf in saved["bags"]:
             self._bags[name, kind] = _bag(kind, vocabulary=terms)
             self._bags[name, kind].idf_ = idf.numpy()
-        self._set_columns()
         return self
-
-    def _set_columns(self) -> None:
-        self.columns_: dict[str, type] = dict.fromkeys(self._numbers, float)
-        self.columns_ |= {name: str for name, _ in self._bags}
 
     def _join(self, values: Array, blocks: list[Any]) -> Any:
         gaps = np.isnan(values)
@@ -228,14 +226,8 @@ def _names(rows: Rows) -> Iterable[str]:
     return dict.fromkeys(name for row in rows for name in row)
 
 
-def _is_bool(value: Any) -> bool:
-    return isinstance(value, bool | np.bool_)
-
-
 def _is_gap(value: Any) -> bool:
-    if isinstance(value, str):
-        return not value.strip()
-    return is_missing(value)
+    return not value.strip() if isinstance(value, str) else is_missing(value)
 
 
 def _texts(rows: Rows, name: str) -> list[str]:

@@ -3,12 +3,11 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from itertools import pairwise
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import psutil  # type: ignore[import-untyped]
 import scipy.sparse
 import torch
 from sklearn.base import is_classifier
@@ -20,19 +19,18 @@ from tann_pyg.estimators.base.estimator import NetworkEstimator
 from tann_pyg.estimators.base.objective import Objective
 from tann_pyg.estimators.base.targets import Classification, Regression, check_targets
 from tann_pyg.estimators.base.training import Trainer
+from tann_pyg.estimators.tries.defaults import choose_design
 from tann_pyg.estimators.tries.explanation import Explanation, explain, trie_text
 from tann_pyg.estimators.tries.feature_weighting import relevance
-from tann_pyg.estimators.tries.growth import grow, most_weights
-from tann_pyg.estimators.tries.network import Design, Rows, TANNNetwork
-from tann_pyg.estimators.tries.rare_classes import scarcity
+from tann_pyg.estimators.tries.growth import grow
+from tann_pyg.estimators.tries.network import TANNNetwork, TrieSamples
 from tann_pyg.transforms.routing.hyperplanes import Split
 from tann_pyg.utils.arrays import Array, offsets
 from tann_pyg.utils.devices import Device, host_by_default
-from tann_pyg.utils.matrices import Matrix, as_matrix, refuse_times, used_columns
+from tann_pyg.utils.matrices import Matrix, as_matrix, refuse_times
 from tann_pyg.utils.splits import hold_out
 
 _DENSE_EPOCHS, _SPARSE_EPOCHS = 20, 12
-_PENALTY = 10.0
 _CHECKS = {"accept_sparse": "csr", "dtype": "numeric"}
 
 
@@ -116,28 +114,8 @@ class TANNEstimator(NetworkEstimator):
             if leaks:  # a constant column has no effect
                 x = x * [name not in leaks for name in names]
 
-        def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
-            depth = None if self.depth == "auto" else int(self.depth)
-            design = self._design(x, objective, depth)
-            # Smoothing too would spend a narrow expert's capacity.
-            objective = objective._replace(smoothing=max(0.02, design.dropout / 5))
-            network = TANNNetwork.for_matrix(x, design, self.split)
-            rest, held = hold_out(objective.strata, self.validation_fraction, rng, 20_000, _keys(x))
-            if design.weighted:  # it reads the labels, so it must not see the held-out ones
-                found = relevance(x[rest], objective.strata[rest], design.out_channels)
-                network.relevance.copy_(torch.from_numpy(found))
-            rows = network.rows(x, training=True)
-            network.to(self.device)
-            batch_size = self.batch_size or min(max(rows.size // 16, 16), 256)
-            trainer = Trainer(rows, objective, batch_size, self.learning_rate, self.verbose, rng)
-            usual = _SPARSE_EPOCHS if design.sparse else _DENSE_EPOCHS
-            epochs = self.epochs or trainer.enough_epochs(rest, usual)
-            network = grow(network, trainer, rest, held, epochs, depth, self.min_samples_leaf)
-            return {"network_": network, "history_": trainer.history, "left_out_": leaks} | _leaves(
-                network, x, objective
-            )
-
-        self._fit(y, np.ones(len(y)), train)
+        self._fit(y, np.ones(len(y)), partial(self._train, x))
+        self.left_out_ = leaks
         self._adopt_features(seen.n_features_in_, names)
         return self
 
@@ -159,14 +137,18 @@ class TANNEstimator(NetworkEstimator):
         self, feature_names: Sequence[str] | None = None, max_depth: int = 10, decimals: int = 2
     ) -> str:
         """The splits in words, and each leaf's training samples."""
-        check_is_fitted(self)
-        leaves = {
-            leaf: f"{self._leaf_text(self.leaf_outputs_[leaf], decimals)}, "
-            f"samples: {self.leaf_samples_[leaf]}"
-            for leaf in self.trie_.leaves.tolist()
-        }
-        names = self.name_features(feature_names)
-        return trie_text(self.network_.rules, leaves, names, max_depth, decimals)
+        names, outputs = self.name_features(feature_names), self.leaf_outputs_
+        predictions = self._predictions(torch.from_numpy(outputs))
+
+        def leaf_text(leaf: int) -> str:
+            if is_classifier(self):
+                text = f"class: {predictions[leaf]} ({outputs[leaf].max():.0%})"
+            else:
+                means = (f"{mean:.{decimals}f}" for mean in predictions[leaf].ravel())
+                text = f"value: [{', '.join(means)}]"
+            return f"{text}, samples: {self.leaf_samples_[leaf]}"
+
+        return trie_text(self.network_.rules, leaf_text, names, max_depth, decimals)
 
     @host_by_default()
     def explain(
@@ -191,46 +173,24 @@ class TANNEstimator(NetworkEstimator):
         known = getattr(self, "feature_names_in_", None)
         return self.network_.rules.name_features(known if names is None else names)
 
-    def _design(self, x: Matrix, objective: Objective, depth: int | None) -> Design:
-        is_sparse, scarce = scipy.sparse.issparse(x), scarcity(x, objective.strata)
-        dropout, input_dropout = self.dropout, self.input_dropout
-        # Dropout pays only where there is redundancy, which a few features or units lack.
-        if dropout is None:
-            share = np.clip(np.log2(self.hidden_channels / 32) / 3, 0, 1)
-            dropout = share * (0.5 if is_sparse else 0.3 * is_classifier(self))
-        if input_dropout is None:
-            features = x.size / x.shape[0]  # a sparse matrix's size counts its entries
-            share = np.clip(np.log2(max(features, 1) / 16) / 2, 0, 1)
-            input_dropout = share * (
-                0.45 if is_sparse else 0.2 * is_classifier(self) * (1 - scarce)
-            )
-        for name, rate in (("dropout", dropout), ("input_dropout", input_dropout)):
-            if not (isinstance(rate, Real) and 0 <= float(rate) < 1):
-                raise ValueError(f"{name} must be at least 0 and below 1, not {rate!r}.")
-        has_trunk = self.trunk or self.combine == "chain"
-        used = len(used_columns(x)[0])
-        num_used = used if 0 < used < x.shape[1] / 2 else None
-        weights = (num_used or x.shape[1]) * int(self.hidden_channels)
-        if 4 * weights > psutil.virtual_memory().total:
-            raise ValueError(
-                f"The first layer's {weights:,} weights do not fit into memory. Lower "
-                f"hidden_channels={self.hidden_channels}, or the number of features."
-            )
-        is_too_wide = 2 * weights > most_weights(depth)
-        return Design(
-            in_channels=x.shape[1],
-            hidden_channels=int(self.hidden_channels),
-            out_channels=len(objective.prior),
-            combine=self.combine,
-            trunk=self.trunk or is_too_wide,
-            sparse=is_sparse,
-            weighted=is_sparse and is_classifier(self),
-            input_dropout=float(input_dropout),
-            dropout=float(dropout),
-            linear=is_too_wide and not has_trunk,
-            penalty=_PENALTY * scarce,
-            num_used=num_used,
-        )
+    def _train(self, x: Matrix, objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
+        depth = None if self.depth == "auto" else int(self.depth)
+        design = choose_design(self, x, objective, depth)
+        # Smoothing too would spend a narrow expert's capacity.
+        objective = objective._replace(smoothing=max(0.02, design.dropout / 5))
+        network = TANNNetwork.for_matrix(x, design, self.split)
+        rest, held = hold_out(objective.strata, self.validation_fraction, rng, 20_000, _keys(x))
+        if design.weighted:  # it reads the labels, so it must not see the held-out ones
+            found = relevance(x[rest], objective.strata[rest], design.out_channels)
+            network.relevance.copy_(torch.from_numpy(found))
+        rows = network.rows(x, training=True)
+        network.to(self.device)
+        batch_size = self.batch_size or min(max(rows.size // 16, 16), 256)
+        trainer = Trainer(rows, objective, batch_size, self.learning_rate, self.verbose, rng)
+        usual = _SPARSE_EPOCHS if design.sparse else _DENSE_EPOCHS
+        epochs = self.epochs or trainer.enough_epochs(rest, usual)
+        network = grow(network, trainer, rest, held, epochs, depth, self.min_samples_leaf)
+        return {"network_": network, "history_": trainer.history, **_leaves(network, x, objective)}
 
     def _matrix(self, X: Any) -> Matrix:
         """New samples, sparse if those of ``fit`` were."""
@@ -239,7 +199,7 @@ class TANNEstimator(NetworkEstimator):
         x = as_matrix(validate_data(self, X, reset=False, **_CHECKS))
         return scipy.sparse.csr_array(x) if self.network_.design.sparse else x
 
-    def _read(self, X: Any) -> Rows:
+    def _read(self, X: Any) -> TrieSamples:
         x = self._matrix(X)
         return self.network_.rows(x)
 
@@ -264,9 +224,6 @@ class TANNEstimator(NetworkEstimator):
         self.left_out_ = saved.get("left_out", {})
         self._adopt_features(self.network_.design.in_channels, saved["feature_names"])
 
-    def _leaf_text(self, outputs: Array, decimals: int) -> str:
-        raise NotImplementedError
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -283,16 +240,9 @@ class TANNClassifier(Classification, TANNEstimator):
 
     class_weight: str | Mapping[Any, float] | None = None
 
-    def _leaf_text(self, outputs: Array, decimals: int) -> str:
-        return f"class: {self.classes_[outputs.argmax()]} ({outputs.max():.0%})"
-
 
 class TANNRegressor(Regression, TANNEstimator):
     """Predicts a number, or a vector, for each row. See ``TANNEstimator``."""
-
-    def _leaf_text(self, outputs: Array, decimals: int) -> str:
-        means = outputs * self.target_scale_.ravel() + self.target_mean_.ravel()
-        return f"value: [{', '.join(f'{mean:.{decimals}f}' for mean in means)}]"
 
 
 def _keys(x: Matrix) -> list[int]:

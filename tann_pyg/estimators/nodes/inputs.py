@@ -1,6 +1,7 @@
 """How the node classifier reads a hierarchy, which ``fit`` decides for all later ones."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import batched
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +10,19 @@ import torch
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.converter_record import common_converter
 from tann_pyg.data.directions import check_directions, directions_of
+from tann_pyg.data.leaks import find_leaks, warn_of
 from tann_pyg.data.reversal import is_direction_open, reversed_tree
 from tann_pyg.data.schema import CHILD_OF, DEGREE, NODE
 from tann_pyg.estimators.checks.constant_inputs import Constant, find_constants, hold_constant
 from tann_pyg.estimators.checks.text_measurements import Measured, measured_domains, with_numbers
-from tann_pyg.estimators.checks.tree_leaks import without
+from tann_pyg.estimators.checks.tree_leaks import Place, without
 from tann_pyg.estimators.checks.unfamiliar_samples import Familiarity
+from tann_pyg.estimators.nodes.hierarchy import Hierarchy
+from tann_pyg.estimators.nodes.labels import Labels
 from tann_pyg.estimators.nodes.network import with_places
 from tann_pyg.utils.arrays import to_array
 
+_COLUMNS_AT_ONCE = 32
 _GROWTH = 8  # times the fitted size, beyond which a hierarchy is unfamiliar
 
 
@@ -54,6 +59,32 @@ class NodeInputs(NamedTuple):
 
     def _chosen(self, tree: NeuroTree) -> NeuroTreeDataset:
         return without(NeuroTreeDataset([with_numbers(tree, self.measured)]), self.left_out)
+
+
+def leaking_inputs(hierarchy: Hierarchy, labels: Labels) -> dict[str, tuple[Any, ...]]:
+    """By name, the ``Place`` of each input that gives the labels away. A warning names it."""
+    targets, found = [labels.get(key) for key in hierarchy.keys], dict[str, tuple[Any, ...]]()
+    for some in batched(_columns(hierarchy), _COLUMNS_AT_ONCE):
+        leaks = find_leaks({name: values for name, _, values in some}, targets)
+        warn_of(leaks, "node_attrs")
+        found |= {name: tuple(place) for name, place, _ in some if name in leaks}
+    return found
+
+
+def _columns(hierarchy: Hierarchy) -> Iterator[tuple[str, Place, list[Any]]]:
+    """Each text or number that vertices hold."""
+    tree = hierarchy.tree
+    for domain in filter(tree.domain_names.__contains__, hierarchy.domains):
+        x, owners = tree.payload(domain)
+        if x.dim() > 2 or tree.is_ragged(domain):
+            continue
+        columns = x[None] if x.dim() == 1 else x.t()
+        for number, column in enumerate(columns):
+            values = hierarchy.by_vertex(column, owners)
+            if len(columns) == 1:
+                yield domain, Place(domain), values
+            else:
+                yield f"{domain}[{number}]", Place(domain, number), values
 
 
 def _is_in_doubt(tree: NeuroTree) -> bool:

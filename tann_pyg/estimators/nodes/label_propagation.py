@@ -15,7 +15,7 @@ from tann_pyg.data.schema import CHILD_OF, NODE
 from tann_pyg.utils.arrays import Array, scramble, to_array
 
 # Of heat at each vertex: far labels count under one, and the nearest under the other.
-LEAKS = (0.1, 30.0)
+DECAYS = (0.1, 30.0)
 _FLOOR = 0.05  # so that no class is ruled out
 _TINY = np.finfo(float).tiny
 _SMALL = 500  # vertices, whose factors are cheap however full they get
@@ -24,8 +24,8 @@ _MOST_STEPS = 200
 _TOLERANCE = 1e-6
 
 
-class Spreading:
-    """Solves ``(L + leak I) heat = labels`` for the Laplacian ``L`` of the undirected edges."""
+class LabelPropagation:
+    """Solves ``(L + decay I) heat = labels`` for the Laplacian ``L`` of the undirected edges."""
 
     def __init__(self, tree: NeuroTree) -> None:
         vertex = to_array(tree[NODE]["vertex"])
@@ -33,10 +33,10 @@ class Spreading:
         ends, self._size = ends[:, ends[1] >= 0], int(vertex.max()) + 1
         edges = scipy.sparse.csc_array((np.ones(ends.shape[1]), tuple(ends)), (self._size,) * 2)
         spread, identity = laplacian((edges + edges.T).sign()), scipy.sparse.eye_array(self._size)
-        self._solvers = [_solver((spread + leak * identity).tocsr()) for leak in LEAKS]
+        self._solvers = [_solver((spread + decay * identity).tocsr()) for decay in DECAYS]
 
     def __call__(self, sources: Array, codes: Array, num_classes: int, wanted: Array) -> Tensor:
-        """``[leaks, wanted, classes]``, logits from each class's share of the heat; 0 with none."""
+        """``[decays, wanted, classes]``, logits from each class's share of the heat, or 0."""
         labels = np.zeros((self._size, num_classes))
         labels[sources, codes] = 1
         heat = np.array([solve(labels)[wanted] for solve in self._solvers])
@@ -44,7 +44,7 @@ class Spreading:
         return torch.from_numpy(np.log1p(shares / _FLOOR))
 
     def shares(self, sources: Array, codes: Array, wanted: int) -> Array:
-        """``[leaks, sources]``, each one's share of the heat that its class sends to a vertex."""
+        """``[decays, sources]``, each one's share of the heat that its class sends to a vertex."""
         unit = np.eye(self._size, 1, -wanted)  # heat flows alike in both directions
         heat = [solve(unit)[sources, 0] for solve in self._solvers]
         return np.array([each / (np.bincount(codes, each)[codes] + _TINY) for each in heat])

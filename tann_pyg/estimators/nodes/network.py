@@ -15,7 +15,7 @@ from tann_pyg.estimators.base.attribution import gathered_at_vertices, sweep_sco
 from tann_pyg.estimators.base.ensemble import Model
 from tann_pyg.estimators.base.heads import LinearHead
 from tann_pyg.estimators.base.objective import Objective
-from tann_pyg.estimators.nodes.label_propagation import LEAKS, Spreading
+from tann_pyg.estimators.nodes.label_propagation import DECAYS, LabelPropagation
 from tann_pyg.nn import AAN, Schedule, TokenEncoder
 from tann_pyg.utils.arrays import Array, to_array
 from tann_pyg.utils.seeding import generator
@@ -28,19 +28,23 @@ _BLIND = 0.2  # the share of steps that see no label, as on a new graph
 _WEIGHT_DECAY = 0.1
 
 
-class Labelled(NamedTuple):
+class LabelledGraph(NamedTuple):
     """A hierarchy, some of its vertices, and their classes."""
 
     tree: NeuroTree
-    spreading: Spreading
+    propagation: LabelPropagation
     vertices: Array
     codes: Array
+
+    @classmethod
+    def of(cls, tree: NeuroTree, vertices: Array, codes: Array) -> "LabelledGraph":
+        return cls(tree, LabelPropagation(tree), vertices, codes)
 
     @property
     def size(self) -> int:
         return len(self.vertices)
 
-    def only(self, shown: Array) -> "Labelled":
+    def only(self, shown: Array) -> "LabelledGraph":
         """The same hierarchy, with the labels that this mask keeps."""
         return self._replace(vertices=self.vertices[shown], codes=self.codes[shown])
 
@@ -64,7 +68,7 @@ class NodeNetwork(Model):
         self.aan, self.options = aan, options
         self.head = LinearHead(aan.hidden_channels, num_classes)
         nn.init.zeros_(self.head.linear.weight)
-        self.trust = nn.Parameter(torch.full([len(LEAKS)], 1 / len(LEAKS)))
+        self.trust = nn.Parameter(torch.full([len(DECAYS)], 1 / len(DECAYS)))
 
     @classmethod
     def for_tree(cls, tree: NeuroTree, num_classes: int, options: dict[str, Any]) -> "NodeNetwork":
@@ -73,56 +77,62 @@ class NodeNetwork(Model):
         aan.add_domain(KNOWN, TokenEncoder(num_classes, aan.hidden_channels))
         return cls(aan, options, num_classes)
 
-    def forward(self, samples: Labelled, indices: Array) -> Tensor:
+    def forward(self, samples: LabelledGraph, indices: Array) -> Tensor:
         shown = np.ones(samples.size, dtype=bool)
         if self.training:
-            share = torch.rand((), generator=generator()).sqrt() * (
-                torch.rand((), generator=generator()) > _BLIND
-            )
+            share = torch.rand((), generator=generator()).sqrt()
+            share *= torch.rand((), generator=generator()) > _BLIND
             shown = to_array(torch.rand(samples.size, generator=generator()) < share)
         shown[indices] = False
         return self.outputs(samples.only(shown), samples.vertices[indices])
 
-    def outputs(self, known: Labelled, vertices: Array) -> Tensor:
+    def outputs(self, known: LabelledGraph, vertices: Array) -> Tensor:
         """``[2, len(vertices), classes]``."""
         swept = self._swept(self.aan, known.labelled_tree(), vertices)
-        spread = self._spread(known, vertices)
+        spread = self._propagated(known, vertices)
         return torch.stack(
             [spread.mean(dim=0), swept + torch.tensordot(self.trust, spread, dims=1)]
         )
 
     @torch.no_grad()
-    def predict_at(self, known: Labelled, vertices: Array) -> Tensor:
+    def predict_at(self, known: LabelledGraph, vertices: Array) -> Tensor:
         """``[len(vertices), classes]``, the logits."""
         return self.result(self.eval().outputs(known, vertices)).double()
 
-    def scores(self, known: Labelled, vertex: int, direction: Tensor) -> Array:
+    def probabilities(self, known: LabelledGraph, size: int) -> Tensor:
+        """Those of the first ``size`` vertices. A known label is certain."""
+        probabilities = self.predict_at(known, np.arange(size)).softmax(dim=1)
+        probabilities[known.vertices] = 0
+        probabilities[known.vertices, known.codes] = 1
+        return probabilities
+
+    def scores(self, known: LabelledGraph, vertex: int, direction: Tensor) -> Array:
         """``[N]``, what each node does for one vertex's logits times the ``direction``."""
         tree, wanted = known.labelled_tree(), np.array([vertex])
         direction = direction.to(self.prior.dtype)
         scores = sweep_scores(
             self.aan, tree, lambda aan: self._swept(aan, tree, wanted)[0], self.blend[1] * direction
         )
-        weights = self.blend[0] / len(LEAKS) + self.blend[1] * self.trust
-        by_class = to_array(weights[:, None] * self._spread(known, wanted)[:, 0] * direction)
-        shares = known.spreading.shares(known.vertices, known.codes, vertex)
+        weights = self.blend[0] / len(DECAYS) + self.blend[1] * self.trust
+        by_class = to_array(weights[:, None] * self._propagated(known, wanted)[:, 0] * direction)
+        shares = known.propagation.shares(known.vertices, known.codes, vertex)
         scores[known.vertices] += (by_class[:, known.codes] * shares).sum(axis=0)
         return gathered_at_vertices(scores, tree)
 
     def _swept(self, aan: AAN, tree: NeuroTree, vertices: Array) -> Tensor:
         return self.head(self.head.features(aan.read(tree).states(torch.from_numpy(vertices))))
 
-    def _spread(self, known: Labelled, vertices: Array) -> Tensor:
-        spread = known.spreading(known.vertices, known.codes, len(self.prior), vertices)
+    def _propagated(self, known: LabelledGraph, vertices: Array) -> Tensor:
+        spread = known.propagation(known.vertices, known.codes, len(self.prior), vertices)
         return moved_like(spread, self.prior)
 
-    def parts(self, samples: Labelled, indices: Array) -> Iterable[Array]:
+    def parts(self, samples: LabelledGraph, indices: Array) -> Iterable[Array]:
         if samples.size < _FEW:
             return indices[:, None]
         return np.array_split(indices, -(-len(indices) * PARTS // samples.size))
 
     def optimizers(
-        self, samples: Labelled, objective: Objective, rate: float, batch_size: int
+        self, samples: LabelledGraph, objective: Objective, rate: float, batch_size: int
     ) -> list[torch.optim.Optimizer]:
         rest = [parameter for parameter in self.parameters() if parameter is not self.trust]
         groups: list[dict[str, Any]] = [{"params": rest}, {"params": [self.trust], "lr": 10 * rate}]

@@ -9,7 +9,7 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from tann_pyg.estimators.tries.network import Rows, TANNNetwork
+from tann_pyg.estimators.tries.network import TANNNetwork, TrieSamples
 from tann_pyg.nn.experts import SparseRows
 from tann_pyg.transforms.routing.hyperplanes import Hyperplanes
 from tann_pyg.utils.arrays import Array
@@ -47,7 +47,7 @@ class Explanation(NamedTuple):
 
 
 def feature_parts(
-    network: TANNNetwork, rows: Rows, leaf: Array, slopes: Callable[[Tensor], Tensor]
+    network: TANNNetwork, rows: TrieSamples, leaf: Array, slopes: Callable[[Tensor], Tensor]
 ) -> tuple[Tensor, Any]:
     """The outputs, and gradient times input for what grows with them by their ``slopes``.
 
@@ -72,7 +72,7 @@ def feature_parts(
 
 def explain(
     network: TANNNetwork,
-    rows: Rows,
+    rows: TrieSamples,
     predict: Callable[[Tensor], Array],
     slopes: Callable[[Tensor], Tensor],
     names: Sequence[str],
@@ -103,7 +103,11 @@ def explain(
 
 
 def trie_text(
-    rules: Hyperplanes, leaves: dict[int, str], names: Sequence[str], max_depth: int, decimals: int
+    rules: Hyperplanes,
+    leaf: Callable[[int], str],
+    names: Sequence[str],
+    max_depth: int,
+    decimals: int,
 ) -> str:
     """The trie in the layout of scikit-learn's ``export_text``."""
     lines = []
@@ -113,7 +117,7 @@ def trie_text(
         if condition:
             lines.append(f"{'|   ' * (depth - 1)}|--- {condition}")
         if (split := rules.split_of[node]) < 0:
-            lines.append(f"{'|   ' * depth}|--- {leaves[node]}")
+            lines.append(f"{'|   ' * depth}|--- {leaf(node)}")
         elif depth > max_depth:
             lines.append(f"{'|   ' * depth}|--- truncated branch")
         else:

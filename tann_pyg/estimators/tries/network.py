@@ -50,7 +50,7 @@ class Design(NamedTuple):
     """If most sparse features never occur in training, as hashed ones, how many do."""
 
 
-class Rows:
+class TrieSamples:
     """Samples: as given, which the splits read, and rescaled, which the experts read."""
 
     def __init__(
@@ -124,7 +124,7 @@ class TANNNetwork(Model, KeepsDoubles):
         assert isinstance(self.tann.experts, MLPBank)
         return self.tann.experts
 
-    def rows(self, x: Matrix, training: bool = False) -> Rows:
+    def rows(self, x: Matrix, training: bool = False) -> TrieSamples:
         """Samples, ready for ``forward``.
 
         New ones are rescaled a part at a time. As in scikit-learn they keep their precision, so
@@ -147,7 +147,7 @@ class TANNNetwork(Model, KeepsDoubles):
             # A network that was fitted on dense samples centres them.
             return torch.from_numpy(rescale(to_dense(part), center, self.rules.scales, dtype))
 
-        return Rows(x, scale, keep=training)
+        return TrieSamples(x, scale, keep=training)
 
     def with_trie(self, rules: Hyperplanes, bank: MLPBank) -> "TANNNetwork":
         """A copy with other splits and experts."""
@@ -157,11 +157,11 @@ class TANNNetwork(Model, KeepsDoubles):
         }
         return copy.deepcopy(self, replaced)
 
-    def start_epoch(self, samples: Rows, rng: np.random.Generator) -> None:
+    def start_epoch(self, samples: TrieSamples, rng: np.random.Generator) -> None:
         # An expert also learns from samples just across its borders, which small leaves need.
         samples.blurred = self.rules.route(samples.x, _BLUR, rng)
 
-    def prepare(self, samples: Rows, indices: Array) -> tuple[Tensor | SparseRows, Array]:
+    def prepare(self, samples: TrieSamples, indices: Array) -> tuple[Tensor | SparseRows, Array]:
         """The rescaled samples, and their leaves."""
         if self.training and samples.blurred is not None:
             return samples.select(indices), samples.blurred[indices]
@@ -183,7 +183,7 @@ class TANNNetwork(Model, KeepsDoubles):
         h = self.tann(x, leaf)
         return h if self.head is None else self.head(h, shared)
 
-    def parts(self, samples: Rows, indices: Array) -> Iterable[Array]:
+    def parts(self, samples: TrieSamples, indices: Array) -> Iterable[Array]:
         values: float = self.design.in_channels
         if self.design.sparse:
             values = samples.x.nnz / samples.size * self.design.hidden_channels / 8
@@ -193,7 +193,7 @@ class TANNNetwork(Model, KeepsDoubles):
         )
 
     def optimizers(
-        self, samples: Rows, objective: Objective, rate: float, batch_size: int
+        self, samples: TrieSamples, objective: Objective, rate: float, batch_size: int
     ) -> list[torch.optim.Optimizer]:
         first, *rest = self.parameters()
         l2 = self.design.penalty / samples.size / len(self.rules.trie.leaves)

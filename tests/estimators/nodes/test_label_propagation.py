@@ -27,10 +27,10 @@ def test_labels_spread_as_if_solved_exactly_with_no_large_factorisation(graph, m
 
     monkeypatch.setattr(label_propagation, "splu", counted)
     tree = from_networkx(dag, direction="parent_to_child")
-    found = label_propagation.Spreading(tree)(sources, codes, 3, np.arange(size))
+    found = label_propagation.LabelPropagation(tree)(sources, codes, 3, np.arange(size))
     assert max(factorised, default=0) <= 500
 
     monkeypatch.setattr(label_propagation, "_SMALL", size)
-    exact = label_propagation.Spreading(tree)(sources, codes, 3, np.arange(size))
+    exact = label_propagation.LabelPropagation(tree)(sources, codes, 3, np.arange(size))
     assert factorised[-1] == size
     np.testing.assert_allclose(found, exact, atol=1e-3)

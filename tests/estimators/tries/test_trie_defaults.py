@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from tann_pyg.estimators.tries.rare_classes import scarcity
+from tann_pyg.estimators.tries.defaults import scarcity
 
 
 def test_scarcity_takes_a_rare_class_and_features_that_do_not_repeat_each_other():
