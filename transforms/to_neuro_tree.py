@@ -40,7 +40,8 @@ class ToNeuroTree(BaseTransform):
     reverse is undirected, and is unfolded unless it is a tree with a ``root``.
 
     ``y`` is kept. If it has a row for each of several vertices, it also gives the nodes the task
-    ``"y"``. A warning names each attribute that the defaults leave unread.
+    ``"y"``; without edges, a vector needs a mask for that. A warning names each attribute that the
+    defaults leave unread.
 
     Args:
         unfold: ``"paths"``, ``"layers"`` or ``"siblings"`` unfolds every graph in that way.
@@ -97,7 +98,8 @@ class ToNeuroTree(BaseTransform):
         y, targets = given.get("y"), {}
         has_rows = isinstance(y, Tensor | np.ndarray | list) and np.shape(y)[:1] == (size,)
         masks = _masks(given, size, strict=has_rows and size > 1)
-        if has_rows and (size > 1 or masks):  # one row is how PyG stores a graph's own label
+        # A graph's own label is one row, or a vector, which may have this length by chance.
+        if has_rows and (masks or (size > 1 and (edges.size or len(np.shape(y)) > 1))):
             rows = y.cpu() if isinstance(y, Tensor) else y
             targets = node_targets("y", rows, np.arange(size), size, texts)
         strings = StringTable(sorted(texts))

@@ -97,6 +97,8 @@ def label_subtrees(
         sibling = scramble(~((rank[source] << 32) + rank[target]))
         if "edge_attr" in tree[SIBLING]:
             sibling = scramble(sibling + hash_rows(tree[SIBLING]["edge_attr"]))
+        if not by_columns:  # Unordered children share one rank, so each is known by its neighbours.
+            np.add.at(link, target, scramble(sibling + totals[child[source]]))
         np.add.at(totals, parent[source], sibling)
 
     # If every label follows from its children's labels, all are right, by induction.

@@ -16,6 +16,7 @@ from torch import Tensor
 FilePath = str | os.PathLike[str]
 
 _FOLDER = 0x10
+_USE_PLAIN = "Use tensors, strings, numbers, and lists or dictionaries of them."
 _OPENERS = {
     "tann-pyg model": "tann_pyg.load",
     "tann-pyg data set": "NeuroTreeDataset.load",
@@ -144,17 +145,16 @@ def _map(file: BinaryIO, entry: str) -> dict[str, Any] | None:
     return content | {entry: {name: mapped(stub) for name, stub in content[entry].items()}}
 
 
-def check_plain(value: Any, place: str) -> None:
+def check_plain(value: Any, place: str, advice: str = _USE_PLAIN) -> None:
     """Refuse now what ``read_archive`` would refuse later."""
     if type(value) is dict:
         for key, item in value.items():
-            check_plain(key, place)
-            check_plain(item, f"{place}[{key!r}]")
+            check_plain(key, place, advice)
+            check_plain(item, f"{place}[{key!r}]", advice)
     elif type(value) in (list, tuple):
         for item in value:
-            check_plain(item, place)
+            check_plain(item, place, advice)
     elif type(value) not in (Tensor, str, int, float, bool, type(None)):
         raise TypeError(
-            f"Cannot save {place}: loading a {type(value).__name__} would run code. "
-            "Use tensors, strings, numbers, and lists or dictionaries of them."
+            f"Cannot save {place}: loading a {type(value).__name__} would run code. {advice}"
         )

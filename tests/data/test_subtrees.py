@@ -34,6 +34,17 @@ def test_near_misses_get_different_labels():
     assert len({label_subtrees(root.to_tree()).label[-1] for root in roots}) == len(roots)
 
 
+def test_unordered_children_count_by_who_is_joined_and_not_by_their_order():
+    def key(letters, joined):
+        adjacency = torch.zeros(3, 3)
+        adjacency[letters.index(joined[0]), letters.index(joined[1])] = 1
+        root = NeuroNode(children=map(word, letters), adjacency=adjacency, ordered=False)
+        return label_subtrees(root.to_tree(), by_columns=False).label[-1]
+
+    assert key("abc", "ab") == key("cba", "ab")
+    assert len({key("abc", joined) for joined in ("ab", "ba", "ac", "bc")}) == 4
+
+
 @pytest.mark.parametrize("dtype", [torch.bool, torch.long, torch.bfloat16, torch.double])
 @pytest.mark.parametrize("width", [3, 70_000])
 def test_every_element_of_a_payload_counts_and_so_does_its_place(dtype, width):

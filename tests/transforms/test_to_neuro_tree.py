@@ -181,6 +181,15 @@ def test_a_y_for_each_vertex_gives_node_targets(unfold):
     assert tree.domain_names == ToNeuroTree(unfold)(Data(edge_index=TRIANGLE)).domain_names
 
 
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_without_edges_or_a_mask_a_vector_is_the_graphs_own_label(size):
+    data = Data(torch.ones(size, 1), edges(), y=torch.rand(size))
+    tree = ToNeuroTree()(data)
+    assert tree.task_names == [] and tree.y.equal(data.y)
+    data.train_mask = torch.ones(size, dtype=torch.bool)
+    assert_close(ToNeuroTree()(data).targets("y"), (data.y, torch.arange(size)))
+
+
 def test_no_mask_of_node_targets_is_passed_over():
     data = Data(edge_index=FORK, y=torch.arange(3))
     for mask in ([True, False, True], np.array([1, 0, 1])):
