@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import torch
 
-from tann_pyg.convert.tensors import build_tree, described, present, set_target
+from tann_pyg.convert.tensors import build_tree, described, present, revised, set_target
 from tann_pyg.convert.text import (
     Found,
     OnError,
@@ -15,7 +15,7 @@ from tann_pyg.convert.text import (
     error_at,
     line_starts,
     only_tree,
-    sound_trees,
+    valid_trees,
 )
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.targets import node_targets
@@ -65,7 +65,7 @@ def iter_brackets(
 
     ``on_error`` is called with the ``FormatError`` of each malformed tree, which is then skipped.
     """
-    return sound_trees(_read(as_text(text, filename), _checked(labels), filename), on_error)
+    return valid_trees(_read(as_text(text, filename), _checked(labels), filename), on_error)
 
 
 def _checked(labels: str) -> str:
@@ -82,11 +82,13 @@ def _read(text: str, role: str, filename: str) -> Found:
         yield from _parse(text, start, end, lines, role, filename)
 
 
-def _spans(text: str) -> Iterator[tuple[int, int]]:
-    """Cuts the text before each line that is indented no more than the first, unless brackets that
-    close later are open there. An unbalanced tree thus ends where the next one starts."""
-    margin = len(text[: len(text) - len(text.lstrip())].rpartition("\n")[2])
-    breaks = re.finditer(rf"\n[ \t]{{0,{margin}}}[^\s)]", text)
+def _spans(text: str) -> list[tuple[int, int]]:
+    """Cuts the text before each line that is indented no more than the first, so that an unbalanced
+    tree ends where the next one starts. Only if half of the trees or more go on in such lines do
+    the brackets decide instead."""
+    first = len(text) - len(text.lstrip())
+    margin = len(text[:first].rpartition("\n")[2])
+    breaks = re.compile(rf"\n[ \t]{{0,{margin}}}[^\s)]").finditer(text, first)
     cuts = [0, *map(re.Match.start, breaks), len(text)]
     steps = (text.count("(", *part) - text.count(")", *part) for part in pairwise(cuts))
     depths = list(accumulate(steps, initial=0))
@@ -95,9 +97,11 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
         is_open = depths[cut + 1] > depths[cut]
         ends[cut] = next_at.get(depths[cut], cut + 1) if is_open else cut + 1
         next_at[depths[cut]] = cut
-    cut = 0
-    while cut in ends:
-        yield cuts[cut], cuts[cut := ends[cut]]
+    kept = [0]
+    while kept[-1] in ends:
+        kept.append(ends[kept[-1]])
+    is_unindented = 2 * sum(end > start + 1 for start, end in pairwise(kept)) >= len(kept) - 1
+    return list(pairwise([cuts[cut] for cut in kept] if is_unindented else cuts))
 
 
 def _parse(text: str, start: int, end: int, lines: Array, role: str, filename: str) -> Found:
@@ -139,7 +143,10 @@ def _parse(text: str, start: int, end: int, lines: Array, role: str, filename: s
             yield error_at("These brackets are empty.", text, empty[tokens[0]], filename)
         else:
             line = lines.searchsorted([*map(re.Match.start, tokens)], "right")
-            yield tokens[0].start(), int(line[0]), _build(*_unwrapped(tokens, parents, line), role)
+            tree = _build(*(kept := _unwrapped(tokens, parents, line)), role)
+            if len(kept[0]) < len(tokens) - 1:
+                tree.converter = revised(tree.converter)
+            yield tokens[0].start(), int(line[0]), tree
 
 
 def _unwrapped(

@@ -16,8 +16,9 @@ from torch import Tensor
 from tann_pyg.convert.tensors import build_tree, described, set_target
 from tann_pyg.convert.text import FormatError, as_text, error_at
 from tann_pyg.data import NeuroTree
+from tann_pyg.utils.arrays import Array
 
-# In octaves: the slowest dial turns once as a number grows 2**128-fold, the fastest for 0.004%.
+# In octaves: the longest period spans a factor of 2**128, and the shortest 0.004%.
 _PERIODS = 2.0 ** np.arange(7, -15, -3)
 _WORDS = {None: "null", True: "true", False: "false"}
 _NUMPY = (np.ndarray, np.generic)
@@ -57,11 +58,19 @@ def from_json(
     return tree
 
 
-def _dials(numbers: list[float]) -> Tensor:
-    """Each number's sign and logarithm, and that logarithm on dials of many speeds.
+def decode_numbers(rows: Array) -> Array:
+    """The numbers that these rows of the domain ``number`` stand for."""
+    sign, octaves, sine, cosine = rows[:, [0, 1, 2 + len(_PERIODS), -1]].astype(float).T
+    # The shortest period restores the last digits.
+    turns = np.arctan2(sign * sine, sign * cosine) / (2 * np.pi) - octaves / _PERIODS[-1]
+    return sign * np.exp2(np.minimum(octaves + (turns - turns.round()) * _PERIODS[-1], 1023))
+
+
+def _encode_numbers(numbers: list[float]) -> Tensor:
+    """Each number's sign and logarithm, and sines and cosines of that logarithm.
 
     All keys share one encoder, whose standardisation would flatten a ratio beside a file's size,
-    and a year even on a logarithmic scale. Whatever a key's range, some dial sweeps across it.
+    and a year even on a logarithmic scale. Whatever a key's range, some period fits it.
     """
     values = np.minimum(np.maximum(np.array(numbers), -_LARGEST), _LARGEST)[:, None]
     sign, size = np.sign(values), np.abs(values)
@@ -167,7 +176,7 @@ def _convert(document: Any, names: bool, filename: str) -> NeuroTree:
         },
         described("from_json", names=names),
         ordered=np.fromiter(map("array".__eq__, types), bool, len(types)),
-        numbers={"number": (_dials(numbers), measured)},
+        numbers={"number": (_encode_numbers(numbers), measured)},
     )
 
 

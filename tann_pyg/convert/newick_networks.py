@@ -6,6 +6,8 @@ from collections import defaultdict
 import numpy as np
 import torch
 
+from tann_pyg.convert.newick_annotations import as_number
+from tann_pyg.convert.newick_syntax import FIELDS, Clauses
 from tann_pyg.convert.tensors import Tokens, build_tree, measurements
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.levels import heights
@@ -49,6 +51,7 @@ def merge_hybrids(labels: list[str | None], parents: list[int]) -> Array | None:
 def build_network(
     defining: Array,
     parents: list[int],
+    clauses: Clauses,
     tokens: Tokens,
     branches: dict[str, dict[int, float]],
     line: Array,
@@ -59,6 +62,11 @@ def build_network(
 
     A hybrid has several branches, so their numbers lie on its links.
     """
+    branches["probability"] = {}
+    for node, clause in enumerate(clauses):
+        for name, field in zip(branches, (clause[FIELDS] or "").split(":"), strict=False):
+            if (number := as_number(field)) is not None:
+                branches[name][node] = number
     kept, nodes, copies = np.unique(defining, return_inverse=True, return_counts=True)
     numbers, link_numbers = {}, {}
     for name, found in branches.items():
@@ -73,7 +81,7 @@ def build_network(
         nodes[parents[1:]],
         merged,
         converter,
-        ordered=ordered,
+        ordered=bool(ordered),
         numbers=numbers,
         node_attrs={"line": torch.from_numpy(line[kept])},
         children=nodes[1:],

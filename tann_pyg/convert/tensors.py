@@ -30,6 +30,11 @@ def described(name: str, grammar: tuple[str, str] | None = None, /, **options: A
     return json.dumps(json.loads(record) | {"grammars": dict([grammar])}) if grammar else record
 
 
+def revised(converter: str) -> str:
+    """The same, for a file that version 0.3 read otherwise. A model of that version warns of it."""
+    return json.dumps(json.loads(converter) | {"revised": True})
+
+
 def build_tree(
     parents: Rows,
     tokens: Tokens,

@@ -10,8 +10,11 @@ from tann_pyg.data import NeuroTree
 from tann_pyg.utils.arrays import Array
 
 _BREAK, _BYTE_BREAK = re.compile("\n"), re.compile(b"\n")
-_CLOSED_STRINGS = re.compile(rb'(?:[^"\\]|"(?:[^"\\]|\\.)*+")*+')
-_SECOND_BYTE = re.compile(rb'(?<=[\x80-\xff])\\(?="|$)')
+# For each kind of quote: a line whose strings are all closed, and a backslash that may be none.
+_QUOTES = (
+    (re.compile(rb'(?:[^"\\]|"(?:[^"\\]|\\.)*+")*+'), re.compile(rb'(?<=[\x80-\xff])\\(?="|$)')),
+    (re.compile(rb"(?:[^'\\]|'(?:[^'\\]|\\.)*+')*+"), re.compile(rb"(?<=[\x80-\xff])\\(?=')")),
+)
 
 
 class FormatError(SyntaxError, ValueError):
@@ -48,10 +51,7 @@ def as_text(text: str | bytes, filename: str, lenient: bool = False) -> str:
     """
     if isinstance(text, bytes | bytearray | memoryview):
         try:
-            text = str(
-                text,
-                "utf-8",
-            )
+            text = str(text, "utf-8")
         except UnicodeDecodeError as error:
             if lenient:
                 return as_text(_escaped(error.object), filename, lenient)
@@ -73,10 +73,9 @@ def as_text(text: str | bytes, filename: str, lenient: bool = False) -> str:
 def _escaped(code: bytes) -> str:
     """Shift JIS, Big5 and GBK may end a character with the byte of a backslash. It is taken for
     that wherever a backslash would swallow the end of a line or of a string."""
-    lines = (
-        line if _CLOSED_STRINGS.fullmatch(line) else _SECOND_BYTE.sub(rb"\\x5c", line)
-        for line in code.splitlines()
-    )
+    lines = code.splitlines()
+    for closed, second_byte in _QUOTES:
+        lines = [n if closed.fullmatch(n) else second_byte.sub(rb"\\x5c", n) for n in lines]
     return b"\n".join(lines).decode("utf-8", "backslashreplace")
 
 
@@ -89,7 +88,7 @@ def line_starts(text: str | bytes) -> Array:
 _last_line_starts = lru_cache(maxsize=1)(line_starts)  # a long text may have many errors
 
 
-def sound_trees(found: Found, on_error: OnError) -> Iterator[tuple[int, NeuroTree]]:
+def valid_trees(found: Found, on_error: OnError) -> Iterator[tuple[int, NeuroTree]]:
     """Each tree after its line. A malformed one goes to ``on_error``, or else is raised."""
     for each in found:
         if not isinstance(each, FormatError):

@@ -26,23 +26,28 @@ def class_of(label: Any) -> str:
     return _ZEROS.sub(r"\1", label_text(label))
 
 
-def as_classes(labels: Sequence[Any], places: Sequence[str], report: Report) -> list[Any]:
-    """JSON's numbers or booleans if there is nothing else, and else each class's shortest text."""
+def as_classes(
+    labels: Sequence[Any], places: Sequence[str], report: Report, merge: bool = True
+) -> list[Any]:
+    """JSON's numbers or booleans if there is nothing else, and else text.
+
+    With ``merge``, the spellings of one class all become the shortest.
+    """
     if (types := set(map(type, labels))) <= {int, float} or types == {bool}:
         return list(labels)
     texts = list(map(label_text, labels))
-    classes = {text: class_of(text) for text in sorted(dict.fromkeys(texts), key=len, reverse=True)}
-    shortest = {name: text for text, name in classes.items()}
-    labels = [shortest[classes[text]] for text in texts]
-    spellings: dict[str, str] = {}
-    for label in dict.fromkeys(labels):
-        if (first := spellings.setdefault(label.casefold(), label)) != label:
-            report(
-                f"{places[labels.index(label)]}: the labels {label!r} and {first!r} differ only "
-                "in letter case. They count as two, as does any other such pair."
-            )
-            break
-    return labels
+    classes, spellings, remarks = dict[str, str](), dict[str, str](), dict[str, tuple[str, str]]()
+    names = dict.fromkeys(texts, "")
+    for text in sorted(names, key=len):
+        names[text] = classes.setdefault(class_of(text) if merge else text, text)
+        if names[text] != text:
+            remarks.setdefault("are one number. They count as one", (text, names[text]))
+        elif (first := spellings.setdefault(text.casefold(), text)) != text:
+            remarks.setdefault("differ only in letter case. They count as two", (text, first))
+    for remark, (text, other) in remarks.items():
+        place = places[texts.index(text)]
+        report(f"{place}: the labels {text!r} and {other!r} {remark}, as does any other such pair.")
+    return [names[text] for text in texts]
 
 
 def as_numbers(labels: Sequence[Any], places: Sequence[str]) -> list[Any]:

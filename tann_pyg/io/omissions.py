@@ -23,6 +23,11 @@ class Entry(NamedTuple):
     """Among the stored records, rows or files, also those that are left out."""
     is_repeat: bool = False
 
+    @property
+    def is_in_folder(self) -> bool:
+        """Whether it is a file that no table lists, so that any label is a folder's name."""
+        return not isinstance(self.source, str) and self.place == self.name
+
 
 class Stored(NamedTuple):
     """How the samples that were read lie among those on disk."""

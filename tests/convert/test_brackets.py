@@ -139,3 +139,13 @@ def test_any_text_is_trees_or_an_error_with_a_place(inside, labels):
 
 def test_deep_nesting_converts():
     assert from_brackets("(A " * 100_000 + "a" + ")" * 100_000)["node"].num_nodes == 100_000
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("(S (E :( ))", "(S (E :) ))"), ("(S (N a)", "(S b))")]
+)
+def test_two_faults_that_balance_each_other_cost_no_tree_between_them(first, second):
+    good, errors = "(S (N a))", []
+    text = "\n".join([good, first, good, good, second, good])
+    assert [line for line, _ in iter_brackets(text, on_error=errors.append)] == [1, 3, 4, 6]
+    assert [error.lineno for error in errors] == [2, 5]

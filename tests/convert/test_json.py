@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tann_pyg import NeuroTreeClassifier
-from tann_pyg.convert.json import from_json
+from tann_pyg.convert.json import decode_numbers, from_json
 from tests.convert.outlines import check_place, nodes_of, outline
 
 documents = st.recursive(
@@ -174,3 +174,9 @@ def test_a_number_is_learnt_beside_others_of_any_scale(key):
     y = columns[key] > np.median(columns[key])
     model = NeuroTreeClassifier(32, bag=False, epochs=20, random_state=0, verbose=False)
     assert model.fit(trees[:150], y[:150]).score(trees[150:], y[150:]) > 0.9
+
+
+def test_numbers_can_be_decoded():
+    numbers = [0, -2.5, 1987, 1e-9]
+    rows = from_json(numbers).payload("number")[0].numpy()
+    assert decode_numbers(rows).tolist() == pytest.approx(numbers, rel=1e-9)

@@ -183,6 +183,7 @@ def test_many_trees_come_with_their_lines():
         ("((a:0,5,b:1,25):0,75,c:2,5);", 1, 6, "decimal comma"),
         ("(1:2,2:1,5e-3);", 1, 9, "decimal comma"),
         ("((a,b)0,95,c);", 1, 8, "decimal comma"),
+        ("((a:0,1,b:0,2):0,3,c:0,4):0.0;", 1, 6, "decimal comma"),
         ("(a,b):0,5;", 1, 8, "decimal comma"),
         ("((#H1,a)#H1,b);", 1, 1, "below itself"),
         ("((a)#H1,(b)#H1);", 1, 1, "two places"),
@@ -225,3 +226,15 @@ def test_branch_lengths_are_learnt_where_some_are_missing():
     model.fit(trees, [size > 0.5 for size in sizes])
     shuffled = [from_newick(f"(C:0.5,(B,A:{size}));") for size in (0.11, 0.91)]
     assert model.predict(shuffled).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("start", ["", "[&R] "])
+@pytest.mark.parametrize("cut", ["((a:1,b:2):3,", "((a:1,b:2", "(a,b)"])
+def test_a_tree_that_was_cut_short_does_not_take_the_next_line_with_it(start, cut):
+    text, errors = "".join(f"{start}{tree}\n" for tree in ("(A);", cut, "(B);", "(C);")), []
+    assert [line for line, _ in iter_newick(text, on_error=errors.append)] == [1, 3, 4]
+    assert len(errors) == 1
+
+
+def test_a_support_of_zero_before_a_name_that_starts_with_digits_is_no_decimal_comma():
+    assert texts(from_newick("((A,B)0,12_x,(C,D)100);"), "name") == ["A", "B", "12_x", "C", "D"]

@@ -239,3 +239,9 @@ def test_a_path_is_no_source(tmp_path):
 def test_prose_between_apostrophes_is_no_evidence_of_code():
     with pytest.raises(SyntaxError):
         from_source(f"We don't {'really ' * 50}think that it's any good at all", "cpp")
+
+
+def test_a_double_byte_character_before_a_single_quote_does_not_escape_it():
+    source = "var a='表';\nf(a);\nvar b='x';\n"
+    expected = texts(from_source(source, "js"), "type")
+    assert texts(from_source(source.encode("shift_jis"), "js"), "type") == expected

@@ -1,5 +1,7 @@
-"""Any input gives a result or an error of ours, which names the file."""
+"""Valid input gives the values that were written, and any other an error that names the file."""
 
+import csv
+import io
 import json
 import os
 import tempfile
@@ -148,3 +150,57 @@ numbers = st.sampled_from(
 @given(st.sampled_from(list(TU)), separated(numbers, [[]]), st.booleans())
 def test_tu(part, text, numeric):
     check_samples({f"S_{name}.txt": each for name, each in (TU | {part: text}).items()}, numeric)
+
+
+def written(files, read):
+    """``read(folder)``, which must not fail."""
+    result = attempt(files, read)
+    assert result is not None, files
+    return result
+
+
+@st.composite
+def saved(draw, rows):
+    """The rows as a spreadsheet might save them, perhaps below a title."""
+    text = io.StringIO()
+    separator, end = draw(st.sampled_from(",;\t|")), draw(st.sampled_from(["\n", "\r\n"]))
+    above = draw(st.sampled_from([[], [[]], [["A title"], []]]))
+    csv.writer(text, delimiter=separator, lineterminator=end).writerows(above + rows)
+    return draw(st.sampled_from(["", "\ufeff"])) + text.getvalue()
+
+
+classes = st.lists(st.sampled_from(["a", "b c", "é", "1,5", "007"]), min_size=1, max_size=4)
+
+
+@many
+@given(classes, st.data())
+def test_a_valid_table_gives_its_values(labels, data):
+    rows = [{"x": number - 0.5, "note": f'a, "b"; {number}'} for number in range(len(labels))]
+    cells = [[*row.values(), label] for row, label in zip(rows, labels, strict=True)]
+    text = data.draw(saved([["x", "note", "Y"], *cells]))
+    table = written({"t.csv": text}, lambda folder: read_table(folder / "t.csv", "y", report=len))
+    assert table[:2] == (rows, labels)
+
+
+@many
+@given(classes, st.sampled_from(["folders", "table", "no header", "records"]), st.data())
+def test_valid_programs_keep_their_labels_in_every_layout(labels, layout, data):
+    samples = [(label, f"v{number}") for number, label in enumerate(labels)]
+    files = {f"{label}/{name}.py": name for label, name in samples}
+    if layout == "records":
+        lines = (json.dumps({"source": name, "label": label}) for label, name in samples)
+        files = {"d.jsonl": "\n".join(lines)}
+    elif layout != "folders":
+        rows = [["label", "path"]] * (layout == "table") + [[y, f"{n}.py"] for y, n in samples]
+        files = {f"{name}.py": name for _, name in samples} | {"t.csv": data.draw(saved(rows))}
+    trees, found = written(files, lambda folder: read_folder(folder, report=len))
+    names = [tree.strings[tree.payload("name")[0][0]] for tree in trees]
+    assert sorted(zip(found, names, strict=True)) == sorted(samples)
+
+
+@many
+@given(st.lists(st.integers(-9, 9), min_size=2, max_size=2), st.sampled_from([",", ", ", "\t"]))
+def test_a_valid_tu_folder_gives_its_labels(labels, separator):
+    parts = TU | {"graph_labels": "\n".join(map(str, labels))}
+    files = {f"S_{name}.txt": text.replace(",", separator) for name, text in parts.items()}
+    assert written(files, read_folder)[1] == labels

@@ -44,3 +44,11 @@ def test_numbers(labels_of, given, expected):
 def test_an_unclear_number_is_an_error_with_its_line_and_value(labels_of, given):
     with pytest.raises(ValueError, match=rf"d\.jsonl:2: .* not '{given[1]}'"):
         labels_of(given, numeric=True)
+
+
+def test_spellings_of_one_number_merge_with_a_remark_but_folders_never(labels_of, write, read):
+    codes = ["250", "250.0", "250.00"]
+    labels, [line] = labels_of(codes)
+    assert labels == ["250"] * 3 and ":2: the labels '250.0' and '250' are one number" in line
+    folder = write({f"in/{code}/a.py": "a" for code in codes}) / "in"
+    assert read(folder) == ([("a", code) for code in codes], [])

@@ -171,7 +171,12 @@ def plain_networkx(
         StringTable(texts),
         masks,
     )
-    parts = len(edges.attributes), keys, edges.keys, dict(graph.graph), on_nodes, on_edges
+    own = dict(graph.graph)
+    # A GraphML file's defaults are values of the attributes, too.
+    for key, names in (("node_default", node_names), ("edge_default", edge_names)):
+        if names is not None and isinstance(own.get(key), dict):
+            own[key] = _chosen(own[key], (*names, *apart))
+    parts = len(edges.attributes), keys, edges.keys, own, on_nodes, on_edges
     return plain, Record(type(graph), graph.is_directed(), upward, *parts)
 
 

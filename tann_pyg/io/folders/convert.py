@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from tann_pyg.convert.graphs.attribute_names import Names, graph_names
 from tann_pyg.convert.json import from_json
+from tann_pyg.convert.tensors import revised
 from tann_pyg.convert.text import as_text
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.tree import describe_converter
@@ -102,15 +103,17 @@ class Converters:
         kind, options = KINDS[format], self.options(format)
         if isinstance(content, Path):
             # Where a table lists programs, documents or graphs, the encoding is the table's alone.
-            is_meant = format in SEVERAL or entry.place == name
+            is_meant = format in SEVERAL or entry.is_in_folder
             is_other = is_meant and self.encoding.lower() not in ("utf-8", "utf8", "utf-8-sig")
             content = read_text(content, self.encoding) if is_other else content.read_bytes()
         if kind.noun == "graph":
-            from tann_pyg.io.graphs.read import read_graph  # networkx is slow to import
+            from tann_pyg.io.graphs.read import is_revised, read_graph  # slow to import
 
             graph = read_graph(content, format, name)
             self.attribute_names = graph_names(graph).union(self.attribute_names or ())
-            return [Sample(name, kind.function(graph, **options), graph)]
+            tree = kind.function(graph, **options)
+            tree.converter = revised(tree.converter) if is_revised(content) else tree.converter
+            return [Sample(name, tree, graph)]
         if format == "json":
             return [Sample(name, self._document(content, name, **options))]
         if format not in SEVERAL:

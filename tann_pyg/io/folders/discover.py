@@ -46,7 +46,8 @@ class Search:
     def find(self, path: Path) -> Listing:
         if path.is_dir():
             return self._folder(path)
-        entry = self._typed(Entry(str(path), path, None, str(path)), is_named=True)
+        format = format_of(path, self.encoding, is_named=True)
+        [entry] = self._with_graphs([Entry(str(path), path, None, str(path), format)])
         may_be_sample = not self.labelled and self._wants(entry.format)
         if extension(path) in JSON_LINES and (not may_be_sample or self._holds_records(entry)):
             return self.records(path)
@@ -71,12 +72,20 @@ class Search:
     def _wants(self, format: str | None) -> bool:
         return format in (self.formats or KINDS)
 
-    def _typed(self, entry: Entry, is_named: bool) -> Entry:
-        """With its format. Node-link JSON is a graph, unless the formats given lack it."""
-        format = format_of(entry.source, self.encoding, is_named)
-        if format == "json" and self._wants("node-link"):
-            format = "node-link" if is_node_link(entry.source, self.encoding) else format
-        return entry._replace(format=format)
+    def _with_graphs(self, entries: list[Entry]) -> list[Entry]:
+        """The JSON samples are node-link graphs if all of them are, or if no document is wanted."""
+        files = {e for e in entries if e.format == "json" and (e.label or not self.labelled)}
+        if not self._wants("node-link"):
+            return entries
+        if self._wants("json"):
+            verdicts = {is_node_link(entry.source, self.encoding) for entry in files} - {None}
+            if verdicts == {True, False}:
+                self.omissions.report(
+                    "Reading the JSON files as documents, since only some are node-link graphs. "
+                    f"To read the graphs, set {spelled('formats')} to node-link."
+                )
+            files = files if verdicts == {True} else set()
+        return [e._replace(format="node-link") if e in files else e for e in entries]
 
     def _holds_records(self, entry: Entry) -> bool:
         """Whether a file is JSON Lines, and not one document or graph."""
@@ -89,9 +98,10 @@ class Search:
         found, top = [], []
         for file in walk(folder, self.omissions):
             above = file.parts[len(folder.parts) : -1]
-            entry = Entry(str(file), file, above[0] if above and self.labelled else None, str(file))
             is_installed = "node_modules" in above and not is_program(file.name)
-            found.append(entry if is_installed else self._typed(entry, is_named=False))
+            format = None if is_installed else format_of(file, self.encoding)
+            label = above[0] if above and self.labelled else None
+            found.append(Entry(str(file), file, label, str(file), format))
             top += found[-1:] if not above and file.is_file() else []
         python = {entry.label for entry in found if entry.format == "python"}
         tables = {
@@ -105,10 +115,11 @@ class Search:
             table = _only(list(tables), "tables of labels")
             return self._listed(tables[table], table.source, found)
 
+        found = self._with_graphs(found)
         placed = [entry for entry in found if entry.label is not None or not self.labelled]
         if not (python and self._wants("python")) and (single := self._single_file(top, placed)):
             for entry in found:
-                if entry is not single:
+                if entry.name != single.name:
                     self.omissions.pass_over(entry.source)
             return self.find(single.source)
         formats = self.formats or _choose_formats(folder, placed, self.omissions)
@@ -136,7 +147,8 @@ class Search:
             for entry in files
             if os.path.realpath(entry.name) not in known
         ]
-        rows = [self._typed(row, is_named=True) for row in rows]
+        rows = [r._replace(format=format_of(r.source, self.encoding, is_named=True)) for r in rows]
+        rows = self._with_graphs(rows)
         usual = formats_for({"from_python", *(KINDS[r.format].converter for r in rows if r.format)})
         return self._usable(rows, unlisted, usual if self.formats is None else self.formats)
 
@@ -197,6 +209,5 @@ def _only(entries: list[Entry], kind: str) -> Entry:
 
 def _lacks_label(entry: Entry) -> bool:
     """A cell or a record may say ``NA``, but a folder of that name is a class."""
-    is_folder = isinstance(entry.source, Path) and entry.place == entry.name
-    text = str(entry.label).strip()
-    return entry.label is None or not text or (not is_folder and is_gap(text, numeric=False))
+    text = "" if entry.label is None else str(entry.label).strip()
+    return not text or (not entry.is_in_folder and is_gap(text, numeric=False))

@@ -152,7 +152,8 @@ class Reader:
 
     def _labels(self, entries: list[Entry], numeric: bool) -> list[Any]:
         found = [entry.label for entry in entries], [entry.place for entry in entries]
-        return as_numbers(*found) if numeric else as_classes(*found, self.omissions.report)
+        merge = not any(entry.is_in_folder for entry in entries[:1])
+        return as_numbers(*found) if numeric else as_classes(*found, self.omissions.report, merge)
 
     def _nothing_read(self, path: FilePath) -> str:
         if causes := self.omissions.causes:

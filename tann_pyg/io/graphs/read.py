@@ -15,6 +15,11 @@ _GML_VALUE = re.compile(
     r"|\b(?P<word>NaN|Inf)\b|(?P<top>\bgraph\s*\[)"
 )
 _GML_RARE = re.compile(r"[eE][-+]?\d|NaN|Inf")
+# Lists, nodes within nodes, Gephi's colours, defaults for all, and whole numbers with an exponent.
+_REVISED = re.compile(
+    rb'type="list|pid="|<parents|isGroup|</graph>\s*</node|</nodes>\s*</node|attr\.name="r"'
+    rb'|for="all"| -?\d+e[-+]\d'
+)
 _DIGITS = re.compile(r"-?\d+")
 
 
@@ -46,6 +51,11 @@ def read_graph(content: bytes | str, format: str, filename: str) -> nx.Graph:
         for values in graph.nodes.values():
             del values["label"]
     return graph
+
+
+def is_revised(content: bytes | str) -> bool:
+    """Whether version 0.3 may have read another graph from this file."""
+    return bool(_REVISED.search(content if isinstance(content, bytes) else content.encode()))
 
 
 def _read_gml(content: bytes | str) -> list[nx.Graph]:

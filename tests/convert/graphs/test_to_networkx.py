@@ -195,3 +195,9 @@ def test_the_root_above_a_forest_does_not_come_back():
 def test_a_batch_is_refused():
     with pytest.raises(TypeError, match="one NeuroTree"):
         to_networkx(NeuroTreeDataset([from_python("a")]).batch())
+
+
+def test_the_default_of_an_attribute_that_was_left_out_is_left_out_too():
+    graph = nx.DiGraph([(0, 1)], node_default={"a": 1, "b": 2}, edge_default={"c": 3})
+    back = to_networkx(from_networkx(graph, node_attrs=["a"], edge_attrs=[]))
+    assert back.graph == {"node_default": {"a": 1}, "edge_default": {}}

@@ -98,16 +98,53 @@ def test_node_link_json_is_read_as_its_graph(write, kind, key):
     folder = write({"x/g.json": json.dumps(data), "x/h.json": json.dumps(data | {"nodes": [{}]})})
     [(_, tree)] = read_programs(folder / "x/g.json")
     assert are_equal(tree, from_networkx(graph))
-    samples, lines = found(folder)
+    samples, lines = found(folder, formats="node-link")
     assert samples == [("networkx", "x")] and "each node needs an 'id'" in lines[0]
+    samples, [line] = found(folder)
+    assert samples == [("json", "x")] * 2 and "only some are node-link graphs" in line
     fitted = {"name": "from_json", "options": {}}
     assert found(folder, converter=fitted) == found(folder, formats="json")
     assert found(folder, formats="json") == ([("json", "x")] * 2, [])
 
 
-def test_a_document_with_nodes_and_links_of_its_own_is_no_graph(write):
-    folder = write({"x/a.json": '{"nodes": [{"id": 1}], "links": [{"href": "a"}]}'})
-    assert found(folder) == ([("json", "x")], [])
+@pytest.mark.parametrize(
+    "document",
+    [
+        '{"nodes": [{"id": 1}], "links": [{"href": "a"}]}',
+        '{"nodes": [{"name": "p"}], "links": [{"source": "p", "target": "p"}]}',
+        '{"nodes": [{"id": 1, "position": {"x": 2}}], "edges": []}',
+    ],
+)
+def test_a_document_with_nodes_and_links_of_its_own_is_no_graph(write, document):
+    assert found(write({"x/a.json": document})) == ([("json", "x")], [])
+
+
+def test_a_broken_file_or_a_stray_one_leaves_node_link_graphs_graphs(write):
+    graph = '{"nodes": [{"id": 1}], "links": []}'
+    samples, lines = found(write({"x/a.json": graph, "x/b.json": graph[:-3], "package.json": "{}"}))
+    assert samples == [("networkx", "x")] and "Left out 1 of 2 graphs." in lines
+
+
+def test_an_edges_type_in_gexf_is_an_attribute_unless_it_is_a_direction(write):
+    graph = nx.DiGraph([(0, 1, {"type": "calls"}), (0, 2, {"type": "reads"})])
+    [tree], _ = read_folder(write({"x/g.gexf": "\n".join(nx.generate_gexf(graph))}))
+    assert are_equal(tree, from_networkx(graph)) and tree.link_domain_names == ["edge.type"]
+
+
+@pytest.mark.parametrize(
+    ("name", "usual", "revised"),
+    [
+        ("a.nwk", "((a,b)'97/80',c);", "((a,b)'97:g__A',c);"),
+        ("a.nwk", "((a,b)x,c);", "((a,(b)#H1),(#H1,c));"),
+        ("a.psd", "( (S a))", "( (S a) (ID 1))"),
+        ("a.gml", "graph [ node [ id 0 w 0.3 ] ]", "graph [ node [ id 0 w 3e-07 ] ]"),
+    ],
+)
+def test_a_tree_records_that_an_earlier_release_read_its_file_otherwise(
+    write, name, usual, revised
+):
+    trees, _ = read_folder(write({f"x/{name}": usual, f"y/{name}": revised}))
+    assert [json.loads(tree.converter).get("revised") for tree in trees] == [None, True]
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "shift_jis"])
