@@ -47,14 +47,22 @@ def main():
         "GIN, along the edges": (gin, as_graph),
         "GIN, undirected": (gin, lambda layers: ToUndirected()(as_graph(layers))),
     }
+
+    def measures(predicted):
+        error = root_mean_squared_error(y_test, predicted) / np.std(y_train)
+        return f"{error:.4f}", f"{np.corrcoef(y_test, predicted)[0, 1]:.4f}"
+
     print_header(f"{len(test):,} test graphs", "RMSE, in deviations", "Pearson's r", "time")
     for name, (model, convert) in models.items():
         start = time.perf_counter()
         model.fit([convert(layers) for layers in train], y_train)
         predicted = model.predict([convert(layers) for layers in test])
-        error = root_mean_squared_error(y_test, predicted) / np.std(y_train)
-        r = np.corrcoef(y_test, predicted)[0, 1]
-        print_row(name, f"{error:.4f}", f"{r:.4f}", f"{time.perf_counter() - start:.0f} s")
+        print_row(name, *measures(predicted), f"{time.perf_counter() - start:.0f} s")
+
+    regressor, graphs = models["NeuroTreeRegressor"][0], [as_graph(layers) for layers in test]
+    print_header("member", "RMSE alone", "Pearson's r", "weight")
+    for name, weight in regressor.member_weights_.items():
+        print_row(name, *measures(regressor.member(name).predict(graphs)), f"{weight:.2f}")
 
 
 if __name__ == "__main__":

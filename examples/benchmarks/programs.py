@@ -56,6 +56,11 @@ def main():
         accuracy = model.fit(train, y_train).score(test, y_test)
         print_row(name, f"{accuracy:.2%}", f"{time.perf_counter() - start:.0f} s")
 
+    classifier, trees = models["NeuroTreeClassifier"][-1], convert(test)
+    print_header("member", "accuracy alone", "weight")
+    for name, weight in classifier.member_weights_.items():
+        print_row(name, f"{classifier.member(name).score(trees, y_test):.2%}", f"{weight:.2f}")
+
 
 if __name__ == "__main__":
     main()

@@ -13,15 +13,20 @@ from torch_geometric.data import Data
 
 from tann_pyg.convert.graphs.from_networkx import is_networkx
 from tann_pyg.data import NeuroTree
+from tann_pyg.data.directions import check_directions, directions_of
 from tann_pyg.data.schema import NODE
 from tann_pyg.estimators.base.estimator import with_gradients
-from tann_pyg.estimators.base.objective import Objective
-from tann_pyg.estimators.base.saving import plain
 from tann_pyg.estimators.base.targets import Classification
 from tann_pyg.estimators.base.tree_explanation import TreeExplanation
+from tann_pyg.estimators.checks.input_checks import InputChecks
 from tann_pyg.estimators.nodes.fitted_graph import FittedGraph, graph_hashes
 from tann_pyg.estimators.nodes.hierarchy import Hierarchy, numbers_of
-from tann_pyg.estimators.nodes.inputs import NodeInputs, leaking_inputs
+from tann_pyg.estimators.nodes.inputs import (
+    candidate_checks,
+    leaking_inputs,
+    new_tree,
+    training_tree,
+)
 from tann_pyg.estimators.nodes.labels import Labels, given_labels, label_attribute, read_labels
 from tann_pyg.estimators.nodes.network import LabelledGraph, NodeNetwork
 from tann_pyg.estimators.nodes.training import train_network
@@ -59,6 +64,7 @@ class NeuroNodeClassifier(Classification):
         history_: Each epoch's losses.
     """
 
+    _network_type: ClassVar = NodeNetwork
     _counts: ClassVar = {"hidden_channels": 2, "num_layers": 1, "epochs": 1}
 
     hidden_channels: int = 64
@@ -77,20 +83,21 @@ class NeuroNodeClassifier(Classification):
     verbose: bool = True
 
     nodes_: list[Hashable] = field(init=False)
-    _inputs: NodeInputs = field(init=False)
+    _checks: InputChecks = field(init=False)
+    _directions: list[str] = field(init=False)
     _fitted: FittedGraph = field(init=False)
 
     @property
     def left_out_(self) -> Mapping[str, Any]:
         """The inputs that gave the labels away, by their names."""
         check_is_fitted(self)
-        return self._inputs.left_out
+        return self._checks.left_out
 
     @property
     def reversed_(self) -> bool:
         """Whether ``fit`` found it better to read the edges from child to parent."""
         check_is_fitted(self)
-        return self._inputs.is_reversed
+        return self._checks.is_reversed
 
     @host_by_default()
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -109,15 +116,17 @@ class NeuroNodeClassifier(Classification):
         vertices = numbers_of(labels, keys)
         listed = hierarchy.converter.get("options", {}).get("node_attrs") or self.node_attrs
         left_out = leaking_inputs(hierarchy, labels) if listed is None else {}
-        candidates = NodeInputs.candidates(tree, left_out)
-
-        def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
+        candidates, given = candidate_checks(tree, left_out), list(labels.values())
+        is_mixed = len({isinstance(label, str) for label in given}) > 1
+        with self._seeded() as rng:
+            targets = np.array(given, object) if is_mixed else given
+            objective, learned = self._objective(targets, np.ones(len(given)))
             runs = []
-            for inputs in candidates:
-                known = LabelledGraph.of(inputs.read(tree), vertices, objective.strata)
+            for checks in candidates:
+                known = LabelledGraph.of(training_tree(tree, checks), vertices, objective.strata)
                 run = train_network(known, objective, copy.deepcopy(rng), self.get_params(False))
-                runs.append((*run, known, inputs))
-            _, network, history, known, inputs = min(runs, key=lambda run: run[0])
+                runs.append((*run, known, checks))
+            _, network, history, known, checks = min(runs, key=lambda run: run[0])
             fitted = FittedGraph(
                 conversion,
                 label_attribute(hierarchy, y),
@@ -125,12 +134,8 @@ class NeuroNodeClassifier(Classification):
                 hierarchy.domains,
                 torch.from_numpy(graph_hashes(hierarchy, keys, hierarchy.domains)),
             )
-            learned = {"network_": network, "history_": history, "nodes_": keys}
-            return learned | {"_inputs": inputs, "_fitted": fitted}
-
-        given = list(labels.values())
-        is_mixed = len({isinstance(label, str) for label in given}) > 1
-        return self._fit(np.array(given, object) if is_mixed else given, np.ones(len(given)), train)
+        learned |= {"network_": network, "history_": history, "nodes_": keys, "_fitted": fitted}
+        return self._adopt(**learned, _checks=checks, _directions=sorted(directions_of(tree)))
 
     def predict(self, X: Any = None, known: Any = None) -> dict[Hashable, Any]:  # type: ignore[override]
         """The most probable label of each node. A node whose label is known keeps it.
@@ -220,23 +225,25 @@ class NeuroNodeClassifier(Classification):
         codes = {label: code for code, label in enumerate(self.classes_.tolist())}
         for label in set(labels.values()) - codes.keys():
             raise ValueError(f"The known label {label!r:.40} is none of the fitted classes.")
-        tree = self._inputs.read(hierarchy.tree, self.network_.aan.encoders)
+        check_directions(hierarchy.tree, self._directions)
+        tree = new_tree(hierarchy.tree, self._checks, self.network_.aan.encoders)
         classes = np.array([codes[label] for label in labels.values()], dtype=np.int64)
         return LabelledGraph.of(tree, numbers_of(labels, hierarchy.keys), classes)
 
-    def _describe(self) -> dict[str, Any]:
-        plain(self.network_.options)
-        return super()._describe() | {
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {
             "nodes": self.nodes_,
             "fitted": self._fitted._asdict(),
-            "inputs": self._inputs._asdict(),
+            "checks": self._checks.describe(),
+            "directions": self._directions,
         }
 
-    def _restore(self, saved: dict[str, Any]) -> None:
-        super()._restore(saved)
-        self.network_ = NodeNetwork.rebuild(saved["network"])
+    @classmethod
+    def rebuild(cls, saved: dict[str, Any]) -> Self:
+        self = super().rebuild(saved)
         self.nodes_, self._fitted = saved["nodes"], FittedGraph(**saved["fitted"])
-        self._inputs = NodeInputs(**saved.get("inputs", {}))
+        self._checks, self._directions = InputChecks.rebuild(saved["checks"]), saved["directions"]
+        return self
 
 
 def _listed(nodes: Any) -> list[Hashable]:

@@ -93,19 +93,21 @@ class TableEstimator(Savable):
         self.estimator_.device = self.device
         return self.vectorizer_.transform(X)
 
-    def _describe(self) -> dict[str, Any]:
-        return {
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {
             "vectorizer": self.vectorizer_.describe(),
-            "model": self.estimator_.to_saved(),
+            "model": self.estimator_.describe(),
             "layout": self.layout_ and self.layout_._asdict(),
         }
 
-    def _restore(self, saved: dict[str, Any]) -> None:
+    @classmethod
+    def rebuild(cls, saved: dict[str, Any]) -> Self:
+        self = super().rebuild(saved)
         self.vectorizer_ = TableVectorizer.rebuild(saved["vectorizer"])
         self.vectorizer_.set_output(transform="default")
-        self.estimator_ = self._kind(**saved["model"]["parameters"])
-        self.estimator_._restore(saved["model"])
+        self.estimator_ = cls._kind.rebuild(saved["model"])
         self.layout_ = saved["layout"] and Layout(**saved["layout"])
+        return self
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

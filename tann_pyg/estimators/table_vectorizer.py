@@ -169,8 +169,8 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
         self._mean, self._scale, self._flagged = (
             saved[key].reshape(len(self._numbers)).numpy() for key in ("mean", "scale", "flagged")
         )
-        self._reach = np.asarray(saved.get("reach", np.inf))
-        self._bags, self.left_out_ = {}, saved.get("left_out", {})
+        self._reach = np.asarray(saved["reach"])
+        self._bags, self.left_out_ = {}, saved["left_out"]
         for name, kind, terms, idf in saved["bags"]:
             self._bags[name, kind] = _bag(kind, vocabulary=terms)
             self._bags[name, kind].idf_ = idf.numpy()

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 from itertools import pairwise
 from typing import Any, ClassVar, Self
 
@@ -66,6 +65,7 @@ class TANNEstimator(NetworkEstimator):
         history_: Each epoch's ``loss`` and, for the root, its ``validation_loss``.
     """
 
+    _network_type: ClassVar = TANNNetwork
     _counts: ClassVar = {
         "depth": 0,
         "hidden_channels": 1,
@@ -114,8 +114,10 @@ class TANNEstimator(NetworkEstimator):
             if leaks:  # a constant column has no effect
                 x = x * [name not in leaks for name in names]
 
-        self._fit(y, np.ones(len(y)), partial(self._train, x))
-        self.left_out_ = leaks
+        with self._seeded() as rng:
+            objective, fitted = self._objective(y, np.ones(len(y)))
+            fitted |= self._train(x, objective, rng)
+        self._adopt(**fitted, left_out_=leaks)
         self._adopt_features(seen.n_features_in_, names)
         return self
 
@@ -209,20 +211,21 @@ class TANNEstimator(NetworkEstimator):
         if names is not None:
             self.feature_names_in_ = np.array(names, dtype=object)
 
-    def _describe(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, Any]:
         names = getattr(self, "feature_names_in_", None)
-        return super()._describe() | {
+        return super().describe() | {
             "feature_names": None if names is None else names.tolist(),
             "left_out": self.left_out_,
             "leaves": [torch.tensor(self.leaf_samples_), torch.tensor(self.leaf_outputs_)],
         }
 
-    def _restore(self, saved: dict[str, Any]) -> None:
-        super()._restore(saved)
-        self.network_ = TANNNetwork.rebuild(saved["network"])
+    @classmethod
+    def rebuild(cls, saved: dict[str, Any]) -> Self:
+        self = super().rebuild(saved)
         self.leaf_samples_, self.leaf_outputs_ = (values.numpy() for values in saved["leaves"])
-        self.left_out_ = saved.get("left_out", {})
+        self.left_out_ = saved["left_out"]
         self._adopt_features(self.network_.design.in_channels, saved["feature_names"])
+        return self
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

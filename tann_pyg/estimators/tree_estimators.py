@@ -2,51 +2,64 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import chain
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import torch
 from sklearn.base import TransformerMixin
-from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor, nn
+from torch import nn
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
-from tann_pyg.data.converter_record import check_converter, common_converter
-from tann_pyg.data.reversal import is_direction_open, reversed_tree
-from tann_pyg.data.schema import MASKS, NODE
+from tann_pyg.data.converter_record import Converter, common_converter
+from tann_pyg.data.schema import NODE
 from tann_pyg.estimators.base.estimator import NetworkEstimator, with_gradients
 from tann_pyg.estimators.base.objective import Objective
-from tann_pyg.estimators.base.saving import plain
 from tann_pyg.estimators.base.targets import Classification, Regression
+from tann_pyg.estimators.base.training import Trainer
 from tann_pyg.estimators.base.tree_explanation import TreeExplanation
-from tann_pyg.estimators.checks.constant_inputs import Constant, find_constants, hold_constant
-from tann_pyg.estimators.checks.graph_attributes import Expectations, has_unfolded, is_unfolded
-from tann_pyg.estimators.checks.text_measurements import (
-    Measured,
-    dataset_with_numbers,
-    measured_domains,
-)
-from tann_pyg.estimators.checks.tree_leaks import leaking_places, without
-from tann_pyg.estimators.checks.unfamiliar_samples import Familiarity
+from tann_pyg.estimators.checks.input_checks import InputChecks
+from tann_pyg.estimators.checks.tree_leaks import without
+from tann_pyg.estimators.trees.ensemble import Samples, TreeEnsemble
 from tann_pyg.estimators.trees.inputs import (
+    Inspection,
     Trees,
     as_items,
     as_trees,
+    inspect,
     keys_of,
     own_targets,
-    tree_keys,
+    targets_and_weights,
 )
-from tann_pyg.estimators.trees.network import TreeNetwork
-from tann_pyg.estimators.trees.recipes import TreeTraining
+from tann_pyg.estimators.trees.member import TrainingSet
+from tann_pyg.estimators.trees.network import Network
+from tann_pyg.estimators.trees.pretraining import Pretraining
+from tann_pyg.estimators.trees.recipes import OPEN, Recipe, choose_recipe
+from tann_pyg.estimators.trees.subtasks import Subtasks
+from tann_pyg.nn import AAN
 from tann_pyg.nn.cells import Cell, make_cell
 from tann_pyg.utils.arrays import Array
 from tann_pyg.utils.devices import Device, host_by_default
-from tann_pyg.utils.splits import validation_groups
+from tann_pyg.utils.splits import FEW, deal, hold_out
+
+_TOKEN_DROPOUT = 0.2
+_PRETRAINING_EPOCHS = 4
+_FOLD_EPOCHS = 60
 
 
+class _Run(NamedTuple):
+    loss: float
+    """On the samples that chose the members' weights."""
+    ensemble: TreeEnsemble
+    history: list[dict[str, float]]
+    checks: InputChecks
+
+
+@dataclass(eq=False, repr=False)
 class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
-    """An ``AAN`` and a model on the trees' small patterns, blended on validation data.
+    """An ensemble of an ``AAN`` and simpler models, which are weighted on validation data.
 
     ``X`` holds neurotrees, or PyG or networkx graphs, which are converted.
 
@@ -67,7 +80,8 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
             parent's payload in it.
         keep: Inputs to use even though they repeat the label or number the samples, by the names
             that ``fit`` warns of.
-        bag: Whether to use the model on patterns: linear, or for unfolded graphs a kernel.
+        bag: Whether the ensemble has members beside the network: linear models on token n-grams
+            and small subtrees or, for unfolded graphs, a Weisfeiler-Lehman kernel.
         trie_depth: Above 0, a ``TrieRouter`` of this depth sends each tree to a leaf expert, which
             reads the shared sweep and corrects the shared head.
         epochs: The most epochs. By default 14, or more for graphs and small data sets.
@@ -79,6 +93,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         verbose: Whether to show a progress bar.
 
     Attributes:
+        member_weights_: Each member's weight, by its name. See ``member``.
         network_: The torch module; ``network_.aan`` is the ``AAN``.
         history_: Each epoch's ``loss`` and, while samples are held out, its ``validation_loss``.
         converter_: The name and options of the converter that made the training trees, if one did.
@@ -94,56 +109,45 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         "epochs": 1,
         "batch_size": 2,
     }
-    converter_: dict[str, Any] | None
-    left_out_: dict[str, Any]
-    reversed_: bool
-    _expectations: Expectations
-    _measured: Measured
-    _familiarity: Familiarity
-    _constants: dict[str, Constant]
+    _network_type: ClassVar = TreeEnsemble
 
-    def __init__(
-        self,
-        hidden_channels: int | None = None,
-        cell: str | Cell = "auto",
-        *,
-        aggr: Any = "auto",
-        pool: str | Sequence[str] = "auto",
-        detectors: int | None = None,
-        num_layers: int = 1,
-        direction: str = "up",
-        encoders: Mapping[str, nn.Module | str] | None = None,
-        parent_task: str | None = None,
-        keep: Sequence[str] | None = None,
-        bag: bool = True,
-        trie_depth: int = 0,
-        epochs: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float = 4e-3,
-        validation_fraction: float = 0.1,
-        device: Device = "cpu",
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool = True,
-    ) -> None:
-        self.hidden_channels = hidden_channels
-        self.cell = cell
-        self.aggr = aggr
-        self.pool = pool
-        self.detectors = detectors
-        self.num_layers = num_layers
-        self.direction = direction
-        self.encoders = encoders
-        self.parent_task = parent_task
-        self.keep = keep
-        self.bag = bag
-        self.trie_depth = trie_depth
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.validation_fraction = validation_fraction
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    hidden_channels: int | None = None
+    cell: str | Cell = "auto"
+    _: KW_ONLY
+    aggr: Any = "auto"
+    pool: str | Sequence[str] = "auto"
+    detectors: int | None = None
+    num_layers: int = 1
+    direction: str = "up"
+    encoders: Mapping[str, nn.Module | str] | None = None
+    parent_task: str | None = None
+    keep: Sequence[str] | None = None
+    bag: bool = True
+    trie_depth: int = 0
+    epochs: int | None = None
+    batch_size: int | None = None
+    learning_rate: float = 4e-3
+    validation_fraction: float = 0.1
+    device: Device = "cpu"
+    random_state: int | np.random.RandomState | None = None
+    verbose: bool = True
+
+    _checks: InputChecks = field(init=False)
+
+    @property
+    def converter_(self) -> Converter | None:
+        check_is_fitted(self)
+        return self._checks.converter
+
+    @property
+    def left_out_(self) -> Mapping[str, Any]:
+        check_is_fitted(self)
+        return self._checks.left_out
+
+    @property
+    def reversed_(self) -> bool:
+        check_is_fitted(self)
+        return self._checks.is_reversed
 
     @host_by_default()
     def fit(
@@ -158,68 +162,131 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         """
         self._check_parameters()
         trees = as_trees(X)
-        if len(trees) < 2:
-            raise ValueError("fit needs at least two trees, but got 1 sample.")
-        everything = trees.batch(hints=False)
-        if measured := measured_domains(everything):
-            trees = dataset_with_numbers(trees, measured)
-            everything = trees.batch(hints=False)
-        y = own_targets(everything) if y is None else y
-        y = y.numpy(force=True) if isinstance(y, Tensor) else y
-        weights = np.ones(len(trees))
-        if sample_weight is not None:
-            weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
-        for name, values in (("y", y), ("sample_weight", weights)):
-            if len(values) != len(trees):
-                raise ValueError(
-                    f"There are {len(trees)} trees, but {name} has {len(values)} rows."
-                )
-        converter = common_converter(trees)
-        if left_out := leaking_places(everything, y, converter, self.keep):
-            trees = without(trees, left_out)
-            everything = trees.batch(hints=False)
-        expectations = Expectations.of(everything, converter)
-        is_graph, constants = is_unfolded(everything), find_constants(everything)
-        is_open = not has_unfolded(everything) and is_direction_open(everything, converter)
-        keys = tree_keys(everything)
-        learned = {
-            "converter_": converter,
-            "left_out_": left_out,
-            "_expectations": expectations,
-            "_familiarity": Familiarity.of(everything, keys),
-            "_constants": constants,
-            "_measured": measured,
-        }
-        groups = validation_groups(keys)
-        del everything
-        known = None
-        if unlabelled is not None:
-            if self.direction != "up":
-                raise ValueError("unlabelled= needs direction='up': going down shows the answers.")
-            more = without(
-                dataset_with_numbers(as_trees(unlabelled, converter), measured), left_out
-            )
-            known = as_trees(chain(trees, more), converter)
-            common_converter(known)
+        y, weights = targets_and_weights(trees, y, sample_weight)
+        found = inspect(trees, y, self.keep)
+        known = None if unlabelled is None else self._pretraining_trees(found, unlabelled)
+        with self._seeded() as rng:
+            objective, fitted = self._objective(y, weights)
+            runs = [
+                self._train(found, checks, known, objective, copy.deepcopy(rng))
+                for checks in found.checks
+            ]
+        _, ensemble, history, checks = min(runs, key=lambda run: run.loss)
+        return self._adopt(**fitted, network_=ensemble, history_=history, _checks=checks)
 
-        def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
-            runs = []
-            for flip in (None, reversed_tree)[: 1 + is_open]:
-                read = NeuroTreeDataset(trees, flip)
-                training = TreeTraining(
-                    self, read, is_graph, objective, constants, groups, copy.deepcopy(rng)
-                )
-                network, history = training.run(known and NeuroTreeDataset(known, flip))
-                found = {"network_": network, "history_": history, "reversed_": flip is not None}
-                runs.append((training.loss, found))
-            return learned | min(runs, key=lambda run: run[0])[1]
+    def _train(
+        self,
+        found: Inspection,
+        checks: InputChecks,
+        known: NeuroTreeDataset | None,
+        objective: Objective,
+        rng: np.random.Generator,
+    ) -> _Run:
+        """Choose a recipe, build its members, train them and weigh them."""
+        trees, known = checks.oriented(found.trees), known and checks.oriented(known)
+        rest, held = hold_out(objective.strata, self.validation_fraction, rng, keys=found.groups)
+        data = TrainingSet(trees, objective, found.groups, held, checks.constants, rng)
 
-        return self._fit(y, weights, train)
+        subtasks = Subtasks.of(trees, self.parent_task, objective)
+        reads_root = self.pool == "auto" and not (self.detectors or self.trie_depth)
+        recipe = choose_recipe(found.are_graphs, reads_root and subtasks.main is not None)
+        subtasks = subtasks if recipe.shares_head else subtasks._replace(main=None)
+        ensemble, samples = self._build(recipe, data, known or trees)
+        if known is not None:
+            self._pretrain(ensemble.aan, known, data)
+
+        trainer = self._trainer(samples, len(trees), data)
+        epochs = self.epochs or recipe.affordable(trainer.enough_epochs(rest, recipe.epochs), trees)
+        members = ensemble.members.values()
+        if not all(member.stops_early for member in members):
+            trainer.patience = epochs
+        can_weigh = data.groups.max() + 1 >= FEW and all(m.can_be_weighed(data) for m in members)
+        untrained = None if can_weigh else copy.deepcopy((ensemble, subtasks))
+        ensemble.network.teach(subtasks, ensemble.prior)
+        epochs = trainer.run(ensemble, rest, held, epochs)
+        ensemble.network.teach(None, ensemble.prior)
+        validated = [each for each in trainer.history if "validation_loss" in each]
+        loss = validated[-1]["validation_loss"] if validated else trainer.history[-1]["loss"]
+        if untrained is not None:
+            loss = self._weigh_by_folds(ensemble, untrained, samples, data, epochs) or loss
+        return _Run(loss, ensemble, trainer.history, checks)
+
+    def _build(
+        self, recipe: Recipe, data: TrainingSet, known: NeuroTreeDataset
+    ) -> tuple[TreeEnsemble, Samples]:
+        """The recipe's members. The network gets the vocabulary of the ``known`` trees."""
+        names = (*OPEN, "num_layers", "direction", "encoders")
+        options = recipe.aan_options({name: getattr(self, name) for name in names}, data.trees)
+        aan = AAN.from_trees(known, token_dropout=_TOKEN_DROPOUT, **options)
+        others = [kind.for_trees(data) for kind in recipe.members if self.bag]
+        head = "linear" if recipe.shares_head else data.objective.head
+        built = [Network.around(aan, options, data, head, self.trie_depth), *filter(None, others)]
+        ensemble = TreeEnsemble([member for member, _ in built], len(data.objective.prior))
+        encoded = {member.key: rows for member, rows in built}
+        return ensemble.to(self.device), Samples(data.trees, encoded)
+
+    def _trainer(self, samples: Any, size: int, data: TrainingSet) -> Trainer:
+        batch_size = self.batch_size or min(max(size // 16, 16), 64)
+        return Trainer(
+            samples, data.objective, batch_size, self.learning_rate, self.verbose, data.rng
+        )
+
+    def _pretraining_trees(self, found: Inspection, unlabelled: Trees) -> NeuroTreeDataset:
+        if self.direction != "up":
+            raise ValueError("unlabelled= needs direction='up': going down shows the answers.")
+        checks = found.checks[0]
+        more = checks.clean(as_trees(unlabelled, checks.converter))
+        known = as_trees(chain(found.trees, more))
+        common_converter(known)
+        return known
+
+    def _pretrain(self, aan: AAN, known: NeuroTreeDataset, data: TrainingSet) -> None:
+        trainer, every = self._trainer(known, len(known), data), np.arange(len(known))
+        epochs = self.epochs or trainer.enough_epochs(every, _PRETRAINING_EPOCHS)
+        pretraining = Pretraining(aan, known, len(data.objective.prior))
+        trainer.cool(pretraining.to(self.device), every, epochs)
+
+    def _weigh_by_folds(
+        self,
+        ensemble: TreeEnsemble,
+        untrained: tuple[TreeEnsemble, Subtasks],
+        samples: Samples,
+        data: TrainingSet,
+        epochs: int,
+    ) -> float | None:
+        """Too few samples were held out, so two copies each learn a half and predict the other."""
+        objective, found, tested = data.objective, [], []
+        fold = deal(objective.strata, data.groups, 2, data.rng)
+        for is_seen in (fold == 0, fold == 1):
+            # A class that the copy has never met says nothing of the members' worth.
+            test = np.flatnonzero(~is_seen & np.isin(objective.strata, objective.strata[is_seen]))
+            if is_seen.sum() > 1 and len(test):
+                judge, subtasks = copy.deepcopy(untrained)
+                judge.network.teach(subtasks, judge.prior)
+                trainer = replace(self._trainer(samples, len(fold), data), verbose=False)
+                trainer.run(judge, np.flatnonzero(is_seen), test[:0], min(epochs, _FOLD_EPOCHS))
+                found.append(judge.member_outputs(samples, test))
+                tested.append(test)
+        ensemble.blend.fill_(1 / len(ensemble.blend))
+        if not found:
+            return None
+        outputs, indices = torch.cat(found, dim=1), np.concatenate(tested)
+        ensemble.blend.copy_(objective.best_blend(outputs, indices))
+        return float(objective.losses(ensemble.blended(outputs), indices).mean())
+
+    def member(self, name: str) -> Self:
+        """A fitted copy that predicts, scores and explains with one member alone.
+
+        Args:
+            name: A key of ``member_weights_``.
+        """
+        check_is_fitted(self)
+        return copy.copy(self)._adopt(network_=self.network_.alone(name))
 
     @host_by_default()
     def transform(self, X: Trees) -> Array:
         """An embedding of each tree: the sweep's pooled states."""
-        return self._placed().embed(self._read(X)).numpy()
+        return self._placed().network.embed(self._read(X)).numpy()
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """A name for each column of ``transform``'s result."""
@@ -254,45 +321,16 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
             explanations.append(TreeExplanation(*parts))
         return explanations
 
-    def _describe(self) -> dict[str, Any]:
-        plain(self.network_.options)  # set_params may have replaced a module since fit
-        return super()._describe() | {
-            "converter": self.converter_,
-            "left_out": self.left_out_,
-            "expectations": list(self._expectations),
-            "reversed": self.reversed_,
-            "familiarity": list(self._familiarity),
-            "constants": self._constants,
-            "measured": self._measured,
-        }
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"checks": self._checks.describe()}
 
-    def _restore(self, saved: dict[str, Any]) -> None:
-        super()._restore(saved)
-        self.network_, self.converter_ = TreeNetwork.rebuild(saved["network"]), saved["converter"]
-        self.left_out_, self._measured = saved.get("left_out", {}), saved.get("measured", {})
-        # A model that learned a split's masks as inputs must go on getting them.
-        has_masks = any(name.removeprefix("edge.") in MASKS for name in self.network_.aan.encoders)
-        if has_masks and self.converter_ and "from_networkx" in self.converter_["name"]:
-            self.converter_["options"]["mask_inputs"] = True
-        self._expectations = Expectations(*saved.get("expectations", ([], [])))
-        self._familiarity = Familiarity(*saved.get("familiarity", ()))
-        self.reversed_, self._constants = saved.get("reversed", False), saved.get("constants", {})
+    @classmethod
+    def rebuild(cls, saved: dict[str, Any]) -> Self:
+        return super().rebuild(saved)._adopt(_checks=InputChecks.rebuild(saved["checks"]))
 
     def _read(self, X: Trees) -> Iterator[NeuroTree]:
-        """Batches, of which one is in memory at a time."""
-        check_is_fitted(self)
-        trees = dataset_with_numbers(as_trees(X, self.converter_), self._measured)
-        trees = without(trees, self.left_out_)
-        if self.converter_ is not None and check_converter(trees, self.converter_):
-            self._expectations.check(trees.scan())
-            # An attribute that no training graph had is as unknown as a word that none had.
-            trees = trees.only(self.network_.aan.encoders)
-        self._familiarity.check_grammars(trees)
-        if self.reversed_:
-            trees = copy.copy(trees)
-            trees.transform = reversed_tree
-        batches = self._familiarity.watch(trees.scan())
-        return (hold_constant(batch, self._constants) for batch in batches)
+        trees = as_trees(X, self.converter_)
+        return self._checks.read(trees, self.network_.aan.encoders)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -314,12 +352,12 @@ class _Scoring:
     def score(self: Any, X: Trees, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy, or for a regressor R2. Without ``y``, each tree's own ``y`` is used."""
         if y is None:
-            check_is_fitted(self)
             X = as_trees(X, self.converter_)
             y = np.concatenate([own_targets(batch) for batch in X.scan()])
         return super().score(X, y, sample_weight)  # type: ignore[misc]
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class NeuroTreeClassifier(_Scoring, Classification, NeuroTreeEstimator):
     """Predicts a label for each neurotree.
 
@@ -328,34 +366,7 @@ class NeuroTreeClassifier(_Scoring, Classification, NeuroTreeEstimator):
             of ``NeuroTreeEstimator``.
     """
 
-    # scikit-learn reads the parameters off this signature, so it names them all.
-    def __init__(
-        self,
-        hidden_channels: int | None = None,
-        cell: str | Cell = "auto",
-        *,
-        class_weight: str | Mapping[Any, float] | None = None,
-        aggr: Any = "auto",
-        pool: str | Sequence[str] = "auto",
-        detectors: int | None = None,
-        num_layers: int = 1,
-        direction: str = "up",
-        encoders: Mapping[str, nn.Module | str] | None = None,
-        parent_task: str | None = None,
-        keep: Sequence[str] | None = None,
-        bag: bool = True,
-        trie_depth: int = 0,
-        epochs: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float = 4e-3,
-        validation_fraction: float = 0.1,
-        device: Device = "cpu",
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool = True,
-    ) -> None:
-        given = locals()
-        super().__init__(**{name: given[name] for name in NeuroTreeEstimator._get_param_names()})
-        self.class_weight = class_weight
+    class_weight: str | Mapping[Any, float] | None = None
 
 
 class NeuroTreeRegressor(_Scoring, Regression, NeuroTreeEstimator):

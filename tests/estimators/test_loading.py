@@ -72,7 +72,7 @@ def test_damaged_and_foreign_files_are_named(fitted, tmp_path):
     path = tmp_path / "model"
     fitted.save(path)
     whole, content = path.read_bytes(), torch.load(path)
-    middle = whole.index(fitted.network_.bag.table.detach().numpy().tobytes())
+    middle = whole.index(fitted.network_.ngrams.table.detach().numpy().tobytes())
     flipped = whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :]
     del content["network"]["state"]["blend"]
     for spoil in (

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from tann_pyg.estimators.base.saving import plain_options
 from tann_pyg.nn import AAN
 from tann_pyg.nn.encoders.choice import BUILT_IN
 
 
-def describe_sweep(aan: AAN, options: dict[str, Any]) -> dict[str, Any]:
+def describe_aan(aan: AAN, options: dict[str, Any]) -> dict[str, Any]:
     """The shape of ``aan``, which ``AAN.from_trees`` made with these ``options``."""
+    options = plain_options(options)
     encoders: dict[str, Any] = dict(aan.encoders.items())
     first: Any = aan.convs[0]
     return {
@@ -24,7 +26,7 @@ def describe_sweep(aan: AAN, options: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def rebuild_sweep(saved: dict[str, Any]) -> AAN:
+def rebuild_aan(saved: dict[str, Any]) -> AAN:
     """An ``AAN`` of the described shape, ready for its ``state_dict``."""
     encoders = {
         domain: BUILT_IN[kind](**arguments)

@@ -1,7 +1,7 @@
-"""What the training loop needs of a network."""
+"""What the training loop needs of an estimator's torch module."""
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,21 +13,23 @@ from tann_pyg.estimators.base.prefetching import prefetched
 from tann_pyg.utils.arrays import Array
 
 
-class Model(nn.Module):
-    """One or more paths, each trained on the targets by itself, as an ensemble's members are.
+class Ensemble(nn.Module):
+    """One or more named members, each trained on the targets by itself.
 
-    ``forward(prepare(samples, indices), indices)`` gives ``[paths, B, out_channels]``. The result
-    is ``prior + blend @ paths``, so where no path helps, the prior is left. Samples stay on the
-    host, and all results but those of ``forward`` and ``losses`` go back there.
+    ``forward(prepare(samples, indices), indices)`` gives ``[members, B, out_channels]``. The result
+    is the prior plus the weighted sum of these, so where no member helps, the prior is left.
+    Samples stay on the host, and all results but those of ``forward`` and ``losses`` go back there.
     """
 
     prior: Tensor
     blend: Tensor
+    """The members' weights, in the order of ``names``."""
 
-    def __init__(self, num_paths: int, out_channels: int) -> None:
+    def __init__(self, names: Sequence[str], out_channels: int) -> None:
         super().__init__()
+        self.names = list(names)
         self.register_buffer("prior", torch.zeros(out_channels))
-        self.register_buffer("blend", torch.ones(num_paths))
+        self.register_buffer("blend", torch.ones(len(names)))
 
     @property
     def device(self) -> torch.device:
@@ -36,6 +38,13 @@ class Model(nn.Module):
     def on_cpu(self) -> Self:
         """The network itself if it lies on the CPU, and else a copy that does."""
         return self if self.prior.is_cpu else copy.deepcopy(self).cpu()
+
+    def alone(self, name: str) -> Self:
+        """A copy in which only this member counts."""
+        if name not in self.names:
+            raise ValueError(f"The model has no member {name!r}. Its members are {self.names}.")
+        blend = self.blend.new_tensor([each == name for each in self.names])
+        return copy.deepcopy(self, {id(self.blend): blend})
 
     def prepare(self, samples: Any, indices: Array) -> Any:
         """The host's share of a pass. It may run ahead, so it draws no random numbers."""
@@ -46,27 +55,27 @@ class Model(nn.Module):
         return prefetched(lambda each: (self.prepare(samples, each), each), batches, self.device)
 
     @torch.no_grad()
-    def paths(self, samples: Any, indices: Array) -> Tensor:
+    def member_outputs(self, samples: Any, indices: Array) -> Tensor:
         """``forward`` in evaluation mode, on any number of samples."""
         self.eval()
         parts = self.prepared(samples, self.parts(samples, indices))
         return torch.cat([self(*part) for part in parts], dim=1).cpu()
 
     def losses(self, prepared: Any, indices: Array, objective: Objective) -> Tensor:
-        """``[paths]``, what a training step lowers."""
-        return objective.path_losses(self(prepared, indices), indices)
+        """``[members]``, what a training step lowers."""
+        return objective.member_losses(self(prepared, indices), indices)
 
-    def blended(self, paths: Tensor) -> Tensor:
-        """What the paths together add to the prior."""
-        return torch.tensordot(self.blend.to(paths), paths, dims=1)
+    def blended(self, outputs: Tensor) -> Tensor:
+        """What the members together add to the prior."""
+        return torch.tensordot(self.blend.to(outputs), outputs, dims=1)
 
-    def result(self, paths: Tensor) -> Tensor:
-        """``[B, out_channels]``, the prior and the blended paths."""
-        return self.prior.cpu() + self.blended(paths.cpu())
+    def result(self, outputs: Tensor) -> Tensor:
+        """``[B, out_channels]``, the prior plus the members' weighted outputs."""
+        return self.prior.cpu() + self.blended(outputs.cpu())
 
     def predict(self, samples: Any) -> Tensor:
         """``[B, out_channels]``."""
-        return self.result(self.paths(samples, np.arange(samples.size)))
+        return self.result(self.member_outputs(samples, np.arange(samples.size)))
 
     def start_epoch(self, samples: Any, rng: np.random.Generator) -> None:
         """Draw whatever holds for one epoch."""

@@ -1,7 +1,7 @@
 """What all estimators with a network share."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -39,8 +39,9 @@ def _is_code(value: Any) -> bool:
 
 
 class NetworkEstimator(Savable):
-    """A subclass reads the samples and builds the network; a mixin from ``tasks`` reads ``y``."""
+    """A subclass reads the samples and builds the network; a mixin from ``targets`` reads ``y``."""
 
+    _network_type: ClassVar[Any]
     _counts: ClassVar[dict[str, int]]
     """The least value of each parameter that is an integer, or else has its default."""
 
@@ -50,22 +51,24 @@ class NetworkEstimator(Savable):
     network_: Any
     history_: list[dict[str, float]]
 
-    def _fit(
-        self,
-        y: Any,
-        weights: Array,
-        train: Callable[[Objective, np.random.Generator], dict[str, Any]],
-    ) -> Self:
-        """Call ``train`` under this estimator's seed, and adopt the attributes that it returns."""
+    @property
+    def member_weights_(self) -> dict[str, float]:
+        """Each member's weight in the sum of their logits, or of their standardised values."""
+        check_is_fitted(self)
+        return dict(zip(self.network_.names, self.network_.blend.tolist(), strict=True))
+
+    @contextmanager
+    def _seeded(self) -> Iterator[np.random.Generator]:
+        """For training: autograd is on, and torch too draws from this estimator's seed."""
         seed = check_random_state(self.random_state).randint(2**31)
         device = checked_device(self.device)
         foreign = any(map(_is_code, self.get_params(deep=False).values()))
         with seeded(seed, device, foreign), with_gradients(device):
-            objective, learned = self._objective(y, weights)
-            learned |= train(objective, np.random.default_rng(seed))
-        # Set only now, so that an interrupted fit leaves the earlier model whole.
-        for name, value in learned.items():
-            setattr(self, name, value)
+            yield np.random.default_rng(seed)
+
+    def _adopt(self, **fitted: Any) -> Self:
+        """Set all fitted attributes at once, so that an interrupted fit leaves the old model."""
+        vars(self).update(fitted)
         return self
 
     def _check_parameters(self) -> None:
@@ -113,16 +116,13 @@ class NetworkEstimator(Savable):
             )
         return outputs.double()
 
-    def _describe(self) -> dict[str, Any]:
-        return {
-            "network": self.network_.describe(),
-            "history": self.history_,
-            "targets": self._describe_targets(),
-        }
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"network": self.network_.describe(), "history": self.history_}
 
-    def _restore(self, saved: dict[str, Any]) -> None:
-        self.history_ = saved["history"]
-        self._restore_targets(saved["targets"])
+    @classmethod
+    def rebuild(cls, saved: dict[str, Any]) -> Self:
+        network = cls._network_type.rebuild(saved["network"])
+        return super().rebuild(saved)._adopt(network_=network, history_=saved["history"])
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
@@ -140,10 +140,4 @@ class NetworkEstimator(Savable):
 
     def _slopes(self, outputs: Tensor, target: Any) -> tuple[Tensor, list[Any]]:
         """For each sample, how what is explained grows with each output, and its name."""
-        raise NotImplementedError
-
-    def _describe_targets(self) -> dict[str, Any]:
-        raise NotImplementedError
-
-    def _restore_targets(self, saved: dict[str, Any]) -> None:
         raise NotImplementedError

@@ -1,7 +1,7 @@
 """Classification and regression: from ``y`` to an objective, and from outputs back."""
 
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -84,12 +84,15 @@ class Classification(ClassifierMixin, NetworkEstimator):
         objective = Objective(targets, share, frequency.log(), loss, codes, step, head="cosine")
         return objective, {"classes_": classes}
 
-    def _describe_targets(self) -> dict[str, Any]:
-        dtype = self.classes_.dtype
-        return {"classes": self.classes_.tolist(), "dtype": dtype.str if dtype.kind != "T" else "O"}
+    def describe(self) -> dict[str, Any]:
+        saved, dtype = super().describe(), self.classes_.dtype
+        code = dtype.str if dtype.kind != "T" else "O"
+        return saved | {"targets": {"classes": self.classes_.tolist(), "dtype": code}}
 
-    def _restore_targets(self, saved: dict[str, Any]) -> None:
-        self.classes_ = np.array(saved["classes"], dtype=saved["dtype"])
+    @classmethod
+    def rebuild(cls, saved: dict[str, Any]) -> Self:
+        classes = np.array(saved["targets"]["classes"], dtype=saved["targets"]["dtype"])
+        return super().rebuild(saved)._adopt(classes_=classes)
 
 
 class Regression(RegressorMixin, NetworkEstimator):
@@ -137,11 +140,14 @@ class Regression(RegressorMixin, NetworkEstimator):
             "target_scale_": np.sqrt(scaler.var_).reshape(y.shape[1:]),
         }
 
-    def _describe_targets(self) -> dict[str, Any]:
-        return {"mean": self.target_mean_.tolist(), "scale": self.target_scale_.tolist()}
+    def describe(self) -> dict[str, Any]:
+        saved, mean, scale = super().describe(), self.target_mean_, self.target_scale_
+        return saved | {"targets": {"mean": mean.tolist(), "scale": scale.tolist()}}
 
-    def _restore_targets(self, saved: dict[str, Any]) -> None:
-        self.target_mean_, self.target_scale_ = np.array(saved["mean"]), np.array(saved["scale"])
+    @classmethod
+    def rebuild(cls, saved: dict[str, Any]) -> Self:
+        mean, scale = (np.array(saved["targets"][name]) for name in ("mean", "scale"))
+        return super().rebuild(saved)._adopt(target_mean_=mean, target_scale_=scale)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

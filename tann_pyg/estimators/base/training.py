@@ -11,7 +11,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from tann_pyg.estimators.base.early_stopping import EarlyStopping
-from tann_pyg.estimators.base.ensemble import Model
+from tann_pyg.estimators.base.ensemble import Ensemble
 from tann_pyg.estimators.base.objective import Objective
 from tann_pyg.utils.arrays import Array
 from tann_pyg.utils.seeding import unwatched
@@ -31,7 +31,7 @@ class Trainer:
     """Trains at a constant rate while the validation loss falls, then cools down to zero.
 
     A constant rate lets training stop at any epoch. The validation samples choose that epoch and
-    the blend, and join the training samples for the last of the cooling.
+    the members' weights, and join the training samples for the last of the cooling.
     """
 
     samples: Any
@@ -49,7 +49,9 @@ class Trainer:
         """The ``usual`` number, or more if that would make few steps."""
         return min(max(usual, _FEWEST_STEPS // self._num_batches(train)), _MOST_EPOCHS)
 
-    def run(self, model: Model, train: Array, held: Array, epochs: int, join: bool = True) -> int:
+    def run(
+        self, model: Ensemble, train: Array, held: Array, epochs: int, join: bool = True
+    ) -> int:
         """Train for at most ``epochs``, and return how many of them the weights have had."""
         everything = np.sort(np.concatenate([train, held]))
         constant = math.floor(epochs * (1 - _COOLING))
@@ -77,20 +79,20 @@ class Trainer:
             self.calibrate(model, everything)
         return (stopping.epoch or constant) + cooling
 
-    def cool(self, model: Model, indices: Array, epochs: int) -> None:
+    def cool(self, model: Ensemble, indices: Array, epochs: int) -> None:
         """Train on, from the peak rate down to zero."""
         with self._start(model, epochs) as bar:
             for left in range(epochs, 0, -1):
                 self._train(model, indices, left / epochs, (left - 1) / epochs, bar)
             bar.n = bar.total
 
-    def calibrate(self, model: Model, indices: Array) -> Tensor:
-        """Choose the blend on these samples, and return their losses under it."""
-        paths = model.paths(self.samples, indices)
-        model.blend.copy_(self.objective.best_blend(paths, indices))
-        return self.objective.losses(model.blended(paths), indices)
+    def calibrate(self, model: Ensemble, indices: Array) -> Tensor:
+        """Weigh the members on these samples, and return their losses under those weights."""
+        outputs = model.member_outputs(self.samples, indices)
+        model.blend.copy_(self.objective.best_blend(outputs, indices))
+        return self.objective.losses(model.blended(outputs), indices)
 
-    def _start(self, model: Model, epochs: int) -> tqdm:
+    def _start(self, model: Ensemble, epochs: int) -> tqdm:
         model.prior.copy_(self.objective.prior)
         self._optimizers = model.optimizers(
             self.samples, self.objective, self.learning_rate, self.batch_size
@@ -106,7 +108,7 @@ class Trainer:
         )
 
     @unwatched()
-    def _train(self, model: Model, indices: Array, first: float, last: float, bar: tqdm) -> None:
+    def _train(self, model: Ensemble, indices: Array, first: float, last: float, bar: tqdm) -> None:
         """One epoch, in which the rates' factor goes from ``first`` to ``last``."""
         model.train().start_epoch(self.samples, self.rng)
         batches = np.array_split(self.rng.permutation(indices), self._num_batches(indices))
@@ -138,7 +140,7 @@ class Trainer:
                 "learning_rate or, if you chose a sum over very many paths, leave aggr='auto'."
             )
 
-    def _validate(self, model: Model, held: Array, bar: tqdm) -> Tensor:
+    def _validate(self, model: Ensemble, held: Array, bar: tqdm) -> Tensor:
         losses = self.calibrate(model, held)
         self.history[-1]["validation_loss"] = losses.mean().item()
         bar.set_postfix_str(f"validation loss {losses.mean():.3f}", refresh=False)

@@ -112,7 +112,7 @@ def _texts(tree: NeuroTree, nodes: list[int]) -> list[str]:
 
 def _spans(tree: NeuroTree, nodes: list[int]) -> dict[int, list[str]]:
     """The outermost leaves of phrases and clades, which mostly have no names of their own."""
-    converter = tree._global_store.get("converter")
+    converter = tree.own_store().get("converter")
     domain = _LEAF_NAMES.get(json.loads(converter)["name"]) if converter else None
     if domain is None or domain not in tree.domain_names:
         return {}

@@ -61,5 +61,5 @@ def hold_constant(batch: NeuroTree, constants: dict[str, Constant]) -> NeuroTree
         batch[domain]["x"] = held.view(x.shape)
     if blank:
         texts: Any = batch.string_table._texts
-        batch._global_store["strings"] = [StringTable.of(ChainMap(blank, texts))] * batch.num_graphs
+        batch.own_store()["strings"] = [StringTable.of(ChainMap(blank, texts))] * batch.num_graphs
     return batch

@@ -1,6 +1,6 @@
 """What the training graphs had in common, which new graphs must have too."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,15 +17,15 @@ _KEPT, _UNFOLDED = "hierarchies", "unfolded graphs"
 class Expectations(NamedTuple):
     """Both are empty for trees that come from no graphs."""
 
-    kinds: list[str]
-    domains: list[str]
+    kinds: Sequence[str] = ()
+    domains: Sequence[str] = ()
     """Those that every training graph had."""
 
     @classmethod
     def of(cls, batch: NeuroTree, converter: Converter | None) -> "Expectations":
         """Those of the training ``batch``, which is checked."""
         if converter is None or "vertex" not in batch[NODE]:
-            return cls([], [])
+            return cls()
         if converter["name"] == "from_networkx":
             check_names(converter["options"], batch_names(batch, converter["options"]))
         strings = batch.string_table

@@ -8,13 +8,12 @@ import copy
 import re
 import warnings
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from tann_pyg.data import NeuroTree, NeuroTreeDataset
+from tann_pyg.data import NeuroTree
 from tann_pyg.data.payloads import as_numbers
 from tann_pyg.data.schema import LINK, NODE, feeds
 from tann_pyg.io.tables.numbers import Notation, is_gap, parse_numeral
@@ -40,11 +39,6 @@ def measured_domains(trees: NeuroTree) -> Measured:
         if strings.has_text(x := trees[domain]["x"])
         and (notation := _notation(map(str, strings.decode(x.unique()))))
     }
-
-
-def dataset_with_numbers(trees: NeuroTreeDataset, domains: Measured) -> NeuroTreeDataset:
-    """``with_numbers`` for each tree."""
-    return NeuroTreeDataset(trees, partial(with_numbers, domains=domains)) if domains else trees
 
 
 def with_numbers(tree: NeuroTree, domains: Measured) -> NeuroTree:

@@ -1,21 +1,21 @@
 """How the node classifier reads a hierarchy, which ``fit`` decides for all later ones."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import batched
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.converter_record import common_converter
-from tann_pyg.data.directions import check_directions, directions_of
 from tann_pyg.data.leaks import find_leaks, warn_of
-from tann_pyg.data.reversal import is_direction_open, reversed_tree
+from tann_pyg.data.reversal import is_direction_open
 from tann_pyg.data.schema import CHILD_OF, DEGREE, NODE
-from tann_pyg.estimators.checks.constant_inputs import Constant, find_constants, hold_constant
-from tann_pyg.estimators.checks.text_measurements import Measured, measured_domains, with_numbers
-from tann_pyg.estimators.checks.tree_leaks import Place, without
+from tann_pyg.estimators.checks.input_checks import InputChecks
+from tann_pyg.estimators.checks.text_measurements import measured_domains
+from tann_pyg.estimators.checks.tree_leaks import Place
 from tann_pyg.estimators.checks.unfamiliar_samples import Familiarity
 from tann_pyg.estimators.nodes.hierarchy import Hierarchy
 from tann_pyg.estimators.nodes.labels import Labels
@@ -26,39 +26,26 @@ _COLUMNS_AT_ONCE = 32
 _GROWTH = 8  # times the fitted size, beyond which a hierarchy is unfamiliar
 
 
-class NodeInputs(NamedTuple):
-    """The defaults read a hierarchy as it is."""
+def candidate_checks(tree: NeuroTree, left_out: Mapping[str, Any]) -> list[InputChecks]:
+    """One way to read the training ``tree``, or two if its direction is in doubt."""
+    checks = InputChecks(measured=measured_domains(tree), left_out=left_out)
+    batch = checks.clean(NeuroTreeDataset([tree])).batch(hints=False)
+    for domain in batch.domain_names:  # each node is a sample of its own
+        batch[domain]["batch"] = torch.arange(len(batch[domain]["x"]))
+    familiarity = Familiarity.of(batch)._replace(size_limit=_GROWTH * tree[NODE]["num_nodes"])
+    checks = checks.learn(batch, familiarity)
+    return [checks, replace(checks, is_reversed=True)] if _is_in_doubt(tree) else [checks]
 
-    left_out: Mapping[str, Any] = {}
-    measured: Measured = {}  # noqa: RUF012
-    constants: dict[str, Constant] = {}  # noqa: RUF012
-    familiarity: Sequence[Any] = ()
-    directions: Sequence[str] = ()
-    is_reversed: bool = False
 
-    @classmethod
-    def candidates(cls, tree: NeuroTree, left_out: Mapping[str, Any]) -> list["NodeInputs"]:
-        """One way to read the training ``tree``, or two if its direction is in doubt."""
-        inputs = cls(left_out, measured_domains(tree), directions=sorted(directions_of(tree)))
-        batch = inputs._chosen(tree).batch(hints=False)
-        constants = find_constants(batch)
-        for domain in batch.domain_names:  # each node is a sample of its own
-            batch[domain]["batch"] = torch.arange(len(batch[domain]["x"]))
-        familiarity = Familiarity.of(batch)._replace(size_limit=_GROWTH * tree[NODE]["num_nodes"])
-        inputs = inputs._replace(constants=constants, familiarity=list(familiarity))
-        return [inputs, inputs._replace(is_reversed=True)] if _is_in_doubt(tree) else [inputs]
+def training_tree(tree: NeuroTree, checks: InputChecks) -> NeuroTree:
+    """What the network is given in ``fit``."""
+    return with_places(checks.oriented(checks.clean(NeuroTreeDataset([tree])))[0])
 
-    def read(self, tree: NeuroTree, domains: Iterable[str] | None = None) -> NeuroTree:
-        """What the network is given. A new tree is checked, and keeps only these ``domains``."""
-        trees = self._chosen(tree)
-        if domains is not None:
-            check_directions(tree, self.directions)
-            [batch] = Familiarity(*self.familiarity).watch([trees.only(domains).batch(hints=False)])
-            trees = hold_constant(batch, self.constants)
-        return with_places(reversed_tree(trees[0]) if self.is_reversed else trees[0])
 
-    def _chosen(self, tree: NeuroTree) -> NeuroTreeDataset:
-        return without(NeuroTreeDataset([with_numbers(tree, self.measured)]), self.left_out)
+def new_tree(tree: NeuroTree, checks: InputChecks, domains: Iterable[str]) -> NeuroTree:
+    """What a network that knows these ``domains`` is given later."""
+    [batch] = checks.read(NeuroTreeDataset([tree]).only(domains), domains)
+    return with_places(batch[0])
 
 
 def leaking_inputs(hierarchy: Hierarchy, labels: Labels) -> dict[str, tuple[Any, ...]]:

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.schema import CHILD_OF, NODE, feeds
-from tann_pyg.estimators.base.aan_saving import describe_sweep, rebuild_sweep
+from tann_pyg.estimators.base.aan_saving import describe_aan, rebuild_aan
 from tann_pyg.estimators.base.attribution import gathered_at_vertices, sweep_scores
-from tann_pyg.estimators.base.ensemble import Model
+from tann_pyg.estimators.base.ensemble import Ensemble
 from tann_pyg.estimators.base.heads import LinearHead
 from tann_pyg.estimators.base.objective import Objective
 from tann_pyg.estimators.nodes.label_propagation import DECAYS, LabelPropagation
@@ -57,14 +57,14 @@ class LabelledGraph(NamedTuple):
         return with_domain(self.tree, KNOWN, *map(torch.from_numpy, (codes[nodes], nodes)))
 
 
-class NodeNetwork(Model):
-    """Its paths are the spread labels alone, and as the sweeps correct them.
+class NodeNetwork(Ensemble):
+    """Its members are the spread labels alone, and as the sweeps correct them.
 
     A node's own label is never shown to the step that predicts it.
     """
 
     def __init__(self, aan: AAN, options: dict[str, Any], num_classes: int) -> None:
-        super().__init__(2, num_classes)
+        super().__init__(["label_propagation", "network"], num_classes)
         self.aan, self.options = aan, options
         self.head = LinearHead(aan.hidden_channels, num_classes)
         nn.init.zeros_(self.head.linear.weight)
@@ -140,13 +140,13 @@ class NodeNetwork(Model):
 
     def describe(self) -> dict[str, Any]:
         """The tensors and plain values from which ``rebuild`` makes this network again."""
-        return describe_sweep(self.aan, self.options) | {"state": dict(self.state_dict())}
+        return describe_aan(self.aan, self.options) | {"state": dict(self.state_dict())}
 
     @classmethod
     def rebuild(cls, saved: dict[str, Any]) -> "NodeNetwork":
         """The network that ``describe`` described."""
         with torch.device("meta"):
-            network = cls(rebuild_sweep(saved), saved["options"], len(saved["state"]["prior"]))
+            network = cls(rebuild_aan(saved), saved["options"], len(saved["state"]["prior"]))
         network.load_state_dict(saved["state"], assign=True)
         return network.eval()
 

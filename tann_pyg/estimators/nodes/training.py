@@ -42,10 +42,12 @@ def train_network(
         # The sweeps can learn a few labels by heart, so other networks judge their worth.
         dealt = deal(objective.strata, np.arange(known.size), _FOLDS, rng)
         folds = [np.flatnonzero(dealt == number) for number in np.unique(dealt)]
-        found = [run(np.setdiff1d(rest, fold), False)[0].paths(known, fold) for fold in folds]
-        paths, judged = torch.cat(found, dim=1), np.concatenate(folds)
-        network.blend.copy_(objective.best_blend(paths, judged))
-        losses = [objective.losses(network.blended(paths), judged).mean().item()]
+        found = [
+            run(np.setdiff1d(rest, fold), False)[0].member_outputs(known, fold) for fold in folds
+        ]
+        outputs, judged = torch.cat(found, dim=1), np.concatenate(folds)
+        network.blend.copy_(objective.best_blend(outputs, judged))
+        losses = [objective.losses(network.blended(outputs), judged).mean().item()]
     # Propagated labels show how common each class is. As far as they are trusted, a few labels
     # must not say so a second time through the prior.
     counts = objective.prior.exp() * known.size + _EVEN

@@ -15,18 +15,18 @@ from tann_pyg.utils.arrays import Array, to_array
 _MOST_FLAGS = 2048
 
 
-def take_profiles(batch: NeuroTree, layouts: Mapping[str, Layout]) -> Tensor:
+def feature_statistics(batch: NeuroTree, layouts: Mapping[str, Layout]) -> Tensor:
     """``[B, C]``: each domain's size, each column's sum and mean, and each amount's spread."""
-    return _weighted_profiles(batch, layouts)[0]
+    return _weighted_statistics(batch, layouts)[0]
 
 
-def profile_scores(batch: NeuroTree, layouts: Mapping[str, Layout], slopes: Tensor) -> Array:
-    """``[N]``, what the profiles times their ``slopes`` lose, to first order, without a node."""
+def statistics_scores(batch: NeuroTree, layouts: Mapping[str, Layout], slopes: Tensor) -> Array:
+    """``[N]``, what the statistics times their ``slopes`` lose, to first order, without a node."""
     scores = np.zeros(batch[NODE]["num_nodes"])
     if not layouts:
         return scores
-    profiles, weights = _weighted_profiles(batch, layouts, requires_grad=True)
-    parts = torch.autograd.grad(profiles, weights, slopes)
+    statistics, weights = _weighted_statistics(batch, layouts, requires_grad=True)
+    parts = torch.autograd.grad(statistics, weights, slopes)
     ends = to_array(batch[CHILD_OF]["edge_index"])
     for (domain, layout), part in zip(layouts.items(), parts, strict=True):
         owners = to_array(rows_of(batch, domain, layout)[1])
@@ -38,10 +38,10 @@ def profile_scores(batch: NeuroTree, layouts: Mapping[str, Layout], slopes: Tens
     return scores
 
 
-def _weighted_profiles(
+def _weighted_statistics(
     batch: NeuroTree, layouts: Mapping[str, Layout], requires_grad: bool = False
 ) -> tuple[Tensor, list[Tensor]]:
-    """The profiles, and the weight of 1 with which each row of each domain counts in them."""
+    """The statistics, and the weight of 1 with which each row of each domain counts in them."""
     size, columns, weights = batch.num_graphs, [], []
     for domain, layout in layouts.items():
         x, _, tree = rows_of(batch, domain, layout)

@@ -1,9 +1,12 @@
 """What users give the neurotree estimators, as trees that were all converted alike."""
 
-from collections.abc import Hashable, Iterable
-from typing import Any
+from collections.abc import Collection, Hashable, Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from sklearn.utils import check_array
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 from torch_geometric.utils import scatter
@@ -12,13 +15,65 @@ from tann_pyg.convert import from_networkx
 from tann_pyg.convert.graphs.from_networkx import is_networkx
 from tann_pyg.convert.graphs.round_trip import find_record
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
-from tann_pyg.data.converter_record import Converter
+from tann_pyg.data.converter_record import Converter, common_converter
+from tann_pyg.data.reversal import is_direction_open
 from tann_pyg.data.schema import CHILD_OF, NODE, TARGET
 from tann_pyg.data.subtrees import label_subtrees
 from tann_pyg.data.targets import has_target
+from tann_pyg.estimators.checks.graph_attributes import has_unfolded, is_unfolded
+from tann_pyg.estimators.checks.input_checks import InputChecks
+from tann_pyg.estimators.checks.text_measurements import measured_domains
+from tann_pyg.estimators.checks.tree_leaks import leaking_places
+from tann_pyg.estimators.checks.unfamiliar_samples import Familiarity
 from tann_pyg.transforms import ToNeuroTree
+from tann_pyg.utils.arrays import Array
+from tann_pyg.utils.splits import validation_groups
 
 Trees = NeuroTreeDataset | Iterable[Any]
+
+
+class Inspection(NamedTuple):
+    """The training trees as ``fit`` reads them, and what it has found out about them."""
+
+    trees: NeuroTreeDataset
+    checks: list[InputChecks]
+    """One way to read trees, or two if the direction of their edges is in doubt."""
+    groups: Array
+    """Equal for the copies of a tree."""
+    are_graphs: bool
+    """Whether most trees are unfolded graphs."""
+
+
+def inspect(trees: NeuroTreeDataset, y: Any, keep: Collection[str] | None) -> Inspection:
+    """Find measurements in text, leaks, constants and copies among the training trees."""
+    batch = trees.batch(hints=False)
+    converter, measured = common_converter(trees), measured_domains(batch)
+    if measured:
+        trees = InputChecks(measured=measured).clean(trees)
+        batch = trees.batch(hints=False)
+    if left_out := leaking_places(batch, y, converter, keep):
+        trees = InputChecks(left_out=left_out).clean(trees)
+        batch = trees.batch(hints=False)
+    keys = tree_keys(batch)
+    checks = [InputChecks(converter, measured, left_out).learn(batch, Familiarity.of(batch, keys))]
+    if not has_unfolded(batch) and is_direction_open(batch, converter):
+        checks.append(replace(checks[0], is_reversed=True))
+    return Inspection(trees, checks, validation_groups(keys), is_unfolded(batch))
+
+
+def targets_and_weights(trees: NeuroTreeDataset, y: Any, sample_weight: Any) -> tuple[Any, Array]:
+    """One of each for every training tree."""
+    if len(trees) < 2:
+        raise ValueError("fit needs at least two trees, but got 1 sample.")
+    y = own_targets(trees.batch(hints=False)) if y is None else y
+    y = y.numpy(force=True) if isinstance(y, Tensor) else y
+    weights = np.ones(len(trees))
+    if sample_weight is not None:
+        weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
+    for name, values in (("y", y), ("sample_weight", weights)):
+        if len(values) != len(trees):
+            raise ValueError(f"There are {len(trees)} trees, but {name} has {len(values)} rows.")
+    return y, weights
 
 
 def as_trees(X: Trees, converter: Converter | None = None) -> NeuroTreeDataset:
@@ -59,7 +114,7 @@ def keys_of(item: Any) -> list[Hashable] | None:
 
 def own_targets(batch: NeuroTree) -> Any:
     """The ``y`` of each tree, or else the targets of the one task that all roots have."""
-    y, size = batch._global_store.get("y"), batch.num_graphs
+    y, size = batch.own_store().get("y"), batch.num_graphs
     if y is None:
         y = _only_root_targets(batch)
     if y is None or (isinstance(y, list) and any(each is None for each in y)):

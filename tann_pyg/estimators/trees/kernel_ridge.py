@@ -1,9 +1,9 @@
-"""The kernel path: ridge regression on how alike a tree is to each training tree."""
+"""The member for graphs: kernel ridge regression, on shared subtrees and feature statistics."""
 
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
@@ -13,8 +13,9 @@ from torch import Tensor
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.estimators.base.objective import Objective
 from tann_pyg.estimators.trees.column_kinds import Layout, find_layouts
-from tann_pyg.estimators.trees.feature_statistics import profile_scores, take_profiles
-from tann_pyg.estimators.trees.subtree_counts import census_scores, take_census
+from tann_pyg.estimators.trees.feature_statistics import feature_statistics, statistics_scores
+from tann_pyg.estimators.trees.member import Member, TrainingSet
+from tann_pyg.estimators.trees.subtree_counts import count_subtrees, subtree_scores
 from tann_pyg.utils.arrays import Array, commonest, offsets, stable_order, to_array
 
 _MOST_REFERENCES = 5000  # the solution takes cubic time in these
@@ -26,15 +27,19 @@ _DENSE_COLUMNS = 2048
 
 
 @dataclass
-class Kernel:
-    r"""Two trees are as alike as :math:`e^{-d} (1 + s) / 2`.
+class KernelRidge(Member):
+    r"""The similarity of two trees is :math:`e^{-d} (1 + s) / 2`.
 
-    :math:`d` is the distance between their profiles, each number taken as its rank among the
-    references. :math:`s` is the share of subtrees that they have in common.
+    :math:`s` is the normalised Weisfeiler-Lehman optimal assignment kernel, the share of subtrees
+    that they have in common. :math:`d` is the distance between their feature statistics, each
+    number taken as its rank among the reference trees'.
     """
 
+    key, names = "wl_kernel", ("wl_kernel",)
+    stops_early = False  # the loss barely moves until the network catches up
+
     layouts: dict[str, Layout]
-    profiles: Tensor
+    statistics: Tensor
     """``[R, C]``, of the ``R`` reference trees."""
     marks: Array
     """``[M]``, ascending."""
@@ -46,13 +51,9 @@ class Kernel:
     """``[R, out_channels]``."""
 
     @classmethod
-    def for_trees(
-        cls, trees: NeuroTreeDataset, objective: Objective, held: Array
-    ) -> tuple["Kernel", Tensor]:
-        """A kernel for these training trees, and its outputs for those that choose the blend.
-
-        No tree's output rests on its own target.
-        """
+    def for_trees(cls, data: TrainingSet) -> tuple[Self, Tensor]:
+        """Only the trees that choose the members' weights get outputs."""
+        trees, objective, held = data.trees, data.objective, data.held
         others = np.setdiff1d(np.arange(len(trees)), held)
         order = np.concatenate([held, others[torch.randperm(len(others)).numpy()]])
         chosen, rest = np.sort(order[:_MOST_REFERENCES]), order[_MOST_REFERENCES:]
@@ -60,59 +61,57 @@ class Kernel:
         outputs = left_out.new_zeros(len(trees), left_out.size(1))
         outputs[chosen] = left_out
         if len(rest) and not len(held):
-            outputs[rest] = torch.cat([kernel(batch) for batch in trees[rest.tolist()].scan()])
+            outputs[rest] = torch.cat(
+                [kernel.encode(batch) for batch in trees[rest.tolist()].scan()]
+            )
         return kernel, outputs
 
     @classmethod
     def fit(
         cls, trees: NeuroTreeDataset, objective: Objective, chosen: Array
-    ) -> tuple["Kernel", Tensor]:
+    ) -> tuple[Self, Tensor]:
         """A kernel with the ``chosen`` trees as references, and their leave-one-out outputs."""
         trees = trees[chosen.tolist()]
         layouts = find_layouts(trees.batch(hints=False))
-        profiles, found, tree = list[Tensor](), [], []
+        statistics, found, tree = list[Tensor](), [], []
         for batch in trees.scan():
-            marks, owner = take_census(batch, layouts)
+            marks, owner = count_subtrees(batch, layouts)
             found.append(marks)
-            tree.append(owner + sum(len(earlier) for earlier in profiles))
-            profiles.append(take_profiles(batch, layouts))
+            tree.append(owner + sum(len(earlier) for earlier in statistics))
+            statistics.append(feature_statistics(batch, layouts))
         marks, row, counts = np.unique(
             np.concatenate(found), return_inverse=True, return_counts=True
         )
         kept = commonest(counts, _MOST_MARKS)
         holders = _unit_rows(np.concatenate(tree), row, (len(chosen), len(marks))).T.tocsr()[kept]
-        kernel = cls(layouts, torch.cat(profiles), marks[kept], holders)
+        kernel = cls(layouts, torch.cat(statistics), marks[kept], holders)
 
         distances = torch.cdist(kernel._ranks, kernel._ranks, p=1)
         kernel.reach = float(distances.mean()) / _SHARPNESS or 1.0
-        likeness = kernel._likeness(distances, holders.T.tocsr()).fill_diagonal_(1)
+        similarity = kernel._similarity(distances, holders.T.tocsr()).fill_diagonal_(1)
         coefficients, left_out = _ridge(
-            likeness, objective.residuals(chosen), objective.weights[chosen]
+            similarity, objective.residuals(chosen), objective.weights[chosen]
         )
         scale = objective.best_blend(left_out[None], chosen)
         kernel.coefficients = scale * coefficients
         return kernel, scale * left_out
 
-    def __call__(self, batch: NeuroTree) -> Tensor:
-        """``[B, out_channels]``, what to add to the prior for new trees."""
-        distances = self._distances(take_profiles(batch, self.layouts))
-        likeness = self._likeness(distances, self._rows(*self._census(batch)))
-        return likeness.to(self.coefficients.dtype) @ self.coefficients
+    def encode(self, batch: NeuroTree) -> Tensor:
+        distances = self._distances(feature_statistics(batch, self.layouts))
+        similarity = self._similarity(distances, self._rows(*self._marks_of(batch)))
+        return similarity.to(self.coefficients.dtype) @ self.coefficients
 
-    def scores(self, batch: NeuroTree, direction: Tensor) -> Array:
-        """``[N]``, what each node does for the outputs times its tree's ``direction``.
-
-        Shared subtrees add up. A profile acts through its slope, taken over the references' spread.
-        """
-        profiles, (column, tree) = take_profiles(batch, self.layouts), self._census(batch)
-        distances, rows = self._distances(profiles), self._rows(column, tree)
-        worth = direction @ self.coefficients.t()
+    def scores(self, batch: NeuroTree, directions: Tensor) -> Array:
+        """Shared subtrees add up. A statistic acts by its slope over the references' spread."""
+        statistics, (column, tree) = feature_statistics(batch, self.layouts), self._marks_of(batch)
+        distances, rows = self._distances(statistics), self._rows(column, tree)
+        worth = directions[0] @ self.coefficients.t()
         by_shared = to_array(worth * (distances / -self.reach).exp() / 2)
-        by_distance = worth * self._likeness(distances, rows) / -self.reach
+        by_distance = worth * self._similarity(distances, rows) / -self.reach
 
-        step = self.profiles.std(dim=0, correction=0)
-        above, below = self._rank(profiles + step), self._rank(profiles - step)
-        slopes, parts = torch.zeros_like(profiles), np.zeros(len(column))
+        step = self.statistics.std(dim=0, correction=0)
+        above, below = self._rank(statistics + step), self._rank(statistics - step)
+        slopes, parts = torch.zeros_like(statistics), np.zeros(len(column))
         order, starts = stable_order(tree), offsets(np.bincount(tree))
         for number, (start, stop) in enumerate(pairwise(starts)):
             rise = (above[number] - self._ranks).abs() - (below[number] - self._ranks).abs()
@@ -121,12 +120,12 @@ class Kernel:
             own = own[column[own] < len(self.marks)]
             parts[own] = self.holders[column[own]] @ by_shared[number] / (stop - start) ** 0.5
         slopes /= 2 * step.where(step > 0, 1)
-        by_marks = census_scores(batch, self.layouts, parts)
-        return by_marks + profile_scores(batch, self.layouts, slopes)
+        by_marks = subtree_scores(batch, self.layouts, parts)
+        return by_marks + statistics_scores(batch, self.layouts, slopes)
 
-    def _census(self, batch: NeuroTree) -> tuple[Array, Array]:
+    def _marks_of(self, batch: NeuroTree) -> tuple[Array, Array]:
         """Each mark's column, and its tree. One further column takes the unknown marks."""
-        marks, tree = take_census(batch, self.layouts)
+        marks, tree = count_subtrees(batch, self.layouts)
         column = self.marks.searchsorted(marks)
         column[self.marks.take(column, mode="clip") != marks] = len(self.marks)
         return column, tree
@@ -135,24 +134,24 @@ class Kernel:
         """Unknown marks count towards a tree's size."""
         return _unit_rows(tree, column, (tree.max() + 1, len(self.marks) + 1))[:, :-1]
 
-    def _distances(self, profiles: Tensor) -> Tensor:
-        return torch.cdist(self._rank(profiles), self._ranks, p=1)
+    def _distances(self, statistics: Tensor) -> Tensor:
+        return torch.cdist(self._rank(statistics), self._ranks, p=1)
 
-    def _rank(self, profiles: Tensor) -> Tensor:
+    def _rank(self, statistics: Tensor) -> Tensor:
         """Each number as its rank among the references'."""
-        values = profiles.t().contiguous()
+        values = statistics.t().contiguous()
         sides = (torch.searchsorted(self._ascending, values, right=side) for side in (False, True))
-        return torch.add(*sides).t().float().contiguous() / len(self.profiles)
+        return torch.add(*sides).t().float().contiguous() / len(self.statistics)
 
     @cached_property
     def _ascending(self) -> Tensor:
-        return self.profiles.t().contiguous().sort().values
+        return self.statistics.t().contiguous().sort().values
 
     @cached_property
     def _ranks(self) -> Tensor:
-        return self._rank(self.profiles)
+        return self._rank(self.statistics)
 
-    def _likeness(self, distances: Tensor, rows: scipy.sparse.csr_array) -> Tensor:
+    def _similarity(self, distances: Tensor, rows: scipy.sparse.csr_array) -> Tensor:
         used, column, counts = np.unique(rows.indices, return_inverse=True, return_counts=True)
         holders, shape = self.holders[used], (len(used), rows.shape[0])
         by_mark = scipy.sparse.csc_array((rows.data, column, rows.indptr), shape).tocsr()
@@ -166,7 +165,6 @@ class Kernel:
         return (distances / -self.reach).exp_().mul_(shared.add_(1)).div_(2)
 
     def describe(self) -> dict[str, Any]:
-        """The tensors and plain values from which ``rebuild`` makes this kernel again."""
         holders = self.holders.data, self.holders.indices, self.holders.indptr
         return {each.name: getattr(self, each.name) for each in fields(self)} | {
             "layouts": {domain: list(layout) for domain, layout in self.layouts.items()},
@@ -175,9 +173,8 @@ class Kernel:
         }
 
     @classmethod
-    def rebuild(cls, saved: dict[str, Any]) -> "Kernel":
-        """The kernel that ``describe`` described."""
-        shape = len(saved["marks"]), len(saved["profiles"])
+    def rebuild(cls, saved: dict[str, Any]) -> Self:
+        shape = len(saved["marks"]), len(saved["statistics"])
         holders = scipy.sparse.csr_array(tuple(part.numpy() for part in saved["holders"]), shape)
         holders.check_format(full_check=True)
         layouts = {domain: Layout(*layout) for domain, layout in saved["layouts"].items()}
@@ -190,11 +187,11 @@ def _unit_rows(tree: Array, column: Array, shape: tuple[int, int]) -> scipy.spar
     return scipy.sparse.csr_array((values, (tree.astype(np.int32), column.astype(np.int32))), shape)
 
 
-def _ridge(likeness: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+def _ridge(similarity: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     """Coefficients and leave-one-out outputs, under the ridge whose outputs are best."""
     solutions: list[tuple[float, Tensor, Tensor]] = []
     for ridge in reversed(_RIDGES):
-        system = likeness.clone()
+        system = similarity.clone()
         system.diagonal().add_(ridge / weights.clamp(min=1e-9))
         factor, failed = torch.linalg.cholesky_ex(system)
         if failed:

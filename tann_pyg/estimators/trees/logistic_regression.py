@@ -1,7 +1,7 @@
 """Logistic regression on a tree's numbers, which learns a rare class from far fewer samples."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,22 +12,25 @@ from torch_geometric.utils import scatter
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.display import is_json
 from tann_pyg.data.schema import NODE
-from tann_pyg.estimators.base.objective import Objective
 from tann_pyg.estimators.checks.payload_places import common_places, node_places
+from tann_pyg.estimators.trees.member import Member, TrainingSet
 from tann_pyg.nn.encoders.basic import StandardizeInputs
 from tann_pyg.utils.arrays import Array, among, to_array
-from tann_pyg.utils.splits import deal
+from tann_pyg.utils.splits import FEW, deal
 
 _MOST_COLUMNS = 512
 _FOLDS = 5
+_SKEWED = 0.9  # the share of the commonest class, beside which the others are rare
 
 Places = dict[str, tuple[Tensor, int]]
 """For each domain its places, ascending, and how many numbers each has."""
 
 
 @dataclass
-class Logistic:
+class Logistic(Member):
     """Reads the mean of each number at each place that most training trees have."""
+
+    key, names = "logistic_regression", ("logistic_regression",)
 
     places: Places
     scale: StandardizeInputs
@@ -36,14 +39,16 @@ class Logistic:
     bias: Tensor
 
     @classmethod
-    def for_trees(
-        cls, batch: NeuroTree, objective: Objective, groups: Array, rng: np.random.Generator
-    ) -> tuple["Logistic", Tensor] | tuple[None, None]:
-        """A model, if these trees have numbers, and its outputs for trees that it has not seen."""
-        labels, places = objective.strata, _find_places(batch)
+    def for_trees(cls, data: TrainingSet) -> tuple[Self, Tensor] | None:
+        """It is built only where all classes but one are rare. Its outputs come from folds."""
+        objective, groups, labels = data.objective, data.groups, data.objective.strata
+        sizes = np.bincount(labels)
+        if len(sizes) == 1 or sizes.max() < _SKEWED * sizes.sum():
+            return None
+        places = _find_places(batch := data.trees.batch(hints=False))
         first = np.unique(groups, return_index=True)[1]
-        if not places or np.bincount(labels[first], minlength=len(objective.prior)).min() < 2:
-            return None, None
+        if not places or np.bincount(labels[first], minlength=len(sizes)).min() < 2:
+            return None
         x = _features(batch, places)
         scale = StandardizeInputs(x.size(1))
         scale.fit(x.where(~x.isnan(), x.nanmedian(dim=0).values))
@@ -56,22 +61,25 @@ class Logistic:
             both = torch.cat([-both, both], dim=1) / 2 if both.size(1) == 1 else both
             return both[:-1], both[-1] - objective.prior + objective.prior.mean()
 
-        fold = deal(labels, groups, _FOLDS, rng)
+        fold = deal(labels, groups, _FOLDS, data.rng)
         outputs = x.new_zeros(len(x), len(objective.prior))
         for number in np.unique(fold):
             weight, bias = fit(fold != number)
             outputs[fold == number] = x[fold == number] @ weight + bias
         return cls(places, scale, *fit(fold >= 0)), outputs.to(objective.prior.dtype)
 
-    def __call__(self, batch: NeuroTree) -> Tensor:
-        """``[B, classes]``, what to add to the prior."""
+    def can_be_weighed(self, data: TrainingSet) -> bool:
+        labels = data.objective.strata
+        return np.sum(labels[data.held] != np.bincount(labels).argmax()) >= FEW
+
+    def encode(self, batch: NeuroTree) -> Tensor:
         x = self.scale(_features(batch, self.places)).nan_to_num()
         return (x @ self.weight + self.bias).to(torch.get_default_dtype())
 
-    def scores(self, batch: NeuroTree, direction: Tensor) -> Array:
-        """``[N]``. The nodes at a place share what its numbers add to the outputs."""
+    def scores(self, batch: NeuroTree, directions: Tensor) -> Array:
+        """The nodes at a place share what its numbers add to the outputs."""
         x = self.scale(_features(batch, self.places)).nan_to_num()
-        parts, start = x * (direction.double() @ self.weight.t()), 0
+        parts, start = x * (directions[0].double() @ self.weight.t()), 0
         scores, at = np.zeros(batch[NODE]["num_nodes"]), node_places(batch)
         for domain, (places, width) in self.places.items():
             _, nodes, cell = _cells(batch, domain, places, width, at)
@@ -81,12 +89,10 @@ class Logistic:
         return scores
 
     def describe(self) -> dict[str, Any]:
-        """The tensors from which ``rebuild`` makes this model again."""
         return vars(self) | {"scale": dict(self.scale.state_dict())}
 
     @classmethod
-    def rebuild(cls, saved: dict[str, Any]) -> "Logistic":
-        """The model that ``describe`` described."""
+    def rebuild(cls, saved: dict[str, Any]) -> Self:
         scale = StandardizeInputs(len(saved["weight"]))
         scale.load_state_dict(saved["scale"])
         return cls(saved["places"], scale, saved["weight"], saved["bias"])

@@ -24,9 +24,9 @@ class Found(NamedTuple):
     """Some occurrences of patterns."""
 
     kind: int
-    """0 for words: the labels, their parts and their letter 3- and 4-grams.
+    """0 for token n-grams: the labels, their parts and their letter 3- and 4-grams.
 
-    1 for shapes: subtrees of height 1 and 2, and pairs of a parent and a child or of neighbouring
+    1 for subtrees: those of height 1 and 2, and pairs of a parent and a child or of neighbouring
     siblings, with each domain's labels alone and with all together.
     """
     hashes: Array
@@ -67,7 +67,7 @@ def locate_patterns(batch: NeuroTree, place: Array) -> Iterator[Found]:
         owners = to_array(nodes)[rows]
         labels = scramble(tokens + label_id(domain))
         yield Found(0, labels, [place[owners]])
-        yield _spellings(tokens, place[owners], batch._global_store["strings"][0])
+        yield _spellings(tokens, place[owners], batch.own_store()["strings"][0])
         views.append(np.zeros(len(place), dtype=np.int64))
         np.add.at(views[-1], owners, labels)
 
@@ -86,7 +86,7 @@ def locate_patterns(batch: NeuroTree, place: Array) -> Iterator[Found]:
 
 
 def _text_patterns(batch: NeuroTree, domain: str, place: Array) -> Iterator[Found]:
-    """A ragged domain's tokens are words, and pairs of neighbouring tokens are shapes."""
+    """A ragged domain's tokens count as labels, and pairs of neighbouring ones as subtrees."""
     lengths, (rows, nodes) = batch.shared_payload(domain)
     steps = batch[domain]["ragged_steps"]
     if are_tokens(steps):

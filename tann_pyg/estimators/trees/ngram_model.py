@@ -1,7 +1,7 @@
-"""The wide path: a low-rank linear model on the patterns that a tree contains."""
+"""The linear member: a low-rank model on the tokens and small subtrees that a tree contains."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
@@ -11,6 +11,9 @@ from torch import Tensor, nn
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.schema import NODE
 from tann_pyg.estimators.base.attribution import shared_with_children
+from tann_pyg.estimators.base.objective import Objective
+from tann_pyg.estimators.checks.constant_inputs import hold_constant
+from tann_pyg.estimators.trees.member import Member, TrainingSet, adamw
 from tann_pyg.estimators.trees.ngram_features import KINDS, find_patterns, locate_patterns
 from tann_pyg.nn.experts import SparseRows
 from tann_pyg.nn.ops.products import linear
@@ -22,31 +25,29 @@ _MAX_PATTERNS = 200_000
 _MAX_RANK = 128
 _DROPOUT = 0.6
 
-Occurrences = list[tuple[Array, Array, int]]
+Occurrences = tuple[Array, Array, int]
+"""What ``find_patterns`` gives for a batch, and its number of trees."""
 
 
-def find_occurrences(batches: Iterable[NeuroTree]) -> Occurrences:
-    """For each batch, what ``find_patterns`` gives, and its number of trees."""
-    return [(*find_patterns(batch), batch.num_graphs) for batch in batches]
+class NgramModel(Member, nn.Module):
+    """Maps a tree's patterns, weighted by their IDF's square root and normalised, to the outputs.
 
-
-class Bag(nn.Module):
-    """Maps a tree's patterns, weighted by the root of their IDF and normalised, to the outputs.
-
-    Words and shapes each give an output of their own, as either may be all that matters.
+    Tokens and subtrees each give an output of their own, as either may be all that matters.
     """
+
+    key, names = "ngrams", ("token_ngrams", "subtrees")
 
     patterns: Tensor
     rarity: Tensor
     last_read: tuple[Tensor, Any, Any, Any] | None = None
-    """For ``BagDescent``: a training batch's sums, and each entry's column, sum and value.
+    """For ``TableDescent``: a training batch's sums, and each entry's column, sum and value.
 
     Those are arrays on the CPU, and tensors on another device.
     """
 
     def __init__(self, num_patterns: int, out_channels: int) -> None:
         super().__init__()
-        rank = min(out_channels, _MAX_RANK)
+        self.out_channels, rank = out_channels, min(out_channels, _MAX_RANK)
         self.register_buffer("patterns", torch.zeros(num_patterns, dtype=torch.long))
         self.register_buffer("rarity", torch.ones(num_patterns))
         self.table = nn.Parameter(torch.zeros(num_patterns, rank))
@@ -56,19 +57,24 @@ class Bag(nn.Module):
             nn.init.orthogonal_(head.weight, gain=(out_channels / rank) ** 0.5)
 
     @classmethod
-    def from_occurrences(cls, occurrences: Occurrences, out_channels: int) -> "Bag":
-        """A bag of the commonest patterns that stand in two trees at least."""
+    def for_trees(cls, data: TrainingSet) -> tuple[Self, scipy.sparse.csr_array] | None:
+        """It reads the commonest patterns that occur in two trees at least."""
+        batches = (hold_constant(batch, data.constants) for batch in data.trees.scan())
+        occurrences = [(*find_patterns(batch), batch.num_graphs) for batch in batches]
         found = np.concatenate([patterns for patterns, _, _ in occurrences])
         patterns, counts = np.unique(found, return_counts=True)
         repeated = (counts > 1).nonzero()[0]
-        kept = repeated[commonest(counts[repeated], _MAX_PATTERNS)]
-        bag = cls(len(kept), out_channels)
-        num_trees = sum(size for _, _, size in occurrences)
-        bag.patterns.copy_(torch.from_numpy(patterns[kept]))
-        bag.rarity.copy_(torch.from_numpy(np.sqrt(1 + np.log(num_trees / counts[kept]))))
-        return bag
+        if not len(kept := repeated[commonest(counts[repeated], _MAX_PATTERNS)]):
+            return None
+        model = cls(len(kept), len(data.objective.prior))
+        model.patterns.copy_(torch.from_numpy(patterns[kept]))
+        model.rarity.copy_(torch.from_numpy(np.sqrt(1 + np.log(len(data.trees) / counts[kept]))))
+        return model, model._vectorize(occurrences)
 
-    def vectorize(self, occurrences: Occurrences) -> scipy.sparse.csr_array:
+    def encode(self, batch: NeuroTree) -> scipy.sparse.csr_array:
+        return self._vectorize([(*find_patterns(batch), batch.num_graphs)])
+
+    def _vectorize(self, occurrences: list[Occurrences]) -> scipy.sparse.csr_array:
         """A row of unit length for each tree and, within it, each kind of pattern."""
         rarity, blocks = fetch([self.rarity])[0].numpy(), []
         for patterns, tree, size in occurrences:
@@ -80,20 +86,22 @@ class Bag(nn.Module):
             blocks.append(scipy.sparse.csr_array((values, (row, column)), shape))
         return scipy.sparse.vstack(blocks, format="csr")
 
-    @staticmethod
-    def curvature(rows: scipy.sparse.csr_array, batch_size: int) -> float:
-        """About the largest eigenvalue of a batch's second moments, which bounds a stable step."""
-        shared = max((rows[kind::KINDS].mean(axis=0) ** 2).sum() for kind in range(KINDS))
-        return float(shared + 1 / ((1 - _DROPOUT) * batch_size))
-
-    @staticmethod
-    def select(rows: scipy.sparse.csr_array, trees: Array) -> SparseRows:
-        """What ``forward`` takes for some of the trees that ``rows`` describes."""
+    def prepare(self, batch: NeuroTree, rows: scipy.sparse.csr_array, indices: Array) -> SparseRows:
         x = SparseRows(rows.indptr, rows.indices, torch.from_numpy(rows.data), rows.shape[1])
-        return x.select((trees * KINDS + np.arange(KINDS)[:, None]).ravel())
+        return x.select((indices * KINDS + np.arange(KINDS)[:, None]).ravel())
+
+    def optimizers(
+        self, rows: scipy.sparse.csr_array, objective: Objective, rate: float, batch_size: int
+    ) -> list[torch.optim.Optimizer]:
+        """Plain descent touches only a batch's rows, and does not inflate rare patterns."""
+        # About the largest eigenvalue of a batch's second moments, which bounds a stable step.
+        shared = max((rows[kind::KINDS].mean(axis=0) ** 2).sum() for kind in range(KINDS))
+        curvature = float(shared + 1 / ((1 - _DROPOUT) * batch_size))
+        descent = TableDescent(self, objective.stable_step / curvature)
+        dense = list(self.head.parameters())
+        return [descent, adamw(dense, objective, rate, batch_size)] if dense else [descent]
 
     def forward(self, x: SparseRows) -> Tensor:
-        """``[KINDS, B, out_channels]``."""
         table = self.table.detach()
         columns: Any
         owners: Any
@@ -119,12 +127,9 @@ class Bag(nn.Module):
         return total.unflatten(0, (KINDS, -1))
 
     @torch.no_grad()
-    def scores(self, batch: NeuroTree, rows: scipy.sparse.csr_array, directions: Tensor) -> Array:
-        """``[N]``, parts that add up to ``forward`` times the ``directions``, which have its shape.
-
-        The places of a pattern in one tree share its part equally.
-        """
-        tree, entries = to_array(batch[NODE]["batch"]), rows.tocoo()
+    def scores(self, batch: NeuroTree, directions: Tensor) -> Array:
+        """They add up exactly. The places of a pattern in one tree share its part equally."""
+        tree, entries = to_array(batch[NODE]["batch"]), self.encode(batch).tocoo()
         owner, kind = np.divmod(entries.row.astype(np.int64), KINDS)
         toward = directions @ self.head(torch.eye(self.table.size(1))).t()
         parts = entries.data * (self.table[entries.col] * toward[kind, owner]).sum(dim=1).numpy()
@@ -144,6 +149,14 @@ class Bag(nn.Module):
             scores += shared_with_children(own, batch, height)
         return scores
 
+    def describe(self) -> dict[str, Any]:
+        return {"num_patterns": len(self.patterns), "out_channels": self.out_channels}
+
+    @classmethod
+    def rebuild(cls, saved: dict[str, Any]) -> Self:
+        with torch.device("meta"):  # the saved tensors will take the weights' place
+            return cls(**saved)
+
     def _look_up(self, patterns: Array) -> tuple[Array, Array]:
         """Which of these are known, and their columns."""
         known = fetch([self.patterns])[0].numpy()
@@ -152,20 +165,20 @@ class Bag(nn.Module):
         return hit, column[hit].astype(np.int32)
 
 
-class BagDescent(torch.optim.Optimizer):
-    """Plain descent on a bag's table, which gets no gradient from autograd.
+class TableDescent(torch.optim.Optimizer):
+    """Plain descent on the model's table, which gets no gradient from autograd.
 
     That gradient has a row for each entry of a batch, and costs more to write out than to apply.
     """
 
-    def __init__(self, bag: Bag, lr: float) -> None:
-        super().__init__([bag.table], {"lr": lr})
-        self._bag = bag
+    def __init__(self, model: NgramModel, lr: float) -> None:
+        super().__init__([model.table], {"lr": lr})
+        self._model = model
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        assert self._bag.last_read is not None
-        (total, columns, owners, values), self._bag.last_read = self._bag.last_read, None
+        assert self._model.last_read is not None
+        (total, columns, owners, values), self._model.last_read = self._model.last_read, None
         assert total.grad is not None
         steps = -self.param_groups[0]["lr"] * values
         add: Any = add_rows if total.is_cpu else add_rows_by_torch
-        add(self._bag.table.data, columns, total.grad, owners, steps)
+        add(self._model.table.data, columns, total.grad, owners, steps)

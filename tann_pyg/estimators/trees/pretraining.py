@@ -7,18 +7,18 @@ from torch import Tensor
 
 from tann_pyg.data import NeuroTreeDataset
 from tann_pyg.data.structure import Structure
-from tann_pyg.estimators.base.ensemble import Model
+from tann_pyg.estimators.base.ensemble import Ensemble
 from tann_pyg.estimators.base.objective import Objective
 from tann_pyg.nn import AAN, MultiTask, Next, Parent
 from tann_pyg.nn.tasks import source_tasks
 from tann_pyg.utils.arrays import Array
 
 
-class Pretraining(Model):
+class Pretraining(Ensemble):
     """Each node predicts its parent's payloads and its next sibling's. It reads no targets."""
 
     def __init__(self, aan: AAN, trees: NeuroTreeDataset, out_channels: int) -> None:
-        super().__init__(1, out_channels)
+        super().__init__(["network"], out_channels)
         first = trees[0]  # all have the same stores
         domains = [domain for domain in first.domain_names if not first.is_ragged(domain)]
         sources = [kind(domain) for domain in domains for kind in (Parent, Next)]

@@ -1,165 +1,80 @@
-"""From the neurotree estimators' parameters and trees to a trained network."""
+"""The defaults for each kind of data: which members there are, and the network's shape."""
 
 import copy
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-import torch
-from torch import Tensor
+from typing import Any
 
 from tann_pyg.data import NeuroTreeDataset
 from tann_pyg.data.schema import SIBLING
-from tann_pyg.estimators.base.objective import Objective
-from tann_pyg.estimators.base.training import Trainer
-from tann_pyg.estimators.checks.constant_inputs import Constant, hold_constant
-from tann_pyg.estimators.trees.kernel_ridge import Kernel
+from tann_pyg.estimators.trees.kernel_ridge import KernelRidge
 from tann_pyg.estimators.trees.logistic_regression import Logistic
-from tann_pyg.estimators.trees.network import Samples, TreeNetwork
-from tann_pyg.estimators.trees.pretraining import Pretraining
-from tann_pyg.estimators.trees.subtasks import Subtasks
-from tann_pyg.nn import AAN
+from tann_pyg.estimators.trees.member import Member
+from tann_pyg.estimators.trees.ngram_model import NgramModel
 from tann_pyg.nn.aggregation_choice import choose_aggr
-from tann_pyg.utils.arrays import Array
-from tann_pyg.utils.splits import FEW, deal, hold_out
 
-if TYPE_CHECKING:
-    from tann_pyg.estimators.tree_estimators import NeuroTreeEstimator
-
-_TOKEN_DROPOUT = 0.2
-_EPOCHS = 14
-_PRETRAINING_EPOCHS = 4
-_TREEBANK_EPOCHS = 6  # where every node has a label
-_GRAPH_EPOCHS = 40  # since graphs have no names to learn quickly from
-_GRAPH_NODES = 30_000_000  # in all epochs together
-_FOLD_EPOCHS = 60
-_SKEWED = 0.9  # the share of the commonest class, beside which the others are rare
+OPEN = {"hidden_channels": None, "detectors": None, "cell": "auto", "aggr": "auto", "pool": "auto"}
+"""The values with which a user leaves an option of the ``AAN`` to the recipe."""
 
 
-@dataclass
-class TreeTraining:
-    """One call of ``fit``. ``given`` holds the user's parameters."""
+@dataclass(frozen=True)
+class Recipe:
+    """It fills in only what the user has left open."""
 
-    given: "NeuroTreeEstimator"
-    trees: NeuroTreeDataset
-    is_graph: bool
-    """Whether most trees are unfolded graphs."""
-    objective: Objective
-    constants: dict[str, Constant]
-    groups: Array
-    """Equal for the copies of a tree."""
-    rng: np.random.Generator
-    loss: float = np.inf
-    """After ``run``, on the samples that chose the blend."""
+    members: tuple[type[Member], ...] = (NgramModel, Logistic)
+    """Those beside the network. One that finds nothing to read is left out."""
+    hidden_channels: int = 128
+    detectors_per_channel: int = 4
+    pool: str | tuple[str, ...] = ("root", "max", "mean")
+    over: str = "nodes"
+    ordered: bool = True
+    """Whether the aggregation sees the children's order."""
+    shares_head: bool = False
+    """Whether one linear head labels all nodes, and so learns from far more labels."""
+    epochs: int = 14
+    """Small data sets get more."""
+    most_nodes: float = math.inf
+    """In all epochs together, unless that leaves fewer epochs than ``TREES`` has."""
 
-    def run(self, known: NeuroTreeDataset | None) -> tuple[TreeNetwork, list[dict[str, float]]]:
-        """The network and its history. It is pretrained on ``known``, which includes the trees."""
-        given, trees, strata = self.given, self.trees, self.objective.strata
-        rest, held = hold_out(strata, given.validation_fraction, self.rng, keys=self.groups)
-        options, subtasks = self._design()
-        aan = AAN.from_trees(known or trees, token_dropout=_TOKEN_DROPOUT, **options)
-        batches = (hold_constant(batch, self.constants) for batch in trees.scan())
-        for_bag = batches if given.bag and not self.is_graph else None
-        network, samples = TreeNetwork.for_trees(
-            aan, trees, self.objective, self._solve(held), for_bag, given.trie_depth, options
-        )
-        network.to(given.device)
-        if known is not None:
-            trainer, every = self._trainer(known, len(known)), np.arange(len(known))
-            epochs = given.epochs or trainer.enough_epochs(every, _PRETRAINING_EPOCHS)
-            pretraining = Pretraining(aan, known, len(self.objective.prior))
-            trainer.cool(pretraining.to(given.device), every, epochs)
-        trainer = self._trainer(samples, len(trees))
-        epochs = given.epochs or self._default_epochs(trainer, rest, subtasks)
-        if isinstance(network.kernel, Kernel):
-            trainer.patience = epochs  # the blend barely moves until the sweep catches up
-        needs_folds = self.groups.max() + 1 < FEW or (
-            isinstance(network.kernel, Logistic)
-            and np.sum(strata[held] != np.bincount(strata).argmax()) < FEW
-        )
-        untrained = copy.deepcopy((network, subtasks)) if needs_folds else None
-        network.teach(subtasks)
-        epochs = trainer.run(network, rest, held, epochs)
-        network.teach(None)
-        validated = [each for each in trainer.history if "validation_loss" in each]
-        self.loss = validated[-1]["validation_loss"] if validated else trainer.history[-1]["loss"]
-        if untrained is not None:
-            self._blend_by_folds(network, untrained, samples, epochs)
-        return network, trainer.history
+    def aan_options(self, given: Mapping[str, Any], trees: NeuroTreeDataset) -> dict[str, Any]:
+        """The arguments of ``AAN.from_trees``: the user's ``given`` ones, and then ours."""
+        options = {"hidden_channels": self.hidden_channels, "pool": self.pool, "over": self.over}
+        if given["encoders"] or not isinstance(given["cell"], str):
+            options["hidden_channels"] = TREES.hidden_channels  # a user's module was made for it
+        options |= {
+            name: copy.deepcopy(value)
+            for name, value in given.items()
+            if name not in OPEN or value != OPEN[name]
+        }
+        options.setdefault("detectors", self.detectors_per_channel * options["hidden_channels"])
+        if "cell" not in options:
+            between = trees[0][SIBLING].get("edge_attr")
+            options["cell"] = "egnn_c" if between is not None and between.dim() > 1 else "gau"
+        if "aggr" not in options:
+            options["aggr"] = choose_aggr(trees, options["cell"], ordered=self.ordered)
+        return options
 
-    def _solve(self, held: Array) -> tuple[Kernel | Logistic, Tensor] | tuple[None, None]:
-        """The path that needs no training loop, if any, with its outputs for unseen trees."""
-        objective = self.objective
-        if self.given.bag and self.is_graph:
-            return Kernel.for_trees(self.trees, objective, held)
-        sizes = np.bincount(objective.strata)
-        if self.given.bag and len(sizes) > 1 and sizes.max() >= _SKEWED * sizes.sum():
-            batch = self.trees.batch(hints=False)
-            return Logistic.for_trees(batch, objective, self.groups, self.rng)
-        return None, None
+    def affordable(self, epochs: int, trees: NeuroTreeDataset) -> int:
+        """These ``epochs``, or fewer if they would pass ``most_nodes``."""
+        return int(min(epochs, max(self.most_nodes / trees.node_counts.sum(), TREES.epochs)))
 
-    def _blend_by_folds(
-        self,
-        network: TreeNetwork,
-        untrained: tuple[TreeNetwork, Subtasks],
-        samples: Samples,
-        epochs: int,
-    ) -> None:
-        """Too few samples were held out, so two copies each learn a half and predict the other."""
-        objective, paths, tested = self.objective, [], []
-        fold = deal(objective.strata, self.groups, 2, self.rng)
-        for is_seen in (fold == 0, fold == 1):
-            # A class that the copy has never met says nothing of the paths' worth.
-            test = np.flatnonzero(~is_seen & np.isin(objective.strata, objective.strata[is_seen]))
-            if is_seen.sum() > 1 and len(test):
-                judge, subtasks = copy.deepcopy(untrained)
-                judge.teach(subtasks)
-                trainer = replace(self._trainer(samples, len(fold)), verbose=False)
-                trainer.run(judge, np.flatnonzero(is_seen), test[:0], min(epochs, _FOLD_EPOCHS))
-                paths.append(judge.paths(samples, test))
-                tested.append(test)
-        network.blend.fill_(1 / len(network.blend))
-        if paths:
-            outputs, indices = torch.cat(paths, dim=1), np.concatenate(tested)
-            network.blend.copy_(objective.best_blend(outputs, indices))
-            self.loss = float(objective.losses(network.blended(outputs), indices).mean())
 
-    def _design(self) -> tuple[dict[str, Any], Subtasks]:
-        """The options of the ``AAN``, and what its nodes learn."""
-        given, is_graph = self.given, self.is_graph
-        names = ("cell", "aggr", "pool", "num_layers", "direction", "encoders")
-        options = copy.deepcopy({name: getattr(given, name) for name in names})
-        # A module of the user's own was made for the usual width.
-        is_narrow = is_graph and not given.encoders and isinstance(given.cell, str)
-        options["hidden_channels"] = width = given.hidden_channels or (64 if is_narrow else 128)
-        options["detectors"] = 4 * width if given.detectors is None else given.detectors
-        if given.pool == "auto":
-            options["pool"] = ("root", "max", "mean", "sum")[: 3 + is_graph]
-        if is_graph:
-            options["over"] = "children"
-        if given.cell == "auto":
-            sibling_attr = self.trees[0][SIBLING].get("edge_attr")
-            has_features = sibling_attr is not None and sibling_attr.dim() > 1
-            options["cell"] = "egnn_c" if has_features else "gau"
-        if given.aggr == "auto":
-            options["aggr"] = choose_aggr(self.trees, options["cell"], ordered=not is_graph)
+TREES = Recipe()
+TREEBANK = replace(TREES, pool="root", detectors_per_channel=0, shares_head=True, epochs=6)
+GRAPHS = Recipe(
+    members=(KernelRidge,),
+    hidden_channels=64,
+    pool=("root", "max", "mean", "sum"),
+    over="children",
+    ordered=False,
+    epochs=40,  # since graphs have no names to learn quickly from
+    most_nodes=30_000_000,
+)
 
-        subtasks = Subtasks.of(self.trees, given.parent_task, self.objective)
-        if subtasks.main is None or given.pool != "auto" or given.detectors or given.trie_depth:
-            return options, subtasks._replace(main=None)
-        # One head for all nodes learns from many times the labels that the roots have.
-        self.objective = self.objective._replace(head="linear")
-        return options | {"pool": "root", "detectors": 0}, subtasks
 
-    def _default_epochs(self, trainer: Trainer, train: Array, subtasks: Subtasks) -> int:
-        if self.is_graph:
-            affordable = max(_GRAPH_NODES // int(self.trees.node_counts.sum()), _EPOCHS)
-            return min(trainer.enough_epochs(train, _GRAPH_EPOCHS), affordable)
-        return trainer.enough_epochs(train, _EPOCHS if subtasks.main is None else _TREEBANK_EPOCHS)
-
-    def _trainer(self, samples: Any, size: int) -> Trainer:
-        given = self.given
-        batch_size = given.batch_size or min(max(size // 16, 16), 64)
-        return Trainer(
-            samples, self.objective, batch_size, given.learning_rate, given.verbose, self.rng
-        )
+def choose_recipe(are_graphs: bool, can_share_head: bool) -> Recipe:
+    """By whether most trees are unfolded graphs, and whether one head could label all nodes."""
+    if are_graphs:
+        return GRAPHS
+    return TREEBANK if can_share_head else TREES

@@ -16,7 +16,7 @@ _MOST_ALONE = 8
 _TREE_BITS = 16
 
 
-def take_census(batch: NeuroTree, layouts: Mapping[str, Layout]) -> tuple[Array, Array]:
+def count_subtrees(batch: NeuroTree, layouts: Mapping[str, Layout]) -> tuple[Array, Array]:
     """Each mark, and the tree that has it. The batch holds at most 65,536 trees.
 
     A mark stands for the ``k``-th occurrence of a subtree, so two trees share as many marks as
@@ -28,7 +28,7 @@ def take_census(batch: NeuroTree, layouts: Mapping[str, Layout]) -> tuple[Array,
     return scramble(keys >> _TREE_BITS) + places - first, keys & 2**_TREE_BITS - 1
 
 
-def census_scores(batch: NeuroTree, layouts: Mapping[str, Layout], parts: Array) -> Array:
+def subtree_scores(batch: NeuroTree, layouts: Mapping[str, Layout], parts: Array) -> Array:
     """``[N]``, from a part for each mark. The nodes with equal subtrees share theirs equally."""
     keys = _subtrees(batch, layouts)
     _, which, counts = np.unique(keys, return_inverse=True, return_counts=True)

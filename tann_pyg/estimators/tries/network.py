@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tann_pyg.estimators.base.ensemble import Model
+from tann_pyg.estimators.base.ensemble import Ensemble
 from tann_pyg.estimators.base.objective import Objective
 from tann_pyg.estimators.tries.feature_weighting import reweight
 from tann_pyg.estimators.tries.sparse_optimizer import SteadyDescent
@@ -42,11 +42,11 @@ class Design(NamedTuple):
     """Whether sparse features are weighted by their relevance to the classes."""
     input_dropout: float
     dropout: float
-    linear: bool = False
+    linear: bool
     """Whether the trunk is the only hidden layer, because no expert could have its own."""
-    penalty: float = 0.0
+    penalty: float
     """On half the squared weights, in units of one sample's loss."""
-    num_used: int | None = None
+    num_used: int | None
     """If most sparse features never occur in training, as hashed ones, how many do."""
 
 
@@ -70,7 +70,7 @@ class TrieSamples:
         return self._scaled.index_select(0, torch.from_numpy(indices))
 
 
-class TANNNetwork(Model, KeepsDoubles):
+class TANNNetwork(Ensemble, KeepsDoubles):
     """One hidden layer in each expert, with perhaps a shared one before them.
 
     In a chain the experts add to the trunk's state, and a shared head reads the last one's.
@@ -82,7 +82,7 @@ class TANNNetwork(Model, KeepsDoubles):
     """The features that have weights, unless all do."""
 
     def __init__(self, design: Design, rules: Hyperplanes) -> None:
-        super().__init__(1, design.out_channels)
+        super().__init__(["network"], design.out_channels)
         self.design, self.rules = design, rules
         width, hidden, out = design[:3]
         is_chain = design.combine == "chain"

@@ -1,4 +1,3 @@
-import copy
 import random
 
 import networkx as nx
@@ -16,7 +15,6 @@ from tann_pyg import (
     load,
 )
 from tann_pyg.estimators.base import attribution
-from tann_pyg.estimators.trees.ngram_model import find_occurrences
 
 
 def scripts(count, seed):
@@ -47,14 +45,6 @@ def molecules(count, seed):
     return graphs
 
 
-def only(model, path):
-    """The model with one path of its blend, or as it is."""
-    model = copy.deepcopy(model)
-    if path is not None:
-        model.network_.blend.copy_(torch.arange(len(model.network_.blend)) == path)
-    return model
-
-
 def best(scores):
     return max(scores, key=scores.get)
 
@@ -69,9 +59,10 @@ def chemist(quick):
     return quick(epochs=20).fit(molecules(60, 0), ["inert", "active"] * 30)
 
 
-@pytest.mark.parametrize("path", [None, 0, 1, 2], ids=["blend", "sweep", "words", "shapes"])
-def test_deleting_the_top_line_hurts_more_than_a_random_one(reviewer, path):
-    model, risky, rng = only(reviewer, path), scripts(20, 1)[1::2], random.Random(0)
+@pytest.mark.parametrize("member", [None, "network", "token_ngrams", "subtrees"])
+def test_deleting_the_top_line_hurts_more_than_a_random_one(reviewer, member):
+    model = reviewer.member(member) if member else reviewer
+    risky, rng = scripts(20, 1)[1::2], random.Random(0)
     tops = [best(each.by_line()) for each in model.explain([parse(s) for s, _ in risky], "risky")]
     assert tops == [line for _, line in risky]
 
@@ -82,9 +73,10 @@ def test_deleting_the_top_line_hurts_more_than_a_random_one(reviewer, path):
     assert without(tops) < without([rng.randint(1, 8) for _ in risky]) - 0.05
 
 
-@pytest.mark.parametrize("path", [None, 0, 1], ids=["blend", "sweep", "kernel"])
-def test_deleting_the_top_vertex_hurts_more_than_a_random_one(chemist, path):
-    model, active, rng = only(chemist, path), molecules(20, 1)[1::2], random.Random(0)
+@pytest.mark.parametrize("member", [None, "network", "wl_kernel"])
+def test_deleting_the_top_vertex_hurts_more_than_a_random_one(chemist, member):
+    model = chemist.member(member) if member else chemist
+    active, rng = molecules(20, 1)[1::2], random.Random(0)
     tops = [each.top(1)[0].vertex for each in model.explain(active, "active")]
     assert tops.count("cause") >= 9
 
@@ -95,24 +87,26 @@ def test_deleting_the_top_vertex_hurts_more_than_a_random_one(chemist, path):
     assert without(tops) < without([rng.choice(list(graph)) for graph in active]) - 0.1
 
 
-def test_the_scores_are_those_of_the_blend_also_after_loading(reviewer, chemist, tmp_path):
+def test_the_scores_are_the_members_weighted_sum_also_after_loading(reviewer, chemist, tmp_path):
     for model, X in ((reviewer, [parse(s) for s, _ in scripts(4, 2)]), (chemist, molecules(4, 2))):
         model.save(tmp_path / "model")
         found, label = load(tmp_path / "model").explain(X), model.classes_[0]
         assert [each.prediction for each in found] == model.predict(X).tolist()
         assert [each.target for each in found] == model.predict(X).tolist()
-        blend = model.network_.blend.numpy()
-        paths = [only(model, n).explain(X[3:], label)[0].scores for n in range(len(blend))]
+        expected = sum(
+            weight * model.member(name).explain(X[3:], label)[0].scores
+            for name, weight in model.member_weights_.items()
+        )
         sign = 1 if found[3].prediction == label else -1
-        np.testing.assert_allclose(found[3].scores, sign * blend @ paths, atol=1e-4)
+        np.testing.assert_allclose(found[3].scores, sign * expected, atol=1e-4)
 
 
-def test_the_bags_scores_add_up_to_its_outputs(reviewer):
-    bag, batch = reviewer.network_.bag, NeuroTreeDataset(parse(s) for s, _ in scripts(3, 3)).batch()
-    rows, directions = bag.vectorize(find_occurrences([batch])), torch.randn(2, 3, 2)
-    sums = np.bincount(batch["node"].batch, bag.scores(batch, rows, directions))
-    expected = (bag(bag.select(rows, np.arange(3))) * directions).sum(dim=(0, 2)).detach()
-    np.testing.assert_allclose(sums, expected, atol=1e-5)
+@pytest.mark.parametrize("member", ["token_ngrams", "subtrees"])
+def test_a_linear_members_scores_add_up_to_its_log_odds(reviewer, member):
+    model, trees = reviewer.member(member), [parse(s) for s, _ in scripts(3, 3)]
+    risky, safe = np.log(model.predict_proba(trees)).T  # the classes were equally common
+    sums = [each.scores.sum() for each in model.explain(trees, "risky")]
+    np.testing.assert_allclose(sums, risky - safe, atol=1e-5)
 
 
 def test_a_regressors_scores_are_in_its_units_and_add_up(quick, monkeypatch):
@@ -142,7 +136,7 @@ def test_the_kernel_finds_an_extreme_measurement(quick):
         nx.set_node_attributes(graph, {node: rng.expovariate(1) for node in graph}, "heat")
     heats = [nx.get_node_attributes(graph, "heat") for graph in graphs]
     peaks = [max(heat.values()) for heat in heats]
-    model = only(quick(NeuroTreeRegressor, epochs=1).fit(graphs[:60], peaks[:60]), 1)
+    model = quick(NeuroTreeRegressor, epochs=1).fit(graphs[:60], peaks[:60]).member("wl_kernel")
     assert [best(each.by_vertex()) for each in model.explain(graphs[60:])] == [
         best(heat) for heat in heats[60:]
     ]

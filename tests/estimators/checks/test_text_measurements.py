@@ -2,8 +2,8 @@ import networkx as nx
 import pytest
 
 from tann_pyg import NeuroTreeDataset, NeuroTreeRegressor, from_json, from_networkx, load
+from tann_pyg.estimators.checks.input_checks import InputChecks
 from tann_pyg.estimators.checks.text_measurements import (
-    dataset_with_numbers,
     measured_domains,
     with_numbers,
 )
@@ -43,7 +43,7 @@ def test_a_documents_strings_stay_text():
 @pytest.mark.parametrize("first", ["12.5", "12,5"])
 def test_texts_become_the_numbers_that_they_spell(first):
     trees = NeuroTreeDataset(map(pipe, [first, "NA", "7"]), from_networkx)
-    batch = dataset_with_numbers(trees, measured_domains(trees.batch())).batch()
+    batch = InputChecks(measured=measured_domains(trees.batch())).clean(trees).batch()
     assert [part.tolist() for part in batch.payload("w")] == [[12.5, 7], [1, 5]]
     assert [part.tolist() for part in batch.payload("edge.w")] == [[12.5, 7], [0, 2]]
 

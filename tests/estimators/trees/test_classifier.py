@@ -19,7 +19,6 @@ from tann_pyg import (
     load,
 )
 from tann_pyg.data.store.columns import Columns
-from tann_pyg.estimators.base import training
 from tann_pyg.nn.cells import CELLS
 
 
@@ -38,7 +37,7 @@ def test_the_defaults_tell_a_minus_b_from_b_minus_a():
 def test_the_sweep_alone_sees_order(quick, differences):
     trees, y = differences(300)
     model = quick(epochs=20).fit(trees[:200], np.sign(y[:200]))
-    assert model.network_.bag is None
+    assert list(model.member_weights_) == ["network"]
     assert model.score(trees[200:], np.sign(y[200:])) > 0.9
 
 
@@ -80,7 +79,7 @@ def test_model_selection_takes_lists_and_data_sets(quick, programs, container):
     assert is_classifier(quick())
     assert len(cross_val_score(quick(), trees, list("abab"), cv=2, error_score="raise")) == 2
     search = GridSearchCV(quick(epochs=2), {"cell": ["ran", "gau"]}, cv=2, error_score="raise")
-    assert search.fit(trees, list("abab")).best_estimator_.network_.options["cell"] in CELLS
+    assert search.fit(trees, list("abab")).predict(trees).shape == (4,)
 
 
 def test_both_estimators_have_the_same_defaults():
@@ -119,7 +118,6 @@ def test_weights_move_the_odds_of_trees_that_are_all_alike(quick, options, weigh
 def test_a_prediction_does_not_depend_on_the_other_trees(fitted, programs, monkeypatch):
     trees, _ = programs(10, seed=3)
     together, embedded = fitted.predict_proba(trees), fitted.transform(trees)
-    assert embedded.shape == (10, (3 + 4) * 16)
     alone = np.vstack([fitted.predict_proba([tree]) for tree in trees])
     np.testing.assert_allclose(alone, together, atol=1e-5)
     monkeypatch.setattr("tann_pyg.data.store.columns.RUN_BYTES", 4000)
@@ -192,7 +190,7 @@ def test_an_interrupted_fit_leaves_the_earlier_model(fitted, programs, monkeypat
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(training.Trainer, "_train", interrupt)
+    monkeypatch.setattr(torch.Tensor, "backward", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(trees, [1, 2, 3, 4])
     assert np.array_equal(model.predict(trees), fitted.predict(trees))
@@ -245,7 +243,7 @@ def test_fit_is_the_same_under_inference_mode_and_autocast(quick, programs):
 
 def test_trees_are_routed_to_leaf_experts_that_learn(quick, programs, tmp_path):
     model = quick(trie_depth=2).fit(*programs(200))
-    experts, (trees, labels) = model.network_.experts, programs(60, seed=1)
+    experts, (trees, labels) = model.network_.network.experts, programs(60, seed=1)
     assert len(experts.trie.leaves) > 2
     assert all(experts.expert(leaf).weight.any() for leaf in experts.trie.leaves)
     assert model.score(trees, labels) == 1

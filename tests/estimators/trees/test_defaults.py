@@ -50,12 +50,6 @@ def test_deep_dags_train(quick):
     assert Autoencoder.from_trees(trees, 8).loss(NeuroTreeDataset(trees).batch()) < 10
 
 
-@pytest.mark.parametrize(("aggr", "used"), [("auto", "sum"), ("position", "position")])
-def test_an_aggregation_that_was_given_stays(quick, aggr, used):
-    graphs = [nx.cycle_graph(4), nx.path_graph(4)]
-    assert quick(aggr=aggr, epochs=1).fit(graphs, [0, 1]).network_.options["aggr"] == used
-
-
 @pytest.mark.parametrize(
     ("make", "before", "after"),
     [

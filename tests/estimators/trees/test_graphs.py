@@ -1,18 +1,19 @@
 import random
 from collections import Counter
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
 import pytest
 import torch
 from sklearn.model_selection import cross_val_score
+from torch.nn.functional import normalize
 from torch.testing import assert_close
 from torch_geometric.data import Batch, Data
 from torch_geometric.utils import from_networkx as to_data
 
 from tann_pyg import (
     NeuroNode,
-    NeuroTreeClassifier,
     NeuroTreeDataset,
     NeuroTreeRegressor,
     from_json,
@@ -20,8 +21,9 @@ from tann_pyg import (
     from_python,
     load,
 )
+from tann_pyg.estimators.base.objective import Objective
 from tann_pyg.estimators.trees import kernel_ridge
-from tann_pyg.estimators.trees.kernel_ridge import Kernel
+from tann_pyg.estimators.trees.kernel_ridge import KernelRidge
 from tann_pyg.transforms import ToNeuroTree
 
 
@@ -60,7 +62,7 @@ def test_networkx_graphs_are_learned_saved_and_renumbered(ring_model, tmp_path):
 
 def test_the_sweep_alone_learns_graphs(quick):
     model = quick(bag=False, epochs=30).fit(*rings(40))
-    assert len(model.network_.blend) == 1
+    assert list(model.member_weights_) == ["network"]
     assert model.score(*rings(20, seed=1)) == 1
 
 
@@ -79,7 +81,7 @@ def test_graphs_that_lack_what_all_had_are_refused(ring_model, quick):
     with pytest.raises(ValueError, match="fitted on unfolded graphs, but is given hierarchies"):
         ring_model.predict(directed)
     model = quick(epochs=1).fit([*directed, nx.empty_graph(1)], [0, 1, 0, 1])
-    assert model.network_.kernel is None
+    assert "wl_kernel" not in model.member_weights_
     with pytest.raises(ValueError, match="fitted on hierarchies, but is given unfolded graphs"):
         model.predict([nx.path_graph(3)])
 
@@ -93,7 +95,9 @@ def test_mistakes_that_only_a_whole_data_set_shows_are_named(quick):
     with pytest.raises(ValueError, match=r"'atom' holds text in graph \d and numbers in graph 2"):
         quick().fit(graphs, labels)
     with pytest.raises(ValueError, match="a row for each vertex"):
-        quick(NeuroTreeRegressor).fit([Data(torch.ones(3, 1), y=torch.rand(3))] * 4)
+        quick(NeuroTreeRegressor).fit(
+            [Data(torch.ones(3, 1), torch.tensor([[0], [1]]), y=torch.rand(3))] * 4
+        )
 
 
 @pytest.mark.parametrize("extra", [{}, {"edge_type": torch.tensor([0, 0])}])
@@ -164,9 +168,16 @@ def test_a_model_of_two_converters_takes_the_trees_of_both(quick):
         model.predict([from_json("[1]", names=False)])
 
 
-def fit_kernel(trees, labels):
-    objective, _ = NeuroTreeClassifier()._objective(labels, np.ones(len(labels)))
-    return Kernel.fit(NeuroTreeDataset(trees), objective, np.arange(len(labels))), objective
+def objective_of(y, weights):
+    def loss(outputs, targets, smoothing):
+        return (outputs - targets).square().sum(dim=1)
+
+    return Objective(y[:, None], weights, torch.zeros(1), loss, np.zeros(len(y)), 0.5, "linear")
+
+
+def fit_kernel(trees, y, weights=None):
+    objective = objective_of(y, torch.ones(len(y)) if weights is None else weights)
+    return KernelRidge.fit(NeuroTreeDataset(trees), objective, np.arange(len(y)))
 
 
 def test_the_kernel_counts_shared_subtrees():
@@ -174,7 +185,7 @@ def test_the_kernel_counts_shared_subtrees():
         return NeuroNode("top", children=map(NeuroNode, words), ordered=False).to_tree()
 
     stars = ["aab", "abb", "ab", "cc"]
-    (kernel, _), _ = fit_kernel([star(*words) for words in stars], [0, 1, 0, 1])
+    kernel, _ = fit_kernel([star(*words) for words in stars], torch.randn(4))
     found = (kernel.holders.T @ kernel.holders).toarray()
     # A leaf is the same at all six heights; tops agree only at height 0, unless the stars do.
     for i, first in enumerate(stars):
@@ -184,39 +195,41 @@ def test_the_kernel_counts_shared_subtrees():
             assert found[i, j] == pytest.approx(shared / sizes**0.5, rel=1e-5)
 
 
-def test_left_out_outputs_are_those_of_a_ridge_fitted_without_the_sample(monkeypatch):
+def test_a_training_graphs_output_is_that_of_a_ridge_fitted_without_it(monkeypatch):
     monkeypatch.setattr(kernel_ridge, "_RIDGES", [0.5])
-    points, targets = torch.randn(7, 3).double(), torch.randn(7, 2).double()
-    likeness, weights = (-torch.cdist(points, points)).exp(), torch.rand(7).double() + 0.5
-    _, left_out = kernel_ridge._ridge(likeness, targets, weights)
-    for sample in range(7):
-        rest = [other for other in range(7) if other != sample]
-        system = likeness[rest][:, rest] + torch.diag(0.5 / weights[rest])
-        expected = likeness[sample, rest] @ torch.linalg.solve(system, targets[rest])
-        assert_close(left_out[sample], expected)
+    trees = NeuroTreeDataset(rings(8)[0], from_networkx)
+    y, weights = torch.tensor([1.0, -1.0] * 4), torch.linspace(0.5, 1.5, 8)
+    kernel, left_out = fit_kernel(trees, y, weights)
+    similarity = replace(kernel, coefficients=torch.eye(8)).encode(trees.batch())
+    expected = torch.zeros(8)
+    for sample in range(8):
+        rest = torch.arange(8) != sample
+        system = similarity[rest][:, rest] + torch.diag(0.5 / weights[rest])
+        expected[sample] = similarity[sample, rest] @ torch.linalg.solve(system, y[rest])
+    # The member calibrates its outputs by one factor.
+    assert_close(normalize(left_out[:, 0], dim=0), normalize(expected, dim=0), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("common", [0, 10**6], ids=["sparse", "dense"])
 def test_both_products_give_the_kernels_equation(monkeypatch, common):
     monkeypatch.setattr(kernel_ridge, "_COMMON", common)
     monkeypatch.setattr(kernel_ridge, "_DENSE_COLUMNS", 50)
-    graphs, labels = rings(10)
-    trees = NeuroTreeDataset(map(from_networkx, graphs))
-    (kernel, _), _ = fit_kernel(trees, labels)
-    profiles = kernel.profiles.numpy()
-    ranks = np.sign(profiles[:, None] - profiles).mean(axis=1)
+    trees = NeuroTreeDataset(rings(10)[0], from_networkx)
+    kernel, _ = fit_kernel(trees, torch.tensor([1.0, -1.0] * 5))
+    statistics = kernel.statistics.numpy()
+    ranks = np.sign(statistics[:, None] - statistics).mean(axis=1)
     distances = np.abs(ranks[:, None] - ranks).sum(axis=2)
     shared = (kernel.holders.T @ kernel.holders).toarray()
-    likeness = np.exp(-1.5 * distances / distances.mean()) * (1 + shared) / 2
-    expected = torch.tensor(likeness).float() @ kernel.coefficients
-    assert_close(kernel(trees.batch()), expected, atol=1e-3, rtol=1e-3)
+    similarity = np.exp(-1.5 * distances / distances.mean()) * (1 + shared) / 2
+    expected = torch.tensor(similarity).float() @ kernel.coefficients
+    assert_close(kernel.encode(trees.batch()), expected, atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("fraction", [0, 0.2])
 def test_a_large_data_set_gives_the_kernel_a_sample(quick, monkeypatch, fraction):
     monkeypatch.setattr(kernel_ridge, "_MOST_REFERENCES", 30)
     model = quick(epochs=2, validation_fraction=fraction).fit(*rings(60))
-    assert len(model.network_.kernel.profiles) == 30
+    assert len(model.network_.members["wl_kernel"].statistics) == 30
     assert model.score(*rings(20, seed=1)) > 0.8
 
 

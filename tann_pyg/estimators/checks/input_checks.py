@@ -1,0 +1,78 @@
+"""All that ``fit`` decides about its inputs, which holds for every later sample too."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from tann_pyg.data import NeuroTree, NeuroTreeDataset
+from tann_pyg.data.converter_record import Converter, check_converter
+from tann_pyg.data.reversal import reversed_tree
+from tann_pyg.estimators.checks.constant_inputs import Constant, find_constants, hold_constant
+from tann_pyg.estimators.checks.graph_attributes import Expectations
+from tann_pyg.estimators.checks.text_measurements import Measured, with_numbers
+from tann_pyg.estimators.checks.tree_leaks import without
+from tann_pyg.estimators.checks.unfamiliar_samples import Familiarity
+
+
+@dataclass(frozen=True)
+class InputChecks:
+    """``fit`` calls ``clean`` and ``learn``, and predictions call ``read``.
+
+    The defaults take trees as they are.
+    """
+
+    converter: Converter | None = None
+    measured: Measured = field(default_factory=dict)
+    left_out: Mapping[str, Any] = field(default_factory=dict)
+    is_reversed: bool = False
+    constants: dict[str, Constant] = field(default_factory=dict)
+    expectations: Expectations = field(default_factory=Expectations)
+    familiarity: Familiarity = field(default_factory=Familiarity)
+
+    def clean(self, trees: NeuroTreeDataset) -> NeuroTreeDataset:
+        """The trees with numbers for measurements in text, and without the inputs that leak."""
+        if self.measured:
+            trees = NeuroTreeDataset(with_numbers(tree, self.measured) for tree in trees)
+        return without(trees, self.left_out)
+
+    def learn(self, batch: NeuroTree, familiarity: Familiarity) -> Self:
+        """These checks, with what the clean training trees have in common."""
+        expectations, constants = Expectations.of(batch, self.converter), find_constants(batch)
+        return replace(
+            self, expectations=expectations, constants=constants, familiarity=familiarity
+        )
+
+    def oriented(self, trees: NeuroTreeDataset) -> NeuroTreeDataset:
+        """Training trees, in the direction in which the model reads them."""
+        return NeuroTreeDataset(trees, reversed_tree) if self.is_reversed else trees
+
+    def read(self, trees: NeuroTreeDataset, domains: Iterable[str]) -> Iterator[NeuroTree]:
+        """New trees for a model that knows these ``domains``, one batch in memory at a time.
+
+        It raises if they are of another kind than the training trees, and warns if they are odd.
+        """
+        trees = self.clean(trees)
+        if self.converter is not None and check_converter(trees, self.converter):
+            self.expectations.check(trees.scan())
+            # An attribute that no training graph had is as unknown as a word that none had.
+            trees = trees.only(domains)
+        self.familiarity.check_grammars(trees)
+        if self.is_reversed:
+            trees = copy.copy(trees)
+            trees.transform = reversed_tree
+        batches = self.familiarity.watch(trees.scan())
+        return (hold_constant(batch, self.constants) for batch in batches)
+
+    def describe(self) -> dict[str, Any]:
+        """The tensors and plain values from which ``rebuild`` makes these checks again."""
+        return vars(self) | {name: list(getattr(self, name)) for name in _RECORDS}
+
+    @classmethod
+    def rebuild(cls, saved: dict[str, Any]) -> Self:
+        """The checks that ``describe`` described."""
+        records = {name: kind(*saved[name]) for name, kind in _RECORDS.items()}
+        return cls(**saved | records)
+
+
+_RECORDS = {"expectations": Expectations, "familiarity": Familiarity}
