@@ -252,7 +252,7 @@ def test_a_seed_repeats():
 def test_a_users_split_trains_but_is_not_saved(tmp_path):
     model = TANNRegressor(1, 4, split=lambda x, depth: x[:, 0] > 0.9, epochs=1).fit(WAVE, HEIGHT)
     assert model.apply([[0.5], [0.95]]).tolist() == [1, 2]
-    with pytest.raises(TypeError, match="split holds your own"):
+    with pytest.raises(TypeError, match=r"split.*state_dict"):
         model.save(tmp_path / "model")
 
 
