@@ -4,8 +4,10 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import psutil  # type: ignore[import-untyped]
@@ -14,68 +16,74 @@ from sklearn.base import clone
 from tqdm import tqdm
 
 from tann_pyg.cli.folds import Fold
-from tann_pyg.cli.models import history_of
 from tann_pyg.data import NeuroTreeDataset
 
 _WORTH_STARTING = 2000  # training samples over all folds, which outlast importing torch again
 _PROCESS_BYTES, _NODE_BYTES = 2**30, 800  # generous guesses at what a worker needs
 
 
-class Job(NamedTuple):
-    estimator: Any
-    samples: Any
-    labels: list[Any]
-    fold: Fold
-
-
 class Outcome(NamedTuple):
-    job: int
+    """What a fitted estimator says of one fold's test samples."""
+
     predicted: list[Any]
-    """For the fold's test samples."""
-    seconds: float
+    alone: dict[str, list[Any]]
+    """The predictions of each member of an ensemble."""
     history: list[dict[str, float]]
+    left_out: Mapping[str, Any]
+    seconds: float
 
 
-def default_workers(jobs: Sequence[Job]) -> int:
+def outcome_of(estimator: Any, samples: Any, start: float) -> Outcome:
+    """The seconds count from ``start``, and leave out the predictions of single members."""
+    predicted, seconds = estimator.predict(samples).tolist(), time.perf_counter() - start
+    members = estimator.member_weights_ if hasattr(estimator, "member") else ()
+    alone = {name: estimator.member(name).predict(samples).tolist() for name in members}
+    history = getattr(estimator, "estimator_", estimator).history_
+    return Outcome(predicted, alone, history, getattr(estimator, "left_out_", {}), seconds)
+
+
+def default_workers(samples: Any, folds: Sequence[Fold]) -> int:
     """One for little work; otherwise as many as there are cores, and as memory holds."""
-    if sum(len(job.fold.train) for job in jobs) < _WORTH_STARTING:
+    if sum(len(fold.train) for fold in folds) < _WORTH_STARTING:
         return 1
-    samples = jobs[0].samples
     nodes = int(samples.node_counts.sum()) if isinstance(samples, NeuroTreeDataset) else 0
     room = psutil.virtual_memory().available // (_PROCESS_BYTES + _NODE_BYTES * nodes)
     return max(min(cpu_count(), room), 1)
 
 
-def run_jobs(jobs: Sequence[Job], workers: int) -> Generator[Outcome, None, None]:
-    """Each job's outcome, as it ends. Closing the iterator, or an exception, ends the workers."""
-    workers = min(workers, len(jobs))
+def cross_validate(
+    estimator: Any, samples: Any, labels: list[Any], folds: Sequence[Fold], workers: int
+) -> Generator[tuple[int, Outcome], None, None]:
+    """Each fold's number and outcome, as it ends. Closing the iterator ends the workers."""
+    workers = min(workers, len(folds))
+    run = partial(_fit_and_test, estimator, samples, labels, is_worker=workers > 1)
     if workers == 1:
-        yield from (_run(number, job, alone=True) for number, job in enumerate(jobs))
+        yield from starmap(run, enumerate(folds))
         return
     with parallel_config("loky", inner_max_num_threads=1):
         parallel = Parallel(workers, return_as="generator_unordered", batch_size=1, max_nbytes=None)
         with _workers_ignore_interrupts():
-            outcomes = parallel(delayed(_run)(*each, alone=False) for each in enumerate(jobs))
+            outcomes = parallel(starmap(delayed(run), enumerate(folds)))
         # joblib warns of the jobs that it cancels, which is what is wanted here.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="joblib")
             yield from outcomes
 
 
-def _run(number: int, job: Job, alone: bool) -> Outcome:
-    start = time.perf_counter()
-    estimator = clone(job.estimator)
-    if not alone and "verbose" in estimator.get_params():
-        estimator.set_params(verbose=False)  # several bars would write over each other
-        tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker would leak
-    train, test = job.fold
-    estimator.fit(_take(job.samples, train), _take(job.labels, train))
-    predicted = estimator.predict(_take(job.samples, test)).tolist()
-    return Outcome(number, predicted, time.perf_counter() - start, history_of(estimator))
-
-
-def _take(samples: Any, indices: list[int]) -> Any:
+def take(samples: Any, indices: list[int]) -> Any:
+    """Those of a list or a data set."""
     return [samples[at] for at in indices] if isinstance(samples, list) else samples[indices]
+
+
+def _fit_and_test(
+    estimator: Any, samples: Any, labels: list[Any], number: int, fold: Fold, is_worker: bool
+) -> tuple[int, Outcome]:
+    start, estimator = time.perf_counter(), clone(estimator)
+    if is_worker:
+        estimator.verbose = False  # several bars would write over each other
+        tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker would leak
+    estimator.fit(take(samples, fold.train), take(labels, fold.train))
+    return number, outcome_of(estimator, take(samples, fold.test), start)
 
 
 @contextmanager

@@ -1,24 +1,14 @@
-"""Training and test samples: drawn at random, or read from a file."""
+"""Training and test samples, drawn so that the copies of a sample stay on one side."""
 
-import json
-from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tann_pyg.cli.output import tell
-from tann_pyg.io.files import existing, read_text
-from tann_pyg.io.omissions import Stored
+from tann_pyg.data import NeuroTreeDataset
+from tann_pyg.estimators.trees.inputs import tree_keys
 from tann_pyg.utils.arrays import Array
-from tann_pyg.utils.splits import deal, group_copies, number_keys, split
-from tann_pyg.utils.text import count
-
-_VALIDATION = ("validation", "valid", "val", "dev")
-_FORM = (
-    'A splits file is a list of folds, such as [{"test": [0, 1], "model_selection": '
-    '[{"train": [2, 3], "validation": [4]}]}] or [{"train": [2, 3, 4], "test": [0, 1]}].'
-)
+from tann_pyg.utils.splits import deal, number_keys, split
 
 
 class Fold(NamedTuple):
@@ -26,105 +16,27 @@ class Fold(NamedTuple):
     test: list[int]
 
 
-def bundle_copies(keys: Sequence[Hashable]) -> list[list[int]]:
-    """The samples that must stay on one side of a split: those of one key."""
-    bundles = defaultdict(list)
-    for index, group in enumerate(group_copies(keys).tolist()):
-        bundles[group].append(index)
-    return list(bundles.values())
+def sample_keys(samples: Any) -> list[Hashable]:
+    """Equal for rows or trees that the model cannot tell apart."""
+    if isinstance(samples, NeuroTreeDataset):
+        return [key for batch in samples.scan() for key in tree_keys(batch)]
+    return [tuple(row.values()) for row in samples]
 
 
-def hold_out(labels: Sequence[Hashable], seed: int) -> Fold:
-    """Training and test indices. Each label of two samples or more gives a fifth, or one."""
+def hold_out_fifth(labels: Sequence[Hashable], groups: Array, seed: int) -> Fold:
+    """Each label with two groups of samples or more gives a fifth of them, or one."""
 
     def choose(rank: Array, count: Array) -> Array:
         return rank < (count / 5).round().clip(min=1)
 
-    parts = split(number_keys(labels), np.arange(len(labels)), np.random.default_rng(seed), choose)
+    parts = split(number_keys(labels), groups, np.random.default_rng(seed), choose)
     return Fold(*(sorted(part.tolist()) for part in parts))
 
 
-def draw_folds(labels: Sequence[Hashable], number: int, seed: int) -> list[Fold]:
+def draw_folds(labels: Sequence[Hashable], groups: Array, number: int, seed: int) -> list[Fold]:
     """Folds that each get their share of every label."""
-    fold = deal(number_keys(labels), np.arange(len(labels)), number, np.random.default_rng(seed))
+    fold = deal(number_keys(labels), groups, number, np.random.default_rng(seed))
     return [
         Fold((fold != each).nonzero()[0].tolist(), (fold == each).nonzero()[0].tolist())
         for each in range(number)
     ]
-
-
-def read_splits(path: str) -> list[Fold]:
-    """The folds of a JSON file, as numbers of stored samples. Validation samples join ``train``."""
-    text = read_text(existing(path), "utf-8")
-    try:
-        content = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        line, cause = getattr(error, "lineno", 1), getattr(error, "msg", error)
-        raise ValueError(f"{path}:{line}: this is not JSON ({cause}). {_FORM}") from None
-    folds = content if isinstance(content, list) else [content]
-    if not folds:
-        raise ValueError(f"{path} holds no folds. {_FORM}")
-    return [_fold(each, f"{path}, fold {number}") for number, each in enumerate(folds, 1)]
-
-
-def locate(folds: list[Fold], stored: Stored, path: str, noun: str) -> list[Fold]:
-    """The folds as indices of the samples that were read, which may be fewer than are stored."""
-    if stored.size is None:
-        raise ValueError(
-            f"The indices in {path} cannot be followed past a file of several trees that was left "
-            "out. Mend or remove that file."
-        )
-    index = {position: at for at, position in enumerate(stored.positions)}
-    located = []
-    for number, fold in enumerate(folds, 1):
-        if (last := max(fold.train + fold.test)) >= stored.size:
-            raise ValueError(
-                f"{path}, fold {number}: there is no index {last}, as the data holds "
-                f"{count(stored.size, noun)}, numbered from 0."
-            )
-        located.append(Fold(*([index[at] for at in part if at in index] for part in fold)))
-        if not all(located[-1]):
-            raise ValueError(
-                f"{path}, fold {number}: all its test or training {noun}s are left out."
-            )
-    if unused := len(index) - len({at for fold in located for part in fold for at in part}):
-        tell(f"{path} does not use {unused:,} of the {count(len(index), noun)}.")
-    tested = Counter(at for fold in located for at in fold.test)
-    if again := sum(times > 1 for times in tested.values()):
-        tell(f"{path} tests {count(again, noun)} in more than one fold.")
-    return located
-
-
-def _fold(given: Any, place: str) -> Fold:
-    fold = _object(given, place)
-    test, train = _indices(fold, "test", place), set[int]()
-    selections = fold.get("model_selection", [fold])
-    for each in selections if isinstance(selections, list) and selections else [selections]:
-        selection = _object(each, place)
-        parts = {"test": test}
-        for name in ("train", *(name for name in _VALIDATION if selection.get(name))):
-            indices = _indices(selection, name, place)
-            for other, taken in parts.items():
-                if both := indices & taken:
-                    raise ValueError(f"{place}: index {min(both)} is in {name!r} and in {other!r}.")
-            parts[name] = indices
-            train |= indices
-    return Fold(sorted(train), sorted(test))
-
-
-def _object(given: Any, place: str) -> dict[str, Any]:
-    if not isinstance(given, dict):
-        raise ValueError(f"{place}: {json.dumps(given):.40} is not a JSON object. {_FORM}")
-    return {key.strip().lower(): value for key, value in given.items()}
-
-
-def _indices(fold: dict[str, Any], name: str, place: str) -> set[int]:
-    indices = fold.get(name)
-    if not isinstance(indices, list) or not indices:
-        raise ValueError(f"{place}: {name!r} must be a list of indices, and not empty. {_FORM}")
-    for index, times in Counter(map(json.dumps, indices)).items():
-        if not index.isdecimal():
-            raise ValueError(f"{place}: {name!r} holds {index:.40}, not a whole number from 0.")
-        if times > 1:
-            raise ValueError(f"{place}: {name!r} holds the index {index} more than once.")
-    return set(indices)

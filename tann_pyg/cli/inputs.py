@@ -35,8 +35,10 @@ class Data(NamedTuple):
     graphs: Sequence[Any] = ()
     """For each tree, the graph that it was made from, or ``None``."""
 
-    def take_dataset(self) -> NeuroTreeDataset:
-        """The trees as one data set. The list is emptied, or they would be in memory twice."""
+    def samples_for(self, estimator: Any) -> Any:
+        """The rows, or the trees moved into a data set, so that they are not in memory twice."""
+        if takes_tables(estimator):
+            return self.samples
         dataset = NeuroTreeDataset(self.samples)
         self.samples.clear()
         return dataset

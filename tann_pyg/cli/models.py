@@ -47,10 +47,5 @@ def load_estimator(args: Namespace) -> Any:
     return estimator
 
 
-def history_of(estimator: Any) -> list[dict[str, float]]:
-    """Each epoch's losses. GIN records none."""
-    return getattr(estimator.estimator_ if takes_tables(estimator) else estimator, "history_", [])
-
-
 def takes_tables(estimator: Any) -> bool:
     return isinstance(estimator, TableClassifier | TableRegressor)

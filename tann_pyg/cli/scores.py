@@ -1,7 +1,7 @@
 """A model's scores on test samples, and their lines of output."""
 
-from collections import Counter
 from collections.abc import Sequence
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -9,29 +9,15 @@ from sklearn.metrics import f1_score, mean_absolute_error, r2_score, root_mean_s
 
 from tann_pyg.io.labels import class_of
 
-Scores = dict[str, float]
+Parts = Sequence[list[Any]]
+"""Labels or values, in one list for each fold."""
 
 _FORMS = {"accuracy": ".1%", "macro F1": ".1%", "R2": ".3f", "MAE": ".4g", "RMSE": ".4g"}
 
 
-def score(predicted: list[Any], truth: list[Any], regression: bool) -> Scores:
-    """R2 is NaN where the truth does not vary."""
-    if regression:
-        varies = any(each != truth[0] for each in truth)
-        return {
-            "R2": r2_score(truth, predicted) if varies else np.nan,
-            "MAE": mean_absolute_error(truth, predicted),
-            "RMSE": root_mean_squared_error(truth, predicted),
-        }
-    predicted, truth = list(map(class_of, predicted)), list(map(class_of, truth))
-    return {
-        "accuracy": float(np.mean(np.array(truth) == np.array(predicted))),
-        "macro F1": f1_score(truth, predicted, labels=sorted(set(truth)), average="macro"),
-    }
-
-
-def describe(scores: Sequence[Scores]) -> dict[str, str]:
+def score_lines(predicted: Parts, truths: Parts, regression: bool) -> dict[str, str]:
     """Each score's mean over the folds and, if there are several, its standard deviation."""
+    scores = list(map(_value_scores if regression else _label_scores, predicted, truths))
     lines = {}
     for name in scores[0]:
         values, form = np.array([each[name] for each in scores]), _FORMS[name]
@@ -40,17 +26,29 @@ def describe(scores: Sequence[Scores]) -> dict[str, str]:
     return lines
 
 
-def chance(parts: Sequence[tuple[list[Any], list[Any]]], regression: bool) -> str:
-    """The score of the best constant guess, for each fold's known labels and test labels."""
+def chance(knowns: Parts, truths: Parts, regression: bool) -> str:
+    """The score of always guessing the mean, or the commonest, of each fold's known labels."""
+    guesses = [np.mean(known, axis=0) if regression else mode(known) for known in knowns]
+    predicted = [[guess] * len(truth) for guess, truth in zip(guesses, truths, strict=True)]
+    lines = score_lines(predicted, truths, regression)
     if regression:
-        errors = [
-            score([np.mean(known, axis=0)] * len(truth), truth, True)["RMSE"]
-            for known, truth in parts
-        ]
-        return f"{np.mean(errors):.4g} (RMSE of always the mean)"
-    guesses = [Counter(known).most_common(1)[0][0] for known, _ in parts]
-    shares = [
-        truth.count(guess) / len(truth) for guess, (_, truth) in zip(guesses, parts, strict=True)
-    ]
+        return f"{lines['RMSE'].split()[0]} (RMSE of always the mean)"
     guessed = repr(guesses[0]) if len(set(guesses)) == 1 else "the commonest training label"
-    return f"{np.mean(shares):.1%} (always {guessed})"
+    return f"{lines['accuracy'].split()[0]} (always {guessed})"
+
+
+def _value_scores(predicted: list[Any], truth: list[Any]) -> dict[str, float]:
+    varies = any(each != truth[0] for each in truth)
+    return {
+        "R2": r2_score(truth, predicted) if varies else np.nan,
+        "MAE": mean_absolute_error(truth, predicted),
+        "RMSE": root_mean_squared_error(truth, predicted),
+    }
+
+
+def _label_scores(predicted: list[Any], truth: list[Any]) -> dict[str, float]:
+    predicted, truth = list(map(class_of, predicted)), list(map(class_of, truth))
+    return {
+        "accuracy": float(np.mean(np.array(truth) == np.array(predicted))),
+        "macro F1": f1_score(truth, predicted, labels=sorted(set(truth)), average="macro"),
+    }

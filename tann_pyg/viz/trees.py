@@ -214,7 +214,7 @@ def _title(tree: NeuroTree) -> str:
     nodes = count(tree[NODE]["num_nodes"], "node")
     if hasattr(tree, "to_data_list"):
         return f"A batch of {count(tree.num_graphs, 'neurotree')}, {nodes}"
-    y = tree._global_store.get("y")
+    y = tree.own_store().get("y")
     return f"A neurotree of {nodes}" + ("" if y is None else f", y = {legible(brief(y), 32)}")
 
 

@@ -4,6 +4,7 @@ import re
 import time
 from collections import Counter
 
+import numpy as np
 import psutil
 import pytest
 from hypothesis import given, settings
@@ -12,7 +13,7 @@ from sklearn.dummy import DummyClassifier
 
 from tann_pyg import NeuroTreeClassifier, NeuroTreeDataset
 from tann_pyg.cli.commands import evaluate
-from tann_pyg.cli.cross_validation import Job, default_workers, run_jobs
+from tann_pyg.cli.cross_validation import cross_validate, default_workers
 from tann_pyg.cli.folds import Fold, draw_folds
 from tann_pyg.io import read_folder
 
@@ -38,6 +39,8 @@ def fitted_on(monkeypatch):
     calls = []
 
     class Recorder(DummyClassifier):
+        history_ = ()
+
         def fit(self, X, y):
             assert not hasattr(self, "classes_") and len(X) == len(y)
             calls.append("".join(y))
@@ -53,7 +56,7 @@ def fitted_on(monkeypatch):
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(st.integers(0, 5), min_size=6, max_size=60), st.integers(2, 6), st.integers(0, 9))
 def test_folds_are_a_stratified_partition(labels, number, seed):
-    folds = draw_folds(labels, number, seed)
+    folds = draw_folds(labels, np.arange(len(labels)), number, seed)
     everyone = list(range(len(labels)))
     assert sorted(index for fold in folds for index in fold.test) == everyone
     for train, test in folds:
@@ -64,7 +67,8 @@ def test_folds_are_a_stratified_partition(labels, number, seed):
 
 def test_the_seed_decides_the_folds():
     labels = list("ab" * 20)
-    assert draw_folds(labels, 4, 0) == draw_folds(labels, 4, 0) != draw_folds(labels, 4, 1)
+    first, again, other = (draw_folds(labels, np.arange(40), 4, seed) for seed in (0, 0, 1))
+    assert first == again != other
 
 
 def test_indices_count_left_out_records_and_test_samples_are_never_fitted(
@@ -154,22 +158,23 @@ def test_regression_on_folds(run, jsonl, quick):
 
 
 def test_little_work_starts_no_workers():
-    assert default_workers([Job(None, [], [], Fold([0] * 100, [1]))] * 10) == 1
+    assert default_workers([], [Fold([0] * 100, [1])] * 10) == 1
 
 
-class Sleeper(DummyClassifier):
+class Sleeper(NeuroTreeClassifier):
     def fit(self, X, y):
-        time.sleep(600)
+        time.sleep(600 * (len(y) == 1))
+        return super().fit(X, y)
 
 
 def test_workers_give_the_same_results_and_end_with_the_command(data):
-    trees, _ = read_folder(data)
     labels = list("ab" * 15)
-    model = NeuroTreeClassifier(8, epochs=1, random_state=0, verbose=False)
-    jobs = [Job(model, NeuroTreeDataset(trees), labels, fold) for fold in draw_folds(labels, 2, 0)]
-    alone = [outcome[:2] for outcome in run_jobs(jobs, 1)]
-    outcomes = run_jobs([*jobs, jobs[0]._replace(estimator=Sleeper())], 2)
-    assert sorted(next(outcomes)[:2] for _ in jobs) == alone
+    model = Sleeper(8, epochs=1, random_state=0, verbose=False)
+    work = model, NeuroTreeDataset(read_folder(data)[0]), labels
+    folds = draw_folds(labels, np.arange(30), 2, 0)
+    alone = {number: each.predicted for number, each in cross_validate(*work, folds, 1)}
+    outcomes = cross_validate(*work, [*folds, Fold([0], [1])], 2)
+    assert {number: each.predicted for number, each in (next(outcomes) for _ in folds)} == alone
     children = psutil.Process(os.getpid()).children()
     workers = [each for each in children if "popen_loky" in " ".join(each.cmdline())]
     with pytest.raises(KeyboardInterrupt):

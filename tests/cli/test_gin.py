@@ -1,3 +1,5 @@
+import warnings
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -5,7 +7,11 @@ import torch
 from sklearn.exceptions import NotFittedError
 from torch_geometric.data import Data
 
-from tann_pyg.cli.gin import GINClassifier, GINRegressor
+from tann_pyg import NeuroTreeClassifier, NeuroTreeDataset, from_networkx
+from tann_pyg.cli.gin import GINClassifier, GINEstimator, GINRegressor
+from tann_pyg.cli.gin_inputs import gin_inputs
+from tann_pyg.convert import from_newick
+from tann_pyg.transforms import ToNeuroTree
 
 SMALL = {"hidden_channels": 16, "num_layers": 2, "batch_size": 16, "random_state": 0}
 
@@ -41,13 +47,41 @@ def test_regression_in_the_targets_scale_repeats_under_a_seed():
     assert np.array_equal(first.predict(graphs), second.predict(graphs))
 
 
-def test_validation_goes_back_from_epochs_that_only_memorise():
-    rng = np.random.default_rng(0)
-    graphs = [
-        graph_of(nx.path_graph(2), x=torch.tensor(rng.normal(size=(2, 30)))) for _ in range(100)
-    ]
-    model = GINRegressor(epochs=15, validation_fraction=0.5, **SMALL)
-    assert model.fit(graphs, rng.normal(size=100)).epoch_ < 15
+def inputs_of(graphs, labels):
+    """GIN's inputs, without what our estimator leaves out."""
+    convert = ToNeuroTree() if isinstance(graphs[0], Data) else from_networkx
+    trees = NeuroTreeDataset([convert(graph) for graph in graphs])
+    with pytest.warns(match="is left out"):
+        model = NeuroTreeClassifier(4, epochs=1, verbose=False).fit(trees, labels)
+    return gin_inputs(trees, graphs, {}, model.left_out_)
+
+
+def test_gin_sees_no_attribute_or_column_that_repeats_the_label():
+    labels = [0, 1] * 20
+    graphs = [nx.Graph([(0, 1, {"bond": "aabb"[n % 4], "kind": "xy"[n % 2]})]) for n in range(40)]
+    first, second, third, *_ = inputs_of(graphs, labels)
+    assert first.edge_attr.tolist() == second.edge_attr.tolist() != third.edge_attr.tolist()
+    rows = [torch.tensor([[n // 2 % 3 + 0.5, n % 2]] * 2) for n in range(40)]
+    first, second, third, *_ = inputs_of([graph_of(nx.path_graph(2), x=x) for x in rows], labels)
+    assert first.x.tolist() == second.x.tolist() != third.x.tolist()
+
+
+def test_evaluate_hides_a_leaking_key_from_gin(run, tmp_path, monkeypatch):
+    monkeypatch.setitem(GINEstimator.__init__.__kwdefaults__, "epochs", 15)
+    for number in range(40):
+        (folder := tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
+        (folder / f"{number}.json").write_text(f'{{"copy": "{folder.name}", "same": 1}}')
+    options = ["evaluate", tmp_path, "--gin", "--epochs", 1, "--hidden-channels", 4, "-q"]
+    for more, expected in (([], "50.0%"), (["--keep", "copy"], "100.0%")):
+        with warnings.catch_warnings(action="ignore"):
+            [line] = [line for line in run(*options, *more)[1] if line.startswith("GIN accuracy")]
+        assert line.endswith(f" {expected}")
+
+
+def test_gin_gets_a_trees_edges_in_both_directions():
+    [data] = gin_inputs(NeuroTreeDataset([from_newick("(a,b);")]), [None], {}, {})
+    assert sorted(data.edge_index.T.tolist()) == [[0, 1], [0, 2], [1, 0], [2, 0]]
+    assert len({tuple(row) for row in data.tokens.tolist()}) == 3
 
 
 def test_misuse():

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import LinearSVC
 
 from tann_pyg.cli.commands.demo_data import stdlib_functions
-from tann_pyg.cli.folds import hold_out
+from tann_pyg.cli.folds import hold_out_fifth
 from tann_pyg.cli.models import new_estimator
 from tann_pyg.cli.output import print_figures
 from tann_pyg.convert import from_python
@@ -27,7 +27,7 @@ _EXAMPLES = 6
 
 def run(args: Namespace) -> None:
     sources, labels = (np.array(column, dtype=object) for column in stdlib_functions())
-    train, test = hold_out(labels.tolist(), args.seed)
+    train, test = hold_out_fifth(labels.tolist(), np.arange(len(labels)), args.seed)
     print("Which standard-library package does a function come from?\n")
     version, packages = platform.python_version(), ", ".join(sorted(set(labels)))
     print(textwrap.fill(f"{len(sources):,} functions of Python {version}, from {packages}.", 80))

@@ -6,34 +6,30 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Hashable
 from contextlib import closing
+from itertools import chain
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 from sklearn.base import is_regressor
 
 from tann_pyg.cli.arguments import given, refuse
-from tann_pyg.cli.cross_validation import Job, Outcome, default_workers, run_jobs
-from tann_pyg.cli.duplicates import count_repeats, graph_keys, tree_keys
-from tann_pyg.cli.folds import Fold, bundle_copies, draw_folds, hold_out, locate, read_splits
+from tann_pyg.cli.cross_validation import Outcome, cross_validate, default_workers, outcome_of, take
+from tann_pyg.cli.folds import Fold, draw_folds, hold_out_fifth, sample_keys
 from tann_pyg.cli.gin import GINClassifier, GINRegressor
-from tann_pyg.cli.gin_inputs import for_gin, plain_graph
+from tann_pyg.cli.gin_inputs import gin_inputs
 from tann_pyg.cli.inputs import Data, converter_options, read_test_data, read_training_data
-from tann_pyg.cli.models import history_of, load_estimator, new_estimator, takes_tables
+from tann_pyg.cli.models import load_estimator, new_estimator
 from tann_pyg.cli.output import print_figures, print_line, tell
 from tann_pyg.cli.output_files import check_picture
-from tann_pyg.cli.scores import chance, describe, score
+from tann_pyg.cli.scores import Parts, chance, score_lines
+from tann_pyg.cli.splits_file import locate, read_splits
 from tann_pyg.io.labels import class_of, label_text
+from tann_pyg.utils.splits import group_copies
 from tann_pyg.utils.text import count
 
-_GIN = "GIN "
-
-
-class Results(NamedTuple):
-    figures: dict[str, str]
-    truth: list[Any]
-    """Of the test samples of all folds."""
-    predicted: list[Any]
-    histories: list[list[dict[str, float]]]
+Results = tuple[dict[str, str], Parts, list[Outcome]]
+"""The lines to print, and each fold's true labels and outcome."""
 
 
 def run(args: Namespace) -> None:
@@ -47,129 +43,99 @@ def run(args: Namespace) -> None:
     if is_regressor(estimator):
         refuse(args, ["confusion"], "is for classes, but a regressor predicts numbers.")
 
-    results = (_train_and_test if args.model is None else _test_saved)(args, estimator)
-    print_figures({**results.figures, "time": f"{time.perf_counter() - start:.1f} s"})
+    test = _train_and_test if args.model is None else _test_saved
+    lines, truths, outcomes = test(args, estimator)
+    print_figures({**lines, "time": f"{time.perf_counter() - start:.1f} s"})
     if args.confusion:
-        viz.confusion_matrix(
-            results.truth, list(map(label_text, results.predicted)), args.confusion
-        )
+        predicted = [label_text(label) for each in outcomes for label in each.predicted]
+        viz.confusion_matrix(list(chain(*truths)), predicted, args.confusion)
     if args.curves:
-        viz.learning_curves(results.histories, args.curves)
+        viz.learning_curves([each.history for each in outcomes], args.curves)
 
 
 def _train_and_test(args: Namespace, estimator: Any) -> Results:
-    regression = bool(args.regression)
-    splits = None if args.splits is None else read_splits(args.splits)
-    data = read_training_data(args, keep_graphs=True)
-    labels, noun, stored = data.labels, data.noun, data.stored
-    samples, keys, graphs = _prepare(args, data, takes_tables(estimator))
-    del data
-    folds = (
-        _draw(args, labels, keys, noun)
-        if splits is None
-        else locate(splits, stored, args.splits, noun)
-    )
-    parts = [([labels[at] for at in train], [labels[at] for at in test]) for train, test in folds]
-    for number, (known, _) in enumerate(parts, 1):
+    regression, has_folds = bool(args.regression), bool(given(args, ["folds", "splits"]))
+    splits = args.splits is not None and read_splits(args.splits)
+    data = read_training_data(args, keep_graphs=bool(args.gin))
+    labels, noun = data.labels, data.noun
+    samples = data.samples_for(estimator)
+    keys = sample_keys(samples)
+    folds = locate(splits, data.stored, args.splits, noun) if splits else _draw(args, data, keys)
+    knowns, truths = ([take(labels, fold[part]) for fold in folds] for part in (0, 1))
+    for number, known in enumerate(knowns, 1):
         if not regression and len(set(known)) < 2:
             raise ValueError(f"Fold {number} would train on one label only, {known[0]!r}.")
+    # Each worker would take its own share of a device's memory.
+    workers = args.jobs or (default_workers(samples, folds) if args.device == "cpu" else 1)
 
-    models = {"": (estimator, samples)}
-    if args.gin:
-        models[_GIN] = (
-            (GINRegressor if regression else GINClassifier)(random_state=args.seed),
-            graphs,
-        )
-    outcomes = _run_folds(args, models, labels, folds)
-
-    tested = [label for _, truth in parts for label in truth]
-    first = (
-        ("folds", len(folds)) if _has_folds(args) else (f"training {noun}s", len(folds[0].train))
+    lines = (
+        {"folds": f"{len(folds):,}"} if has_folds else {f"training {noun}s": f"{len(knowns[0]):,}"}
     )
-    figures = {
-        first[0]: f"{first[1]:,}",
-        f"test {noun}s": f"{len(tested):,}",
-        "also in training": f"{sum(count_repeats(keys, fold) for fold in folds):,}",
-    }
-    for prefix, own in outcomes.items():
-        scores = [
-            score(each.predicted, truth, regression)
-            for each, (_, truth) in zip(own, parts, strict=True)
-        ]
-        figures |= {prefix + name: text for name, text in describe(scores).items()}
-        if args.gin or _has_folds(args):
-            figures[f"{prefix}time a fold"] = f"{fmean(each.seconds for each in own):.1f} s"
-    figures["chance"] = chance(parts, regression)
-    predicted = [label for each in outcomes[""] for label in each.predicted]
-    return Results(figures, tested, predicted, [each.history for each in outcomes[""]])
+    lines[f"test {noun}s"] = f"{sum(map(len, truths)):,}"
+    lines["also in training"] = f"{sum(_count_seen(keys, fold) for fold in folds):,}"
+
+    def run_folds(prefix: str, model: Any, inputs: Any) -> list[Outcome]:
+        """Prints each fold as it ends, and adds the model's lines."""
+        ended = {}
+        with closing(cross_validate(model, inputs, labels, folds, workers)) as running:
+            for number, outcome in running:
+                ended[number] = outcome
+                if has_folds:
+                    scores = score_lines([outcome.predicted], [truths[number]], regression)
+                    shown = ", ".join(map(" ".join, scores.items()))
+                    print_line(f"{prefix}fold {number + 1}  {shown}, {outcome.seconds:.1f} s")
+        outcomes = [ended[number] for number in sorted(ended)]
+        own = _model_lines(outcomes, truths, regression)
+        if args.gin or has_folds:
+            own["time a fold"] = f"{fmean(each.seconds for each in outcomes):.1f} s"
+        lines.update({prefix + name: text for name, text in own.items()})
+        return outcomes
+
+    outcomes = run_folds("", estimator, samples)
+    if args.gin:
+        left_out = {name: place for each in outcomes for name, place in each.left_out.items()}
+        gin = (GINRegressor if regression else GINClassifier)(random_state=args.seed)
+        run_folds("GIN ", gin, gin_inputs(samples, data.graphs, converter_options(args), left_out))
+    return lines | {"chance": chance(knowns, truths, regression)}, truths, outcomes
 
 
-def _has_folds(args: Namespace) -> bool:
-    return args.folds is not None or args.splits is not None
-
-
-def _draw(args: Namespace, labels: list[Any], keys: list[Hashable], noun: str) -> list[Fold]:
-    bundles = bundle_copies(keys)
-    groups = [None if args.regression else labels[bundle[0]] for bundle in bundles]
-    noun = f"distinct {noun}" if len(bundles) < len(keys) else noun
+def _draw(args: Namespace, data: Data, keys: list[Hashable]) -> list[Fold]:
+    groups = group_copies(keys)
+    strata = [None] * len(keys) if args.regression else data.labels
+    distinct = take(strata, np.unique(groups, return_index=True)[1].tolist())
+    noun = f"distinct {data.noun}" if len(distinct) < len(keys) else data.noun
     if args.folds is None:
-        folds, fate = [hold_out(groups, args.seed)], "Not tested"
+        folds, fate = [hold_out_fifth(strata, groups, args.seed)], "Not tested"
         if not folds[0].test:
             raise ValueError(
                 f"Nothing in {args.data} can be held out for testing: no label has two {noun}s."
             )
-    elif args.folds > len(groups):
+    elif args.folds > len(distinct):
         raise ValueError(
-            f"{args.data} holds {count(len(groups), noun)}, too few for {args.folds} folds."
+            f"{args.data} holds {count(len(distinct), noun)}, too few for {args.folds} folds."
         )
     else:
-        folds, fate = draw_folds(groups, args.folds, args.seed), "Bound to be wrong"
-    if alone := sum(times == 1 for times in Counter(groups).values()):
+        folds, fate = draw_folds(strata, groups, args.folds, args.seed), "Bound to be wrong"
+    if alone := sum(times == 1 for times in Counter(distinct).values()):
         tell(f"{fate}, having one {noun} only: {count(alone, 'label')}.")
-    return [
-        Fold(*(sorted(at for each in part for at in bundles[each]) for part in fold))
-        for fold in folds
-    ]
+    return folds
 
 
-def _prepare(args: Namespace, data: Data, is_table: bool) -> tuple[Any, list[Hashable], Any]:
-    """The estimator's samples, a key that equal samples share, and GIN's samples."""
-    if is_table:
-        return data.samples, [tuple(row.values()) for row in data.samples], None
-    options = converter_options(args)
-    plain = {
-        at: plain_graph(tree, graph, options)
-        for at, (tree, graph) in enumerate(zip(data.samples, data.graphs, strict=True))
-        if args.gin or graph is not None
-    }
-    trees = data.take_dataset()
-    were_graphs = [at for at, graph in enumerate(data.graphs) if graph is not None]
-    keys = dict(enumerate(tree_keys(trees))) if len(were_graphs) < len(trees) else {}
-    keys.update(zip(were_graphs, graph_keys([plain[at] for at in were_graphs]), strict=True))
-    return trees, list(keys.values()), for_gin(list(plain.values())) if args.gin else None
+def _count_seen(keys: list[Hashable], fold: Fold) -> int:
+    """How many test samples equal a training sample."""
+    seen = set(take(keys, fold.train))
+    return sum(keys[index] in seen for index in fold.test)
 
 
-def _run_folds(
-    args: Namespace, models: dict[str, tuple[Any, Any]], labels: list[Any], folds: list[Fold]
-) -> dict[str, list[Outcome]]:
-    """Each model's outcomes, in the folds' order. A fold is printed as it ends."""
-    plan = [(number, prefix) for number in range(len(folds)) for prefix in models]
-    jobs = [Job(*models[prefix], labels, folds[number]) for number, prefix in plan]
-    # Each worker would take its own share of a device's memory.
-    workers = args.jobs or (
-        default_workers(jobs) if _has_folds(args) and args.device == "cpu" else 1
-    )
-    done = []
-    with closing(run_jobs(jobs, workers)) as outcomes:
-        for outcome in outcomes:
-            done.append(outcome)
-            if _has_folds(args):
-                number, prefix = plan[outcome.job]
-                truth = [labels[at] for at in folds[number].test]
-                found = score(outcome.predicted, truth, bool(args.regression))
-                shown = ", ".join(map(" ".join, describe([found]).items()))
-                print_line(f"{prefix}fold {number + 1}  {shown}, {outcome.seconds:.1f} s")
-    return {prefix: sorted(done)[at :: len(models)] for at, prefix in enumerate(models)}
+def _model_lines(outcomes: list[Outcome], truths: Parts, regression: bool) -> dict[str, str]:
+    """The model's scores, and the first of these for each member that all folds have."""
+    lines = score_lines([each.predicted for each in outcomes], truths, regression)
+    first = next(iter(lines))
+    for name in outcomes[0].alone:
+        if all(name in each.alone for each in outcomes):
+            scores = score_lines([each.alone[name] for each in outcomes], truths, regression)
+            lines[f"{first}, {name} alone"] = scores[first]
+    return lines
 
 
 def _test_saved(args: Namespace, estimator: Any) -> Results:
@@ -183,10 +149,6 @@ def _test_saved(args: Namespace, estimator: Any) -> Results:
                 f"Counted as wrong: {count(len(unknown), data.noun)} with a label that the model "
                 f"does not know, such as {unknown[0]!r}."
             )
-    predicted = estimator.predict(data.samples).tolist()
-    figures = {
-        f"test {data.noun}s": f"{len(truth):,}",
-        **describe([score(predicted, truth, regression)]),
-        "chance": chance([(truth, truth)], regression),
-    }
-    return Results(figures, truth, predicted, [history_of(estimator)])
+    outcomes = [outcome_of(estimator, data.samples_for(estimator), time.perf_counter())]
+    lines = {f"test {data.noun}s": f"{len(truth):,}"} | _model_lines(outcomes, [truth], regression)
+    return lines | {"chance": chance([truth], [truth], regression)}, [truth], outcomes

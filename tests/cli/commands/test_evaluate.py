@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tann_pyg import NeuroTreeDataset, NeuroTreeRegressor, from_python, viz
-from tann_pyg.cli.duplicates import count_repeats, tree_keys
-from tann_pyg.cli.folds import Fold, hold_out
+from tann_pyg import NeuroTreeRegressor, viz
+from tann_pyg.cli.folds import hold_out_fifth
 
 
 def figures_of(result):
@@ -16,13 +15,13 @@ def figures_of(result):
     assert status == 0
     figures = dict(re.split(r"  +", line) for line in out)
     assert figures.pop("time").endswith(" s")
-    return figures
+    return {name: text for name, text in figures.items() if not name.endswith(" alone")}
 
 
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(st.integers(0, 5), max_size=60), st.integers(0, 9))
 def test_the_split_is_a_partition_that_trains_on_every_class(labels, seed):
-    train, test = hold_out(labels, seed)
+    train, test = hold_out_fifth(labels, np.arange(len(labels)), seed)
     assert sorted(train + test) == list(range(len(labels)))
     assert {labels[index] for index in train} == set(labels)
     tested = Counter(labels[index] for index in test)
@@ -33,13 +32,8 @@ def test_the_split_is_a_partition_that_trains_on_every_class(labels, seed):
 
 def test_the_seed_decides_the_split():
     labels = list("ab" * 20)
-    assert hold_out(labels, 0) == hold_out(labels, 0) != hold_out(labels, 1)
-
-
-def test_a_repeat_is_an_equal_tree_not_an_equal_text():
-    sources = ["a - b", "f(c)", "(a-b)  # again", "b - a", "c", "f(c)", "f(c)"]
-    keys = tree_keys(NeuroTreeDataset(sources, from_python))
-    assert count_repeats(keys, Fold([0, 1], [2, 3, 4, 5, 6])) == 3
+    first, again, other = (hold_out_fifth(labels, np.arange(40), seed) for seed in (0, 0, 1))
+    assert first == again != other
 
 
 def test_hold_out(run, data, quick):

@@ -3,7 +3,7 @@ import json
 import networkx as nx
 import pytest
 
-from tann_pyg.cli.duplicates import tree_keys
+from tann_pyg.cli.folds import sample_keys
 from tann_pyg.convert.graphs.from_networkx import from_networkx
 from tann_pyg.convert.tree_sitter import from_source
 from tann_pyg.data import NeuroTreeDataset
@@ -23,7 +23,7 @@ def found(path, **options):
 
 
 def are_equal(*trees):
-    return len(set(tree_keys(NeuroTreeDataset(trees)))) == 1
+    return len(set(sample_keys(NeuroTreeDataset(trees)))) == 1
 
 
 def records(*rows):
