@@ -136,7 +136,7 @@ def _trees(args: Namespace, numeric: bool, estimator: Any, keep_graphs: bool) ->
 
 
 def _table_for(args: Namespace, estimator: Any, path: str, label: str | None) -> Table:
-    table = read_table_for(
+    return read_table_for(
         estimator,
         path,
         label,
@@ -145,12 +145,6 @@ def _table_for(args: Namespace, estimator: Any, path: str, label: str | None) ->
         encoding=args.encoding,
         report=tell,
     )
-    for name, values in estimator.vectorizer_.unknown_categories(table.rows).items():
-        tell(
-            f"{path}: in {count(len(values), 'row')}, column {name!r} has a category that the "
-            f"model does not know, such as {values[0]!r:.40}."
-        )
-    return table
 
 
 def _announce(args: Namespace, data: Data, numeric: bool) -> None:

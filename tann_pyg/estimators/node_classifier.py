@@ -132,7 +132,8 @@ class NeuroNodeClassifier(Classification):
                 label_attribute(hierarchy, y),
                 network.probabilities(known, len(keys)),
                 hierarchy.domains,
-                torch.from_numpy(graph_hashes(hierarchy, keys, hierarchy.domains)),
+                left_out,
+                torch.from_numpy(graph_hashes(hierarchy, keys, hierarchy.domains, left_out)),
             )
         learned |= {"network_": network, "history_": history, "nodes_": keys, "_fitted": fitted}
         return self._adopt(**learned, _checks=checks, _directions=sorted(directions_of(tree)))

@@ -1,5 +1,6 @@
 """Rows of numbers, categories and free text as a matrix."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
@@ -23,6 +24,7 @@ Rows = Sequence[Mapping[str, Any]]
 
 _MOST_TERMS = 50_000  # in each bag
 _LONG_TEXT = 100  # words; beyond this, letters cost much and add little
+_TELLING = 5  # unknown words; fewer may be a name
 _STRAY = 30  # times the distance from the median that 95% of a column keep within
 _DENSE = 0.3  # the share of filled entries from which a matrix with no text is dense
 
@@ -117,7 +119,10 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
                 f"No row has the column {missing[0]!r}, only {list(names)[:40]}. "
                 "Give it the value None where it is unknown."
             )
-        blocks = [bag.transform(_texts(X, name)) for (name, _), bag in self._bags.items()]
+        blocks = []
+        for (name, kind), bag in self._bags.items():
+            blocks.append(bag.transform(texts := _texts(X, name)))
+            _warn_of_unknown(name, kind, texts, blocks[-1])
         return self._join(_numbers(X, self._numbers), blocks)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
@@ -135,16 +140,6 @@ class TableVectorizer(TransformerMixin, BaseEstimator):
         """What each feature was lessened and then divided by: 0 and 1 unless it is a number."""
         others = (0, len(self.get_feature_names_out()) - len(self._numbers))
         return np.pad(self._mean, others), np.pad(self._scale, others, constant_values=1)
-
-    def unknown_categories(self, X: Rows) -> dict[str, list[str]]:
-        """For each column that has any, the categories that training did not see."""
-        check_is_fitted(self)
-        unknown = {
-            name: [text for text in _texts(X, name) if text and text not in bag.vocabulary_]
-            for (name, kind), bag in self._bags.items()
-            if kind == "category"
-        }
-        return {name: texts for name, texts in unknown.items() if texts}
 
     def describe(self) -> dict[str, Any]:
         """The fitted state as tensors and plain values, for ``rebuild``."""
@@ -191,6 +186,19 @@ def _bag(kind: str, **options: Any) -> TfidfVectorizer:
     return TfidfVectorizer(
         lowercase=False, sublinear_tf=True, dtype=np.float32, **_BAGS[kind], **options
     )
+
+
+def _warn_of_unknown(name: str, kind: str, texts: list[str], block: Any) -> None:
+    """Of the rows with an unknown category, or with several words of which none is known."""
+    least, noun = (1, "a category") if kind == "category" else (_TELLING, "only words")
+    empty = np.flatnonzero(np.diff(block.indptr) == 0)
+    if kind != "letters" and (rows := [at for at in empty if len(texts[at].split()) >= least]):
+        warnings.warn(
+            f"{len(rows):,} of {len(texts):,} rows are unlike the training data, so their "
+            f"predictions are unreliable: column {name!r} has {noun} that the model does not "
+            f"know, such as {texts[rows[0]]!r:.40}.",
+            stacklevel=2,
+        )
 
 
 def _measure(column: Array) -> tuple[float, float, float]:

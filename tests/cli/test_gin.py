@@ -58,7 +58,7 @@ def inputs_of(graphs, labels):
 
 def test_gin_sees_no_attribute_or_column_that_repeats_the_label():
     labels = [0, 1] * 20
-    graphs = [nx.Graph([(0, 1, {"bond": "aabb"[n % 4], "kind": "xy"[n % 2]})]) for n in range(40)]
+    graphs = [nx.Graph([(0, 1, {"bond": "aabb"[n % 4], "kind": n % 2})]) for n in range(40)]
     first, second, third, *_ = inputs_of(graphs, labels)
     assert first.edge_attr.tolist() == second.edge_attr.tolist() != third.edge_attr.tolist()
     rows = [torch.tensor([[n // 2 % 3 + 0.5, n % 2]] * 2) for n in range(40)]

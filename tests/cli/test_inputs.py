@@ -42,6 +42,7 @@ def test_options_reach_the_estimator_and_the_label_is_no_input(fitted):
     assert model.columns_ == {"size": float, "colour": str, "note": str}
 
 
+@pytest.mark.filterwarnings("default")
 def test_a_line_per_row_whatever_the_columns_order(run, fruit, fitted, tmp_path):
     new = tmp_path / "new.tsv"
     new.write_text(f"note\tColour\tsize\n{NOTES['pear']}\tgreen\t19\n\nsweet and crisp\tpink\t")

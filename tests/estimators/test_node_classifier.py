@@ -112,7 +112,11 @@ def test_marks_for_no_label():
     assert signed.score(graph, Series([-1, 0, 1, -1, -1])) == 0.8
     times = [np.timedelta64("NaT", "s"), 1, 1.0, np.nan, 0]
     assert classifier(epochs=1).fit(graph, times).classes_.tolist() == [0, 1]
-    assert classifier(epochs=1).fit(graph, [None, -1, 1, -1, 1]).classes_.tolist() == [-1, 1]
+    with pytest.warns(match="2 of 5 nodes have the label -1, which is a class"):
+        assert classifier(epochs=1).fit(graph, [None, -1, 1, -1, 1]).classes_.tolist() == [-1, 1]
+    with pytest.warns(match="1 of 5 nodes have the label -1, and count as unlabelled"):
+        model = classifier(epochs=1).fit(graph, np.array([np.nan, -1, 1, 0, 1]))
+    assert model.classes_.tolist() == [0, 1]
     nx.set_node_attributes(graph, {0: None, 1: True, 2: False}, "flag")
     model = classifier(epochs=1).fit(graph, "flag")
     assert model.predict([1])[1] is True
@@ -266,7 +270,18 @@ def test_a_column_that_nearly_repeats_the_label_is_never_read(tmp_path):
     model, other = load(tmp_path / "model"), data.clone()
     other.x[:, 1] = 7
     np.testing.assert_equal(model.predict_proba(other, {}), model.predict_proba(data, {}))
+    assert known_to(model, other) == dict(enumerate(y.tolist()))
     assert not classifier(epochs=1, node_attrs=["x"]).fit(data, y).left_out_
+
+
+def test_a_change_to_a_left_out_attribute_keeps_the_fitted_labels():
+    graph, truth = company()
+    nx.set_node_attributes(graph, truth, "department")
+    with pytest.warns(match="'department' is left out"):
+        model = classifier(epochs=1).fit(graph, truth)
+    graph.add_edge("lead 0", "new")
+    graph.nodes["lead 0"]["department"] = "another"
+    assert known_to(model, graph) == truth
 
 
 def test_a_direction_that_was_not_stated_is_found(tmp_path):

@@ -18,8 +18,17 @@ def test_numbers_gaps_and_categories():
         "c: category 'red'",
     ]
     new = [{"c": "pink", "x": 7, "other": 1}, {"c": "BLUE", "x": float("nan")}]
-    assert vectorizer.transform(new).tolist() == [[2, 0, 0, 0], [0, 1, 1, 0]]
-    assert vectorizer.unknown_categories(new) == {"c": ["pink"]}
+    with pytest.warns(match="1 of 2 rows .* column 'c' has a category .* 'pink'"):
+        assert vectorizer.transform(new).tolist() == [[2, 0, 0, 0], [0, 1, 1, 0]]
+
+
+def test_a_text_with_no_known_word_is_pointed_out_unless_it_is_short():
+    vectorizer = TableVectorizer().fit(
+        [{"t": "see you at five then"}, {"t": "call me now or never"}]
+    )
+    new = ["Okie", "see der die das und", "der die das und oder", None]
+    with pytest.warns(match="1 of 4 rows .* column 't' has only words .* 'der die"):
+        vectorizer.transform([{"t": text} for text in new])
 
 
 @pytest.mark.parametrize(

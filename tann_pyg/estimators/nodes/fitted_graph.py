@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Collection, Container, Hashable
+from collections.abc import Collection, Container, Hashable, Mapping
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from torch import Tensor
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, label_id
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING
 from tann_pyg.data.subtrees import hash_rows, payload_labels
+from tann_pyg.estimators.checks.tree_leaks import without
 from tann_pyg.estimators.nodes.hierarchy import Hierarchy
 from tann_pyg.estimators.nodes.labels import Labels, read_labels
 from tann_pyg.utils.arrays import Array, scramble, to_array
@@ -23,6 +24,7 @@ class FittedGraph(NamedTuple):
     """The attribute that held the labels, if one did."""
     probabilities: Tensor
     domains: Collection[str] = ()
+    left_out: Mapping[str, Any] = {}
     marks: Any = None
     """A tensor of ``graph_hashes``."""
     fingerprint: int | None = None
@@ -51,7 +53,7 @@ class FittedGraph(NamedTuple):
         if self.fingerprint is not None:
             is_same = _fingerprint(hierarchy) == self.fingerprint
             return labels if is_same else {}, is_same
-        hashes = graph_hashes(hierarchy, keys, self.domains)
+        hashes = graph_hashes(hierarchy, keys, self.domains, self.left_out)
         if not np.isin(self.marks.numpy(), hashes).all():
             return {}, False
         is_same = len(hashes) == len(self.marks) and len(hierarchy.keys) == len(keys)
@@ -70,9 +72,14 @@ class FittedGraph(NamedTuple):
         return own, is_same and own == labels
 
 
-def graph_hashes(hierarchy: Hierarchy, keys: list[Hashable], domains: Collection[str]) -> Array:
-    """A hash for each vertex and edge among these ``keys``, with its inputs in ``domains``."""
-    tree = copy.copy(NeuroTreeDataset([hierarchy.tree]).only(domains)[0])
+def graph_hashes(
+    hierarchy: Hierarchy,
+    keys: list[Hashable],
+    domains: Collection[str],
+    left_out: Mapping[str, Any],
+) -> Array:
+    """A hash for each vertex and edge among these ``keys``, with what the model reads of it."""
+    tree = copy.copy(without(NeuroTreeDataset([hierarchy.tree]).only(domains), left_out)[0])
     for name in (LINK, *tree.domain_names, *tree.link_domain_names):
         x = tree[name].get("x")
         if x is not None and not (tree.is_ragged(name) or tree.string_table.has_text(x)):

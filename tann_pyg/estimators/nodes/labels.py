@@ -55,8 +55,8 @@ def label_attribute(hierarchy: Hierarchy, y: Any) -> str | None:
 def given_labels(y: Any, keys: list[Hashable], classes: Array | None = None) -> Labels:
     """The labels in a dictionary, a Series, or a row for each key, without the missing ones.
 
-    Outside a dictionary, -1 marks a node as unlabelled, unless ``y`` marks some in another way or
-    it is one of the fitted ``classes``. Before there are any, a warning counts those nodes.
+    Outside a dictionary, -1 marks a node as unlabelled, unless ``None`` marks some or it is one
+    of the fitted ``classes``. Before there are any, a warning counts those nodes.
     """
     if hasattr(y, "items"):
         labels = {key: _plain(label) for key, label in y.items()}
@@ -70,16 +70,21 @@ def given_labels(y: Any, keys: list[Hashable], classes: Array | None = None) -> 
         )
     present = {key: label for key, label in labels.items() if not is_missing(label) and label != ""}
     is_class = classes is not None and -1 in classes.tolist()
-    if is_class or isinstance(y, Mapping) or any(map(is_missing, labels.values())):
+    if is_class or isinstance(y, Mapping):
         return present
-    kept = {key: label for key, label in present.items() if label != -1}
-    if classes is None and len(kept) < len(present):
-        warnings.warn(
-            f"{len(present) - len(kept)} of {len(keys)} nodes have the label -1, and count as "
-            "unlabelled, as in scikit-learn. If -1 is a class, pass the labels as a dictionary.",
-            stacklevel=5,
+    others = {key: label for key, label in present.items() if label != -1}
+    has_none = any(label is None for label in labels.values())
+    if classes is None and len(others) < len(present):
+        meaning = (
+            "which is a class here, since None marks other nodes as unlabelled. If it is no class, "
+            "replace it with None."
+            if has_none
+            else "and count as unlabelled, as in scikit-learn. If -1 is a class, pass the labels "
+            "as a dictionary."
         )
-    return kept
+        found = f"{len(present) - len(others)} of {len(keys)} nodes have the label -1"
+        warnings.warn(f"{found}, {meaning}", stacklevel=5)
+    return present if has_none else others
 
 
 def _training_mask(nodes: Any) -> Array:
