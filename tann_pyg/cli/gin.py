@@ -12,7 +12,7 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.nn import MLP, GINConv, GINEConv, global_add_pool
 
 from tann_pyg.data import StringTable
-from tann_pyg.estimators.base.ensemble import Model
+from tann_pyg.estimators.base.ensemble import Ensemble
 from tann_pyg.estimators.base.estimator import NetworkEstimator
 from tann_pyg.estimators.base.objective import Objective
 from tann_pyg.estimators.base.targets import Classification, Regression
@@ -55,19 +55,15 @@ class GINEstimator(NetworkEstimator):
                 f"fit needs two graphs or more and a target for each, not {len(graphs)} graphs "
                 f"and {len(y)} targets."
             )
-
-        def train(objective: Objective, rng: np.random.Generator) -> dict[str, Any]:
+        with self._seeded() as rng:
+            objective, fitted = self._objective(y, np.ones(len(y)))
             rest, held = hold_out(objective.strata, self.validation_fraction, rng)
-            sizes = self.hidden_channels, self.num_layers, len(objective.prior)
-            network = _GIN(
-                Batch.from_data_list(list(graphs[rest])), *sizes, 0.5 * is_classifier(self)
-            )
+            known, drop = Batch.from_data_list(list(graphs[rest])), 0.5 * is_classifier(self)
+            network = _GIN(known, self.hidden_channels, self.num_layers, len(objective.prior), drop)
             trainer = Trainer(graphs, objective, self.batch_size, self.learning_rate, False, rng)
             trainer.patience = self.epochs  # GIN often improves again after a long pause
             trainer.run(network, rest, held, self.epochs)
-            return {"network_": network, "history_": trainer.history}
-
-        return self._fit(y, np.ones(len(y)), train)
+        return self._adopt(**fitted, network_=network, history_=trainer.history)
 
     def _read(self, X: Iterable[Data]) -> Array:
         return np.fromiter(map(_inputs, X), dtype=object)
@@ -81,11 +77,11 @@ class GINRegressor(Regression, GINEstimator):
     """Predicts a number, or a vector, for each graph. See ``GINEstimator``."""
 
 
-class _GIN(Model):
+class _GIN(Ensemble):
     """The encoders take their scales and vocabularies from the training graphs, ``known``."""
 
     def __init__(self, known: Batch, hidden: int, layers: int, out: int, drop: float) -> None:
-        super().__init__(1, out)
+        super().__init__(["gin"], out)
         self.numbers = _numbers(known.x, hidden)
         self.edges = _numbers(known.edge_attr, hidden)
         self.tokens = nn.ModuleList(_tokens(each, known.batch, hidden) for each in known.tokens.T)

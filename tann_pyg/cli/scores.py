@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import f1_score, mean_absolute_error, r2_score, root_mean_squared_error
 
-from tann_pyg.io.labels import class_of
+from tann_pyg.io.labels import label_text
 
 Parts = Sequence[list[Any]]
 """Labels or values, in one list for each fold."""
@@ -47,7 +47,7 @@ def _value_scores(predicted: list[Any], truth: list[Any]) -> dict[str, float]:
 
 
 def _label_scores(predicted: list[Any], truth: list[Any]) -> dict[str, float]:
-    predicted, truth = list(map(class_of, predicted)), list(map(class_of, truth))
+    predicted, truth = list(map(label_text, predicted)), list(map(label_text, truth))
     return {
         "accuracy": float(np.mean(np.array(truth) == np.array(predicted))),
         "macro F1": f1_score(truth, predicted, labels=sorted(set(truth)), average="macro"),

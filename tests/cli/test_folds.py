@@ -101,7 +101,7 @@ def test_indices_count_files_trees_and_listed_rows(run, tmp_path, splits, fitted
     table.write_text("path,label\nd/b/0.nwk,b\nd/c/0.nwk,c\nd/c/0.nwk,c\nd/d/0.nwk,d\n")
     assert run("evaluate", table, *arguments)[0] == 0
     assert fitted_on == ["ac", "cd"]
-    (tmp_path / "d/b/0.nwk").write_text("(a,b);(")
+    (tmp_path / "d/b/0.nwk").write_text("")
     assert "cannot be followed" in run("evaluate", tmp_path / "d", *arguments)[2][-1]
 
 

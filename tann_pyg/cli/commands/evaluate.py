@@ -142,9 +142,10 @@ def _test_saved(args: Namespace, estimator: Any) -> Results:
     data = read_test_data(args, estimator)
     truth, regression = data.labels, is_regressor(estimator)
     if not regression:
-        classes = {class_of(label): label_text(label) for label in estimator.classes_.tolist()}
-        truth = [classes.get(class_of(label), label) for label in truth]
-        if unknown := [label for label in truth if class_of(label) not in classes]:
+        classes = set(map(label_text, estimator.classes_.tolist()))
+        spelled = {class_of(label): label for label in sorted(classes)}
+        truth = [each if each in classes else spelled.get(class_of(each), each) for each in truth]
+        if unknown := [label for label in truth if label not in classes]:
             tell(
                 f"Counted as wrong: {count(len(unknown), data.noun)} with a label that the model "
                 f"does not know, such as {unknown[0]!r}."

@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tann_pyg import NeuroTreeRegressor, viz
+from tann_pyg import NeuroTreeRegressor, load, viz
 from tann_pyg.cli.folds import hold_out_fifth
+from tann_pyg.cli.scores import score_lines
+from tann_pyg.io import read_folder
 
 
 def figures_of(result):
@@ -46,6 +48,20 @@ def test_hold_out(run, data, quick):
         "accuracy": "100.0%",
         "macro F1": "100.0%",
     }
+
+
+def test_each_member_is_scored_alone(run, data, model):
+    trees, labels = read_folder(data)
+    estimator = load(model)
+    lines = dict(re.split(r"  +", line) for line in run("evaluate", data, "--model", model)[1])
+    assert {name: text for name, text in lines.items() if name.endswith(" alone")} == {
+        f"accuracy, {name} alone": f"{estimator.member(name).score(trees, labels):.1%}"
+        for name in ("network", *list(estimator.member_weights_)[1:])
+    }
+
+
+def test_labels_that_spell_one_number_are_scored_as_two_classes():
+    assert score_lines([["250", "250"]], [["250", "250.0"]], False)["accuracy"] == "50.0%"
 
 
 def test_tiny_classes_and_repeats(run, jsonl, quick):
