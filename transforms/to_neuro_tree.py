@@ -19,11 +19,11 @@ from tann_pyg.convert.graphs.graph import Graph, Payloads
 from tann_pyg.convert.graphs.hierarchy import FROM_ROOT, Rule
 from tann_pyg.data import NeuroTree, StringTable
 from tann_pyg.data.checks import checked_index
+from tann_pyg.data.levels import is_undirected
 from tann_pyg.data.payloads import as_numbers
 from tann_pyg.data.schema import MASKS
 from tann_pyg.data.targets import node_targets
 from tann_pyg.data.tree import describe_converter
-from tann_pyg.utils.arrays import Array, among
 
 _NODE_ATTRS = ("x", "pos", "z", "node_type")
 _EDGE_ATTRS = ("edge_attr", "edge_weight", "edge_type")
@@ -104,7 +104,7 @@ class ToNeuroTree(BaseTransform):
             targets = node_targets("y", rows, np.arange(size), size, texts)
         strings = StringTable(sorted(texts))
         graph = Graph(size, edges, payloads, edge_attr, edge_payloads, targets, strings, masks)
-        directed = not _is_undirected(edges, size)
+        directed = not is_undirected(edges[0], edges[1], size)
         root = self._root_of(given, size)
         tree = self.rule.convert(graph, directed, root, range(size), self._converter).tree
         if y is not None:
@@ -293,10 +293,3 @@ def _edge_inputs(
         return features["edge_weight"], payloads
     columns = [x.reshape(size, x.shape[1:].numel()) for x in features.values()]
     return (torch.cat(columns, dim=1) if columns else None), payloads
-
-
-def _is_undirected(edges: Array, size: int) -> bool:
-    """Whether there are edges, and each has its reverse, however often either stands."""
-    forwards, backwards = edges[0] * size + edges[1], edges[1] * size + edges[0]
-    forwards.sort()
-    return bool(len(forwards) and among(backwards, forwards).all())

@@ -10,7 +10,7 @@ from torch import Tensor
 from tann_pyg.data import checks
 from tann_pyg.data.levels import find_roots
 from tann_pyg.data.payloads import as_numbers
-from tann_pyg.data.ragged import stack_any
+from tann_pyg.data.ragged import stack_domains
 from tann_pyg.data.strings import StringTable
 from tann_pyg.data.targets import has_target, is_missing, node_targets
 from tann_pyg.utils.arrays import Array, ranks
@@ -33,8 +33,7 @@ def tree_parts(
             f"domains must be a dictionary, as in {{'x': x}}, not a {type(domains).__name__}."
         )
     texts: set[str] = set()
-    stacked = {name: stack_any(value, name, texts) for name, value in domains.items()}
-    rows = {name: x for name, (x, _) in stacked.items()}
+    rows, steps = stack_domains(domains, texts)
     if num_nodes is None:
         last = int(edge_index.max()) if edge_index.numel() else 0
         num_nodes = next((len(x) for x in rows.values() if x.dim()), last + 1)
@@ -67,7 +66,7 @@ def tree_parts(
         "edge_attr": edge_attr,
         "sibling_index": sibling_index,
         "sibling_attr": None if sibling_attr is None else as_numbers(sibling_attr, "sibling_attr"),
-        "steps": {name: steps for name, (_, steps) in stacked.items() if steps is not None},
+        "steps": steps,
         "node_attrs": node_attrs,
         "root_tasks": [
             task for task, (_, nodes) in given.items() if len(roots) == 1 and roots[0] in nodes

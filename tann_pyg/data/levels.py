@@ -1,10 +1,13 @@
 """Topological levels and roots of a DAG."""
 
+from collections.abc import Callable
+
 import numpy as np
 from torch import Tensor
+from torch_geometric.utils.num_nodes import maybe_num_nodes
 
 from tann_pyg.data.checks import checked_index
-from tann_pyg.utils.arrays import Array, checked, first_outside, to_tensor
+from tann_pyg.utils.arrays import Array, among, checked, first_outside, to_tensor
 from tann_pyg.utils.compiled import INT, INTS, compiled
 
 _SHOWN = 12  # nodes of a cycle that an error lists
@@ -20,8 +23,7 @@ def find_roots(
         num_nodes: Needed where the last nodes have no edges.
         flow: ``"target_to_source"`` swaps the two rows.
     """
-    if num_nodes is None:
-        num_nodes = int(edge_index.max()) + 1 if edge_index.numel() else 0
+    num_nodes = maybe_num_nodes(edge_index, num_nodes)
     is_root = np.ones(num_nodes, dtype=bool)
     is_root[checked_index("edge_index", edge_index, num_nodes, "nodes")[child_row(flow)]] = False
     return to_tensor(is_root.nonzero()[0], edge_index.device)
@@ -34,14 +36,21 @@ def child_row(flow: str) -> int:
     return int(flow == "target_to_source")
 
 
-def heights(child: Array, parent: Array, num_nodes: int, hint: Array | None = None) -> Array:
+def heights(
+    child: Array,
+    parent: Array,
+    num_nodes: int,
+    hint: Array | None = None,
+    name: Callable[[int], str] = str,
+) -> Array:
     """The length of the longest path from a leaf to each node.
 
     A ``hint`` within ``range(num_nodes)`` that puts every parent above its children is returned
     as it is.
 
     Raises:
-        ValueError: If an index is out of range, or the edges hold a cycle.
+        ValueError: If an index is out of range, or the edges hold a cycle, whose nodes the
+            message calls by their ``name``.
     """
     num_nodes = int(num_nodes)
     child, parent = checked("child", child, num_nodes), checked("parent", parent, num_nodes)
@@ -56,7 +65,7 @@ def heights(child: Array, parent: Array, num_nodes: int, hint: Array | None = No
         return hint
     height, waiting = _climb(child, parent, num_nodes)
     if waiting.any():
-        raise ValueError(_describe_cycle(child, parent, num_nodes))
+        raise ValueError(_describe_cycle(child, parent, num_nodes, name))
     return height
 
 
@@ -108,13 +117,19 @@ def describe_path(names: list[str]) -> str:
     return " -> ".join(names)
 
 
-def _describe_cycle(child: Array, parent: Array, num_nodes: int) -> str:
+def is_undirected(source: Array, target: Array, num_nodes: int) -> bool:
+    """Whether there are edges, and each has its reverse, however often either stands."""
+    forwards = np.sort(source * num_nodes + target)
+    return bool(len(forwards) and among(target * num_nodes + source, forwards).all())
+
+
+def _describe_cycle(child: Array, parent: Array, num_nodes: int, name: Callable[[int], str]) -> str:
     cycle = find_cycle(child, parent, num_nodes)
-    message = f"A neurotree cannot hold a cycle, but {describe_path(list(map(str, cycle)))} is one."
-    forwards, backwards = child * num_nodes + parent, parent * num_nodes + child
+    path = describe_path(list(map(name, cycle)))
+    message = f"A hierarchy cannot hold a cycle, but {path} is one."
     if len(cycle) == 2:
         return f"{message} Remove the self-loops."
-    if np.isin(backwards, forwards).all():
+    if is_undirected(child, parent, num_nodes):
         return (
             f"{message} Every edge has its reverse, as in an undirected graph: keep only the "
             "edges from child to parent, or unfold the graph into a hierarchy (ToNeuroTree)."

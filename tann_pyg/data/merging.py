@@ -32,16 +32,11 @@ class Graph(NamedTuple):
     """The sibling edge of the batch that stands at each column of ``sibling_index``."""
 
 
-def schedule_of(batch: NeuroTree) -> Schedule:
-    """That of every node of the batch."""
-    hint = getattr(batch, "_subtrees", None)
-    edge_index, size = batch[CHILD_OF]["edge_index"], batch[NODE]["num_nodes"]
-    return Schedule(edge_index, size, hint=hint and hint.height)
-
-
-def whole_graph(batch: NeuroTree, schedule: Schedule) -> Graph:
+def whole_graph(batch: NeuroTree) -> Graph:
     """Every node of the batch."""
     edge_index, sibling_index = (batch[key]["edge_index"] for key in (CHILD_OF, SIBLING))
+    hint = getattr(batch, "_subtrees", None)
+    schedule = Schedule(edge_index, batch[NODE]["num_nodes"], hint=hint and hint.height)
     return Graph(edge_index, sibling_index, batch[LINK]["position"], schedule)
 
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from tann_pyg.data.from_edge_index import neutral_rows
-from tann_pyg.data.levels import describe_path
+from tann_pyg.data.levels import heights
 from tann_pyg.data.payloads import as_numbers, concatenate
-from tann_pyg.data.ragged import stack_any
+from tann_pyg.data.ragged import stack_domains
 from tann_pyg.data.strings import StringTable
 from tann_pyg.data.targets import is_missing, node_targets
 from tann_pyg.data.tree import NeuroTree
@@ -90,15 +90,13 @@ class NeuroNode:
             ]
 
         texts: set[str] = set()
-        stacked = {domain: stack_any(rows, domain, texts) for domain, rows in values.items()}
-        payloads = {
-            domain: (x, torch.tensor(owners[domain], device="cpu"))
-            for domain, (x, _) in stacked.items()
-        }
+        rows, steps = stack_domains(values, texts)
+        payloads = {name: (x, torch.tensor(owners[name], device="cpu")) for name, x in rows.items()}
         node_attrs: dict[str, Tensor] = {}
         for task, given in targets.items():
             node_attrs |= node_targets(task, list(given.values()), list(given), len(nodes), texts)
         columns = torch.tensor(links, dtype=torch.long, device="cpu").view(-1, 3).t().contiguous()
+        heights(columns[0].numpy(), columns[1].numpy(), len(nodes), name=lambda n: repr(nodes[n]))
         weights = concatenate(sibling_attrs, "adjacency") if sibling_attrs else None
         if weights is not None and weights.dim() == 1 and (weights == 1).all():
             weights = None
@@ -110,7 +108,7 @@ class NeuroNode:
             edge_attr=_spread(edge_attrs, len(links)) if edge_attrs else None,
             sibling_index=torch.cat(sibling_indices, dim=1) if sibling_indices else None,
             sibling_attr=weights,
-            steps={domain: steps for domain, (_, steps) in stacked.items() if steps is not None},
+            steps=steps,
             node_attrs=node_attrs,
             root_tasks=list(self._targets()),
             strings=StringTable(sorted(texts)),
@@ -152,28 +150,19 @@ class NeuroNode:
         return tensor if tensor.is_floating_point() else tensor.to(torch.get_default_dtype())
 
     def _children_first(self) -> list["NeuroNode"]:
-        done: dict[int, NeuroNode] = {}
-        path, on_path = [(self, iter(self.children))], {id(self): 0}
+        """Each node below this one once. Only in a cycle does a child follow its parent."""
+        done, path, seen = [], [(self, iter(self.children))], {id(self)}
         while path:
-            node, children = path[-1]
-            for child in children:
+            for child in path[-1][1]:
                 if not isinstance(child, NeuroNode):
                     raise TypeError(f"A child must be a NeuroNode, not {child!r:.80}.")
-                if id(child) in on_path:
-                    cycle = [child, *(above for above, _ in reversed(path[on_path[id(child)] :]))]
-                    raise ValueError(
-                        "A neurotree cannot hold a cycle, but "
-                        f"{describe_path(list(map(repr, cycle)))} is one."
-                    )
-                if id(child) not in done:
-                    on_path[id(child)] = len(path)
+                if id(child) not in seen:
+                    seen.add(id(child))
                     path.append((child, iter(child.children)))
                     break
             else:
-                path.pop()
-                del on_path[id(node)]
-                done[id(node)] = node
-        return list(done.values())
+                done.append(path.pop()[0])
+        return done
 
     def __repr__(self) -> str:
         parts = [f"{domain}={brief(value)}" for domain, value in self._payloads().items()]

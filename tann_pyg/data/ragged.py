@@ -3,8 +3,8 @@
 Such a domain's ``x`` holds each payload's length, and its ``ragged_steps`` all, end to end.
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -34,22 +34,23 @@ class Ragged:
         return f"Ragged({len(self.steps)} steps)"
 
 
-class Stacked(NamedTuple):
-    """A domain's ``x`` and, if it is ragged, its ``steps``."""
-
-    x: Tensor
-    steps: Tensor | None
-
-
-def stack_any(values: Any, domain: str, texts: set[str]) -> Stacked:
-    """``stack_payloads``, for values that may be ``Ragged``."""
-    if not isinstance(values, Sequence) or not any(isinstance(each, Ragged) for each in values):
-        return Stacked(stack_payloads(values, domain, texts), None)
-    if not all(isinstance(each, Ragged) for each in values):
-        raise ValueError(f"Only some payloads of domain {domain!r} are Ragged. Mark all or none.")
-    parts = [stack_payloads(each.steps, domain, texts) for each in values]
-    steps = concatenate([part for part in parts if len(part)] or parts, f"domain {domain!r}")
-    return Stacked(torch.tensor([len(part) for part in parts], device="cpu"), steps)
+def stack_domains(
+    domains: Mapping[str, Any], texts: set[str]
+) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """Each domain's ``x``, by ``stack_payloads``, and the steps of those that are ``Ragged``."""
+    rows, steps = {}, {}
+    for name, values in domains.items():
+        if not isinstance(values, Sequence) or not any(isinstance(v, Ragged) for v in values):
+            rows[name] = stack_payloads(values, name, texts)
+            continue
+        if not all(isinstance(each, Ragged) for each in values):
+            raise ValueError(f"Only some payloads of domain {name!r} are Ragged. Mark all or none.")
+        parts = [stack_payloads(each.steps, name, texts) for each in values]
+        rows[name] = torch.tensor([len(part) for part in parts], device="cpu")
+        steps[name] = concatenate(
+            [part for part in parts if len(part)] or parts, f"domain {name!r}"
+        )
+    return rows, steps
 
 
 def are_tokens(steps: Tensor) -> bool:

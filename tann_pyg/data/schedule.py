@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch_geometric.utils.num_nodes import maybe_num_nodes
 
 from tann_pyg.data.checks import checked_index
 from tann_pyg.data.levels import child_row, heights
@@ -70,9 +71,7 @@ class Schedule:
         flow: str = "source_to_target",
         hint: Array | None = None,
     ) -> None:
-        if num_nodes is None:
-            num_nodes = int(edge_index.max()) + 1 if edge_index.numel() else 0
-        self.num_nodes = num_nodes
+        self.num_nodes = num_nodes = maybe_num_nodes(edge_index, num_nodes)
         self.device = getattr(edge_index, "device", None)
         self.child, self.parent = _ends(edge_index, num_nodes, flow).copy()
         self._height = heights(self.child, self.parent, num_nodes, hint)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from tann_pyg.data.checks import check_stores
-from tann_pyg.data.merging import Graph, merged_graph, schedule_of, whole_graph
+from tann_pyg.data.merging import Graph, merged_graph, whole_graph
 from tann_pyg.data.schema import LINK, NODE, TARGET
 from tann_pyg.data.subtrees import hash_rows
 from tann_pyg.data.tree import NeuroTree
@@ -70,9 +70,8 @@ class Structure:
 
     def graph(self, merged: bool) -> Graph:
         """The batch as a sweep takes it, with equal subtrees ``merged`` or not."""
-        if merged:
-            return self.once("merged", lambda: merged_graph(self.tree))
-        return whole_graph(self.tree, self.once("schedule", lambda: schedule_of(self.tree)))
+        make = merged_graph if merged else whole_graph
+        return self.once(make, lambda: make(self.tree))
 
 
 def with_structure(batch: NeuroTree) -> NeuroTree:

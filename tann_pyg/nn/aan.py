@@ -225,7 +225,7 @@ class AAN(nn.Module):
         """What the head is given."""
         if not self.pools:
             return self.states(batch)
-        structure, graph = self._outline(batch)
+        structure, graph = self._structure_and_graph(batch)
         pooling = self._pooling(structure, graph)
         return pooling(self._sweep(structure, graph, pooling.wanted), self.detectors)
 
@@ -237,7 +237,7 @@ class AAN(nn.Module):
     @torch.compiler.disable
     def read(self, batch: NeuroTree | Structure, pooled: bool = True) -> Reading:
         """``states`` and, if ``pooled``, ``embed``, from one pass."""
-        structure, graph = self._outline(batch)
+        structure, graph = self._structure_and_graph(batch)
         h = self._sweep(structure, graph, None)
         if not (pooled and self.pools):
             return Reading(None, h, graph.merged)
@@ -246,7 +246,7 @@ class AAN(nn.Module):
 
     def prepare(self, batch: NeuroTree) -> Structure:
         """The host's share of a pass, done ahead by any thread. It stands in for the batch."""
-        structure, graph = self._outline(batch)
+        structure, graph = self._structure_and_graph(batch)
         if self.pools:
             self._pooling(structure, graph)
         convs: Any = self.convs
@@ -257,9 +257,9 @@ class AAN(nn.Module):
 
     def can_merge(self, batch: NeuroTree) -> bool:
         """Whether equal subtrees of this batch would be computed once, in the present mode."""
-        return self._outline(batch)[1].merged is not None
+        return self._structure_and_graph(batch)[1].merged is not None
 
-    def _outline(self, batch: NeuroTree | Structure) -> tuple[Structure, Graph]:
+    def _structure_and_graph(self, batch: NeuroTree | Structure) -> tuple[Structure, Graph]:
         if isinstance(batch, Structure):
             structure = batch
         else:

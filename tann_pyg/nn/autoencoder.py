@@ -19,7 +19,7 @@ from tann_pyg.nn.dfd_conv import DFDConv
 from tann_pyg.nn.distributed import involve_idle
 from tann_pyg.nn.domain_dict import DomainDict
 from tann_pyg.nn.encoders.statistics import Trees, as_dataset
-from tann_pyg.nn.module_utils import answering
+from tann_pyg.nn.module_utils import evaluating
 from tann_pyg.nn.tasks import Own, Task, source_tasks
 from tann_pyg.utils.arrays import take_rows, to_array
 from tann_pyg.utils.transfers import moved
@@ -131,7 +131,7 @@ class Autoencoder(nn.Module):
 
     def rebuild(self, batch: NeuroTree, code: Tensor | None = None) -> dict[str, list[Any]]:
         """For each domain, each node's payload as text or numbers, or ``None``."""
-        with answering(self):
+        with evaluating(self):
             h = self._states(batch, code)
             values = {domain: task.decode(_head(task)(h)) for domain, task in self.tasks.items()}
             presence = (self.presence(h) > 0).t().tolist()

@@ -23,7 +23,7 @@ def any_hooked(modules: Sequence[nn.Module]) -> bool:
 
 
 @contextmanager
-def answering(model: nn.Module) -> Iterator[None]:
+def evaluating(model: nn.Module) -> Iterator[None]:
     """Evaluation mode without gradients. Afterwards each module has the mode that it had."""
     modes = [(module, module.training) for module in model.modules()]
     model.eval()

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch_geometric.utils import index_to_mask
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
 from tann_pyg.data.directions import check_directions, directions_of
@@ -17,7 +18,7 @@ from tann_pyg.nn.aan import AAN, Reading
 from tann_pyg.nn.distributed import involve_idle
 from tann_pyg.nn.domain_dict import DomainDict
 from tann_pyg.nn.encoders.statistics import Survey, Trees, as_dataset, batches_of
-from tann_pyg.nn.module_utils import answering
+from tann_pyg.nn.module_utils import evaluating
 from tann_pyg.nn.tasks import Classify, Parent, Task, source_tasks, task_for
 from tann_pyg.utils.arrays import take_rows, to_array
 
@@ -153,7 +154,7 @@ class MultiTask(nn.Module):
         chooses one itself. A list has an answer for each node, or for each vertex of a graph, and
         none for a root that was added. Answers are in the targets' units. Targets are not read.
         """
-        with answering(self):
+        with evaluating(self):
             reading = self._read(batch)
             outputs = {name: self._outputs(name, reading, batch, None) for name in self.tasks}
         answers = {name: self.tasks[name].decode(rows) for name, rows in outputs.items()}
@@ -273,6 +274,5 @@ def _own_nodes(batch: NeuroTree) -> Iterator[list[int]]:
 
 
 def _is_root(batch: NeuroTree) -> Tensor:
-    edge_index, size = batch[CHILD_OF]["edge_index"], batch[NODE]["num_nodes"]
-    is_root = edge_index.new_zeros(size, dtype=torch.bool)
-    return is_root.index_fill_(0, find_roots(edge_index, size), True)
+    size = batch[NODE]["num_nodes"]
+    return index_to_mask(find_roots(batch[CHILD_OF]["edge_index"], size), size)

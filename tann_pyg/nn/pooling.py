@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from tann_pyg.data import NeuroTree, find_roots
 from tann_pyg.data.schema import CHILD_OF, NODE
 from tann_pyg.nn.module_utils import any_hooked
-from tann_pyg.nn.ops.linear_max import maxima, peaks
+from tann_pyg.nn.ops.linear_max import linear_max, segment_max
 from tann_pyg.nn.ops.weighted_sums import row_sums
 from tann_pyg.utils.arrays import (
     Array,
@@ -87,7 +87,7 @@ class Pooling:
             found = detectors(take_rows(h, rows))
             pooled.append(members._replace(rows=np.arange(len(rows))).reduce(found, "max"))
         elif detectors is not None:
-            pooled.append(peaks(h, detectors.weight, rows, trees, size))
+            pooled.append(linear_max(h, detectors.weight, rows, trees, size))
         joined = pooled[0] if len(pooled) == 1 else torch.cat(pooled, dim=1)
         if size == self._size:
             return joined
@@ -111,7 +111,7 @@ class _Members(NamedTuple):
         if how != "max":
             weights = times / np.bincount(trees, times)[trees] if how == "mean" else times
             return row_sums(h, rows, trees.searchsorted(np.arange(size + 1)), weights)
-        return maxima(h, rows, trees, size, times)
+        return segment_max(h, rows, trees, size, times)
 
 
 def _is_grouped(tree: Array, size: int) -> bool:

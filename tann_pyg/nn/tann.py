@@ -51,9 +51,6 @@ class TANN(nn.Module):
         trunk: A module that all samples pass first. It may turn graphs into vectors.
     """
 
-    _is_chosen = True
-    """Whether ``combine`` was given. If not, a prefix trie follows the weights that it loads."""
-
     def __init__(
         self,
         trie: Trie,
@@ -64,8 +61,9 @@ class TANN(nn.Module):
         super().__init__()
         if not isinstance(trie, Trie):
             raise TypeError(f"TANN takes a Trie, such as router.trie, not a {type(trie).__name__}.")
+        self._is_chosen = combine is not None  # If not, a prefix trie follows the weights it loads.
         if combine is None:
-            combine, self._is_chosen = "sum" if trie.stops_anywhere else "leaf", False
+            combine = "sum" if trie.stops_anywhere else "leaf"
         self.trie, self.combine, self.trunk = trie, combine, trunk
         nodes = expert_nodes(trie, combine)
         self.expert_of = np.full(len(trie), -1)

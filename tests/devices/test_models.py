@@ -10,7 +10,7 @@ from torch_geometric.data import Batch
 from tann_pyg import NeuroTree, NeuroTreeDataset, NeuroTreeLoader
 from tann_pyg.nn import AAN, AncestorNet, Autoencoder, MultiTask, Parent
 from tann_pyg.nn.encoders.basic import Standardize
-from tann_pyg.nn.ops.linear_max import winners
+from tann_pyg.nn.ops.linear_max import segment_argmax
 from tests.devices.samples import (
     CLOSE,
     STAMP,
@@ -139,7 +139,7 @@ def test_a_cast_keeps_the_digits_of_the_means(device, dtype):
 def test_a_maximum_does_not_hide_nan(device):
     values = torch.tensor([[1.0, 3.0], [torch.nan, -torch.inf], [2.0, 3.0]])
     for place in ("cpu", device):
-        found = winners(values.to(place), np.arange(3), np.zeros(3, int), 1)
+        found = segment_argmax(values.to(place), np.arange(3), np.zeros(3, int), 1)
         assert found.cpu().tolist() == [[1, 0]]
 
 

@@ -9,7 +9,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from tann_pyg import NeuroTreeDataset
-from tann_pyg.nn.ops.linear_max import winners
+from tann_pyg.nn.ops.linear_max import segment_argmax
 from tann_pyg.nn.ops.weighted_sums import add_rows
 from tann_pyg.nn.pooling import Pooling
 from tests.helpers import assert_same_function, word
@@ -52,7 +52,9 @@ def test_pools_take_a_batch_of_gradients():
 
 def test_the_first_of_the_highest_wins_and_nan_beats_all():
     values = torch.tensor([[1, -torch.inf, 0], [2, -torch.inf, torch.nan], [2, -torch.inf, 9]])
-    assert winners(values, np.array([0, 2, 1]), np.zeros(3, dtype=int), 1).tolist() == [[2, 0, 1]]
+    assert segment_argmax(values, np.array([0, 2, 1]), np.zeros(3, dtype=int), 1).tolist() == [
+        [2, 0, 1]
+    ]
 
 
 @pytest.mark.parametrize("bad", [-1, 2])
@@ -60,7 +62,7 @@ def test_no_loop_is_given_a_bad_row(bad):
     table, good, bad = torch.ones(2, 3), np.arange(2), np.array([0, bad])
     for first, second in ((good, bad), (bad, good)):
         with pytest.raises(ValueError, match="out of range"):
-            winners(table, first, second, 2)
+            segment_argmax(table, first, second, 2)
         with pytest.raises(ValueError, match="out of range"):
             add_rows(table.clone(), first, table, second, np.ones(2))
     with pytest.raises(ValueError, match="Cannot add"):

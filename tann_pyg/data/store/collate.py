@@ -57,14 +57,14 @@ def join_chunks(chunks: list[Chunk]) -> Columns:
     """All trees in memory. The list is emptied, so that the rows are held about once."""
     if len(chunks) == 1:
         return chunks.pop().columns
-    outline = Outline()
+    schema = CommonSchema()
     for chunk in chunks:
-        outline.add(chunk)
-    outline.settle(chunks)
+        schema.add(chunk)
+    schema.settle(chunks)
     strings = StringTable.union(chunk.columns.strings for chunk in chunks)
     pieces = defaultdict(list)
     while chunks:
-        for place, piece in outline.conform(chunks.pop(0)).items():
+        for place, piece in schema.conform(chunks.pop(0)).items():
             pieces[place].append(piece)
     columns: dict[Place, tuple[Values, Array]] = {}
     for place in list(pieces):
@@ -75,7 +75,7 @@ def join_chunks(chunks: list[Chunk]) -> Columns:
     return Columns.from_counts(columns, strings)
 
 
-class Outline:
+class CommonSchema:
     """The attributes of all chunks, each with one row of its final type and shape.
 
     A chunk is padded by joining it to these rows, so the rules are those for single trees.
@@ -106,7 +106,7 @@ class Outline:
                 self.add(chunk)
 
     def conform(self, chunk: Chunk) -> dict[Place, tuple[Values, Array]]:
-        """The chunk with every attribute of the outline, for ``Columns.from_counts``."""
+        """The chunk with every attribute of the schema, for ``Columns.from_counts``."""
         columns, size = chunk.columns, len(chunk.columns)
         joined = {key: self._joined(key, chunk) for key in self._keys()}
         found: dict[Place, tuple[Values, Array]] = {}
@@ -124,7 +124,7 @@ class Outline:
         return dict.fromkeys(key for key, _ in self._places)
 
     def _joined(self, key: Any, chunk: Chunk) -> dict[str, tuple[Tensor, int]]:
-        """Each tensor of a store: the outline's row, then the chunk's rows, and their count."""
+        """Each tensor of a store: the schema's row, then the chunk's rows, and their count."""
         number = _first_with_rows(key, chunk)
         number = chunk.start if number is None else number
         first = self._first.get(key, number)

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from tann_pyg.data.store import collate
-from tann_pyg.data.store.collate import Chunk, Outline, Transform, make_chunks
+from tann_pyg.data.store.collate import Chunk, CommonSchema, Transform, make_chunks
 from tann_pyg.data.store.columns import Columns
 from tann_pyg.data.store.file import for_saving, scratch_folder, write_columns
 from tann_pyg.utils.archive import FilePath
@@ -20,19 +20,19 @@ _TASKS_PER_JOB = 4  # in one round, whose results wait in memory
 
 def build_file(path: FilePath, items: Iterable[Any], transform: Transform, jobs: int) -> None:
     """Chunks wait on disk until the last one has shown what they must all be padded to."""
-    outline, size = Outline(), 0
+    schema, size = CommonSchema(), 0
     made = _convert(items, transform, 0) if jobs == 1 else _in_parallel(items, transform, jobs)
     with scratch_folder(path) as folder:
         for size, chunk in enumerate(made, 1):
-            outline.add(chunk)
+            schema.add(chunk)
             (folder / str(size)).write_bytes(pickle.dumps(chunk))
         if not size:
             raise ValueError("A NeuroTreeDataset needs at least one tree.")
-        outline.settle(_waiting(folder, size, keep=True))
+        schema.settle(_waiting(folder, size, keep=True))
         write_columns(
             path,
             (
-                Columns.from_counts(outline.conform(chunk), chunk.columns.strings)
+                Columns.from_counts(schema.conform(chunk), chunk.columns.strings)
                 for chunk in _waiting(folder, size, keep=False)
             ),
         )

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tann_pyg.nn.encoders.basic import Standardize
+from tann_pyg.nn.experts import SparseRows
 from tann_pyg.utils.arrays import to_array
 from tann_pyg.utils.matrices import as_matrix
 from tann_pyg.utils.transfers import moved_like
@@ -47,15 +48,6 @@ def named_features(features: Any) -> tuple[list[Any], Features]:
 def as_tensor(x: Features) -> Tensor:
     """Checked features as a dense tensor."""
     return x if isinstance(x, Tensor) else torch.from_numpy(x.toarray())
-
-
-def sparse_product(x: sp.csr_array, weight: Tensor, dropout: float = 0.0) -> Tensor:
-    """``x @ weight``, with a share of the entries of ``x`` dropped."""
-    index, ptr = (
-        torch.tensor(array, device=weight.device).long() for array in (x.indices, x.indptr)
-    )
-    values = F.dropout(torch.tensor(x.data).to(weight), dropout)
-    return F.embedding_bag(index, weight, ptr[:-1], mode="sum", per_sample_weights=values)
 
 
 class DenseEncoder(nn.Module):
@@ -105,4 +97,5 @@ class SparseEncoder(nn.Module):
             return F.dropout(x, dropout) @ self.weight
         x = x[:, to_array(self.columns)]
         length = torch.from_numpy(x.power(2).sum(1)).to(self.weight).sqrt().clamp(min=1e-12)
-        return sparse_product(x, self.weight, dropout) / length[:, None]
+        rows = SparseRows.from_matrix(x)
+        return rows._replace(values=F.dropout(rows.values, dropout)) @ self.weight / length[:, None]

@@ -9,12 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tann_pyg.nn.ancestors.feature_encoders import (
-    DenseEncoder,
-    Features,
-    SparseEncoder,
-    sparse_product,
-)
+from tann_pyg.nn.ancestors.feature_encoders import DenseEncoder, Features, SparseEncoder
+from tann_pyg.nn.experts import SparseRows
 from tann_pyg.utils.arrays import to_array
 
 _CHANNELS = 128
@@ -85,7 +81,7 @@ class FeatureStep(nn.Module):
             """
             own = described[to_array(parents)].tocoo()
             h = self.encoder(x[np.concatenate([to_array(rows), own.col])], dropout)
-            key = 0.4 * sparse_product(above[to_array(parents)], self.key)
+            key = 0.4 * (SparseRows.from_matrix(above[to_array(parents)]) @ self.key)
             key = key.index_add(0, torch.from_numpy(own.row), h[len(rows) :])
             return F.normalize(h[: len(rows)]), key
 

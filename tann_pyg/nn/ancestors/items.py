@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data.levels import describe_path, heights
+from tann_pyg.data.levels import heights
 from tann_pyg.utils.arrays import inverse, stable_order
 
 Edges = Iterable[Any] | Mapping[Any, Any]
@@ -27,16 +27,7 @@ def number_items(edges: Edges) -> tuple[list[Hashable], Tensor, int]:
     items = list(dict.fromkeys(item for pair in pairs for item in pair if item is not None))
     number = {item: place for place, item in enumerate(items)}
     index = np.array([[number[pair[side]] for pair in links] for side in (0, 1)], dtype=np.int64)
-    try:
-        height = heights(index[0], index[1], len(items))
-    except ValueError:
-        import networkx as nx  # only now, as it would slow the start of every command
-
-        cycle = [repr(child) for child, _ in nx.find_cycle(nx.DiGraph(links))]
-        raise ValueError(
-            f"No item can be its own ancestor, but {describe_path([*cycle, cycle[0]])} is a cycle. "
-            "Remove one of its edges."
-        ) from None
+    height = heights(index[0], index[1], len(items), name=lambda item: repr(items[item]))
     order = stable_order(np.where(height > 0, height, len(items)))
     return [items[i] for i in order], torch.from_numpy(inverse(order)[index]), int(height.max())
 

@@ -1,8 +1,7 @@
 """Association cells: what one node computes from its input and its children."""
 
 from tann_pyg.nn.cells.catalog import CELLS, make_cell
-from tann_pyg.nn.cells.cell import Cell
-from tann_pyg.nn.cells.dimensions import Dimensions
+from tann_pyg.nn.cells.cell import Cell, Dimensions
 from tann_pyg.nn.cells.updates import Projection
 from tann_pyg.nn.links import Links
 

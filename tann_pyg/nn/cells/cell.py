@@ -1,17 +1,26 @@
 """The interface of all cells, and its default steps."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn import Linear
 from torch_geometric.nn.inits import reset
 
-from tann_pyg.nn.cells.dimensions import Dimensions
 from tann_pyg.nn.cells.mixes import make_mix
 from tann_pyg.nn.cells.readout import make_readout
 from tann_pyg.nn.cells.updates import Projection, Update, make_update
 from tann_pyg.nn.links import Edges, Links
+
+
+class Dimensions(NamedTuple):
+    """The layer's widths, and its direction."""
+
+    in_channels: int
+    out_channels: int
+    edge_dim: int | None = None
+    sibling_dim: int | None = None
+    downward: bool = False
 
 
 class Cell(nn.Module):

@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tann_pyg.nn.cells.cell import Cell
-from tann_pyg.nn.cells.dimensions import Dimensions
+from tann_pyg.nn.cells.cell import Cell, Dimensions
 from tann_pyg.nn.cells.mixes import weighted
 from tann_pyg.nn.cells.updates import TreeLSTMUpdate
 from tann_pyg.nn.links import Edges, Links

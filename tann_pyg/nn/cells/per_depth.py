@@ -5,8 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from tann_pyg.nn.cells.cell import Cell
-from tann_pyg.nn.cells.dimensions import Dimensions
+from tann_pyg.nn.cells.cell import Cell, Dimensions
 from tann_pyg.nn.cells.updates import RecurrentUpdate
 
 _MAX_DEPTH = 8

@@ -69,7 +69,7 @@ class Standardize(KeepsDoubles):
 
 
 class StandardizeInputs(Standardize):
-    """A constant column always gives 0. One with stray values is scaled without them, and cut off.
+    """A constant column always gives 0. One with outliers is scaled without them, and cut off.
 
     A ``state_dict`` that has no ``limit`` sets none.
     """
@@ -82,7 +82,7 @@ class StandardizeInputs(Standardize):
 
     def adopt(self, survey: Survey) -> "Standardize":
         if survey.size:
-            mean, variance, reach = survey.usual_moments(pooled=len(self.mean) == 1)
+            mean, variance, reach = survey.robust_moments(pooled=len(self.mean) == 1)
             self._set(mean, variance)
             self.limit.copy_(reach / self.deviation.cpu())
         return self
@@ -198,8 +198,8 @@ class TokenEncoder(nn.Module):
             place = torch.searchsorted(self.vocabulary, tokens).clamp(max=size - 1)
             known = self.vocabulary[place] == tokens
             if self.training and self.token_dropout:
-                lots = torch.rand(size, device=tokens.device, generator=generator())
-                known &= lots[place] >= self.token_dropout
+                draws = torch.rand(size, device=tokens.device, generator=generator())
+                known &= draws[place] >= self.token_dropout
             rows = (place + 1) * known
         else:
             rows = torch.zeros_like(tokens)

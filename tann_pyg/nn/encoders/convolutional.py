@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from tann_pyg.data.ragged import step_mask
 from tann_pyg.nn.encoders.basic import Standardize, TokenEncoder
 from tann_pyg.nn.encoders.statistics import Survey
-from tann_pyg.nn.ops.linear_max import winners
+from tann_pyg.nn.ops.linear_max import segment_argmax
 from tann_pyg.nn.ops.weighted_sums import runs_of
 from tann_pyg.utils.arrays import offsets, ranges, to_array, to_tensors
 from tann_pyg.utils.transfers import moved_like
@@ -164,7 +164,7 @@ class TextCNN(nn.Module):
         bias = torch.cat([conv.bias for conv in convs])
         found = F.conv2d(line[None, None].permute(0, 3, 1, 2), weight[:, :, None], bias)
         found = found.permute(0, 2, 3, 1).reshape(rounded, -1)
-        best = winners(found, np.arange(size), runs_of(ptr), len(x))
+        best = segment_argmax(found, np.arange(size), runs_of(ptr), len(x))
         return self.linear(found.gather(0, best).relu())
 
 

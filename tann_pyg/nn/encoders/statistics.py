@@ -12,8 +12,8 @@ from tann_pyg.utils.arrays import commonest, scramble, to_array
 _MOST_COUNTED = 2**19  # tokens; beyond this the rarer half is forgotten
 _SAMPLED_ROWS = 256, 4096  # the fewest, of wide rows, and the most
 _SAMPLED_NUMBERS = 2**18
-_MOST_STRAYS = 8  # distinct values of a column, and at most one in twenty
-_STRAY = 10  # times as far from the centre as any other value
+_MOST_OUTLIERS = 8  # distinct values of a column, and at most one in twenty
+_OUTLIER = 10  # times as far from the centre as any other value
 
 Trees = NeuroTreeDataset | Iterable[NeuroTree]
 
@@ -28,18 +28,18 @@ def batches_of(trees: NeuroTreeDataset | NeuroTree) -> Iterable[NeuroTree]:
     return [trees] if isinstance(trees, NeuroTree) else trees.scan()
 
 
-def find_reach(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Each column's centre, and the distance from it beyond which a value is a stray.
+def outlier_bounds(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Each column's centre, and the distance from it beyond which a value is an outlier.
 
-    Each distinct value counts once, so the few entries of a sparse column are no strays.
+    Each distinct value counts once, so the few entries of a sparse column are no outliers.
     """
     x = x.t().contiguous().sort().values
     x = x.masked_fill(x.diff(prepend=x[:, :1] * torch.nan) == 0, torch.nan)
     centre = x.nanmedian(dim=1).values
     others = x.isfinite().sum(dim=1) - 1
-    strays = (others / 20).ceil().long().clamp(max=_MOST_STRAYS) * (others > 1)
+    outliers = (others / 20).ceil().long().clamp(max=_MOST_OUTLIERS) * (others > 1)
     distances = (x - centre[:, None]).abs().sort().values
-    return centre, _STRAY * distances.gather(1, (others - strays).clamp(min=0)[:, None])[:, 0]
+    return centre, _OUTLIER * distances.gather(1, (others - outliers).clamp(min=0)[:, None])[:, 0]
 
 
 class Survey:
@@ -61,7 +61,7 @@ class Survey:
         self.is_flag = torch.ones(1, dtype=torch.bool, device="cpu")
         self.tokens = self.counts = np.arange(0)
         self._tables: list[StringTable] = []
-        self._sample, self._lots = torch.empty(0, device="cpu"), np.arange(0)
+        self._sample, self._priorities = torch.empty(0, device="cpu"), np.arange(0)
         self._extremes = torch.empty(0, device="cpu")
 
     def add(
@@ -94,32 +94,34 @@ class Survey:
             return self.mean.mean(), self.variance.mean() + self.mean.var(correction=0)
         return self.mean, self.variance
 
-    def usual_moments(self, pooled: bool) -> tuple[Tensor, Tensor, Tensor]:
-        """``moments`` without strays, and ``find_reach``'s distance, infinite if there are none."""
+    def robust_moments(self, pooled: bool) -> tuple[Tensor, Tensor, Tensor]:
+        """``moments`` without outliers, and the distance at which those begin, or infinity."""
         sample, extremes = (
             each.reshape(-1, 1) if pooled else each for each in (self._sample, self._extremes)
         )
-        centre, reach = find_reach(torch.cat([sample, extremes]))
-        has_strays = ((extremes - centre).abs() > reach).any(dim=0)
+        centre, reach = outlier_bounds(torch.cat([sample, extremes]))
+        has_outliers = ((extremes - centre).abs() > reach).any(dim=0)
         usual = sample.masked_fill((sample - centre).abs() > reach, torch.nan)
         mean, (whole_mean, whole_variance) = usual.nanmean(dim=0), self.moments(pooled)
         variance = (usual - mean).square().nanmean(dim=0)
         return (
-            mean.where(has_strays, whole_mean),
-            variance.where(has_strays, whole_variance),
-            reach.where(has_strays | (reach == 0), torch.inf),
+            mean.where(has_outliers, whole_mean),
+            variance.where(has_outliers, whole_variance),
+            reach.where(has_outliers | (reach == 0), torch.inf),
         )
 
     def _draw(self, columns: Tensor) -> None:
-        """Keep each column's extremes, and the rows with the lowest lots as a random sample."""
+        """Keep each column's extremes, and a random sample: the rows of lowest priority."""
         extremes = torch.cat([self._extremes, columns.amin(0, True), columns.amax(0, True)])
         self._extremes = torch.stack([extremes.amin(0), extremes.amax(0)])
         most = np.clip(_SAMPLED_NUMBERS // columns.size(1), *_SAMPLED_ROWS)
-        lots = np.concatenate([self._lots, scramble(self.size + np.arange(len(columns)))])
-        kept = np.sort(lots.argpartition(min(most, len(lots)) - 1)[:most])
-        old, new = np.split(kept, [kept.searchsorted(len(self._lots))])
-        self._sample = torch.cat([self._sample[old], columns[new - len(self._lots)]])
-        self._lots = lots[kept]
+        priorities = np.concatenate(
+            [self._priorities, scramble(self.size + np.arange(len(columns)))]
+        )
+        kept = np.sort(priorities.argpartition(min(most, len(priorities)) - 1)[:most])
+        old, new = np.split(kept, [kept.searchsorted(len(self._priorities))])
+        self._sample = torch.cat([self._sample[old], columns[new - len(self._priorities)]])
+        self._priorities = priorities[kept]
 
     def texts(self, tokens: np.ndarray) -> list[str | int]:
         """These tokens, with each id as its text."""

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tann_pyg.nn.experts.sparse_rows import SparseRows
 from tann_pyg.nn.experts.tiles import Tiles, linear
 from tann_pyg.nn.ops.dropout import dropout
-from tann_pyg.utils.arrays import Array, distinct, to_tensor, to_tensors
+from tann_pyg.utils.arrays import Array, distinct, to_tensor
 from tann_pyg.utils.transfers import beside
 
 
@@ -131,12 +130,8 @@ class MLPBank(nn.Module):
             first, place = distinct(wanted)
             table = self.weights[0](to_tensor(wanted[first], table.device))
             wanted = place
-        index, starts = to_tensors([wanted, x.ptr[:-1]], table)
-        # A row is summed by itself, so even in single precision its batch cannot change it.
-        given = beside(x.values, table)
-        values = given.to(table.dtype)
-        sums = F.embedding_bag(index, table, starts, mode="sum", per_sample_weights=values)
-        return sums.to(given.dtype)
+        x = x._replace(columns=wanted, values=beside(x.values, table), width=len(table))
+        return (x @ table).to(x.values.dtype)
 
     def __repr__(self) -> str:
         return f"MLPBank({self.channels}, num_experts={self.num_experts})"

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from tann_pyg.utils.arrays import Array, offsets, ranges, take_rows
+from tann_pyg.utils.arrays import Array, offsets, ranges, take_rows, to_tensors
 from tann_pyg.utils.matrices import as_matrix
 from tann_pyg.utils.seeding import generator
+from tann_pyg.utils.transfers import moved_like
 
 
 class SparseRows(NamedTuple):
@@ -30,6 +32,14 @@ class SparseRows(NamedTuple):
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.ptr) - 1, self.width
+
+    def __matmul__(self, table: Tensor) -> Tensor:
+        """In the table's type. A row is summed by itself, so its batch cannot change it."""
+        index, starts = to_tensors(
+            [self.columns.astype(np.int64, copy=False), self.ptr[:-1]], table
+        )
+        weights = moved_like(self.values, table)
+        return F.embedding_bag(index, table, starts, mode="sum", per_sample_weights=weights)
 
     def select(self, rows: Array) -> "SparseRows":
         """These rows."""

@@ -4,5 +4,4 @@ Each gives what its plain counterpart in torch gives, up to rounding, and has se
 They are not public.
 """
 
-from tann_pyg.nn.ops.linear_max import peaks as peaks
 from tann_pyg.nn.ops.segment import Runs as Runs

@@ -22,25 +22,25 @@ _WORTH_THREADS = 500  # rows
 _MAX = 2
 
 
-def peaks(x: Tensor, weight: Tensor, rows: Array, sets: Array, size: int) -> Tensor:
+def linear_max(x: Tensor, weight: Tensor, rows: Array, sets: Array, size: int) -> Tensor:
     """``(x @ weight.T)[rows]``, reduced to its maxima over ``size`` ascending ``sets``."""
-    return _Peaks.apply(x, weight, rows, sets, size) if size else linear(x[:0], weight)
+    return _LinearMax.apply(x, weight, rows, sets, size) if size else linear(x[:0], weight)
 
 
-def maxima(x: Tensor, rows: Array, sets: Array, size: int, times: Array) -> Tensor:
+def segment_max(x: Tensor, rows: Array, sets: Array, size: int, times: Array) -> Tensor:
     """The maxima of ``x[rows]``. Ties share the gradient by how many ``times`` each counts."""
     if is_plain(x):
-        return _Maxima.apply(x, rows, sets, size, times)
-    return _maxima_by_torch(x, rows, sets, size, times)
+        return _SegmentMax.apply(x, rows, sets, size, times)
+    return _segment_max_by_torch(x, rows, sets, size, times)
 
 
-def _maxima_by_torch(x: Tensor, rows: Array, sets: Array, size: int, times: Array) -> Tensor:
+def _segment_max_by_torch(x: Tensor, rows: Array, sets: Array, size: int, times: Array) -> Tensor:
     runs = np.arange(len(rows)), sets, sets.searchsorted(np.arange(size))
     index, counts, *parts = to_tensors([rows, times, *runs], x)
     return Runs(*parts).reduce(x.index_select(0, index), "max", counts.to(x.dtype)[:, None])
 
 
-def winners(values: Tensor, rows: Array, sets: Array, size: int) -> Tensor:
+def segment_argmax(values: Tensor, rows: Array, sets: Array, size: int) -> Tensor:
     """``[size, C]``, the first of each set's ``rows`` with the highest value in each column.
 
     No set is empty, and they are ascending.
@@ -49,14 +49,14 @@ def winners(values: Tensor, rows: Array, sets: Array, size: int) -> Tensor:
     if len(rows) != len(sets):
         raise ValueError(f"There are {len(rows)} rows, but sets for {len(sets)}.")
     if is_plain(values) and len(values) < 2**31:
-        return torch.from_numpy(_winners(to_array(values.contiguous()), rows, sets, size)).long()
+        return torch.from_numpy(_argmax(to_array(values.contiguous()), rows, sets, size)).long()
     index, starts = to_tensors([rows, sets.searchsorted(np.arange(size))], values)
     values = values.detach().nan_to_num(np.inf, np.inf, -np.inf)  # The bag would skip a NaN.
     return torch._embedding_bag(values, index, starts, mode=_MAX)[3]
 
 
 @compiled(ROWS, INTS, INTS, INT)
-def _winners(values: Array, rows: Array, sets: Array, size: int) -> Array:
+def _argmax(values: Array, rows: Array, sets: Array, size: int) -> Array:
     width = values.shape[1]
     highest, winner = np.full((size, width), np.float32(-np.inf)), np.zeros((size, width), np.int32)
     for place in range(len(rows) - 1, -1, -1):
@@ -71,7 +71,7 @@ def _winners(values: Array, rows: Array, sets: Array, size: int) -> Array:
 
 
 @compiled(ROWS, ROWS, ROWS, INTS, INTS, INTS, numba.float32[:, ::1])
-def _share(
+def _max_gradient(
     x: Array, highest: Array, grad: Array, rows: Array, sets: Array, times: Array, out: Array
 ) -> None:
     """Add each maximum's gradient to the rows that reach it."""
@@ -87,10 +87,10 @@ def _share(
             out[row, column] += share * grad[at, column]
 
 
-class _Maxima(torch.autograd.Function):
+class _SegmentMax(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, *members: Any) -> Tensor:
-        highest, ctx.members = x.gather(0, winners(x, *members[:3])), members
+        highest, ctx.members = x.gather(0, segment_argmax(x, *members[:3])), members
         ctx.save_for_backward(x, highest)
         return highest.clone()
 
@@ -99,20 +99,20 @@ class _Maxima(torch.autograd.Function):
         (x, highest), (rows, sets, _, times) = ctx.saved_tensors, ctx.members
         if (again := torch.is_grad_enabled()) or not is_plain(grads[0]):
             with torch.enable_grad():
-                highest = _maxima_by_torch(x, *ctx.members)
+                highest = _segment_max_by_torch(x, *ctx.members)
             (grad,) = torch.autograd.grad(highest, x, grads, create_graph=again)
         else:
-            values, tops, given = (to_array(each.contiguous()) for each in (x, highest, grads[0]))
-            _share(values, tops, given, rows, sets, times, to_array(grad := x.new_zeros(x.shape)))
+            given = [to_array(each.contiguous()) for each in (x, highest, grads[0])]
+            _max_gradient(*given, rows, sets, times, to_array(grad := x.new_zeros(x.shape)))
         return grad, None, None, None, None
 
 
-class _Peaks(torch.autograd.Function):
+class _LinearMax(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, *members: Any) -> Tensor:
         def detect(some: Tensor) -> tuple[Tensor, Tensor]:
             values = linear(rows, some)
-            return values.gather(0, found := winners(values, *members)), found
+            return values.gather(0, found := segment_argmax(values, *members)), found
 
         rows, parts = x.detach(), [weight.detach()]
         if x.is_cpu:

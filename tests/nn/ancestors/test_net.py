@@ -140,8 +140,8 @@ def test_too_narrow_embeddings_are_reported(monkeypatch):
 @pytest.mark.parametrize(
     ("edges", "message"),
     [
-        ({"x": "a", "a": "b", "b": "c", "c": "a"}, "'a' -> 'b' -> 'c' -> 'a' is a cycle"),
-        ([("a", "a"), ("a", "b"), ("b", "a")], "'a' -> 'b' -> 'a' is a cycle"),
+        ({"x": "a", "a": "b", "b": "c", "c": "a"}, "'a' -> 'b' -> 'c' -> 'a' is one"),
+        ([("a", "a"), ("a", "b"), ("b", "a")], "'a' -> 'b' -> 'a' is one"),
         ([(i, (i + 1) % 2000) for i in range(2000)], r"0 -> 1 -> .*more\) -> 1999 -> 0 is"),
         ([], "no edges"),
         (["ab"], "must be a pair"),

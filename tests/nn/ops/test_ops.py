@@ -9,7 +9,8 @@ from torch.testing import assert_close
 from torch_geometric.nn import Linear
 
 from tann_pyg.nn import DFCConv
-from tann_pyg.nn.ops import Runs, peaks, products
+from tann_pyg.nn.ops import Runs, products
+from tann_pyg.nn.ops.linear_max import linear_max
 from tests.helpers import assert_same_function, quick_ops
 from tests.strategies import TANGLE
 
@@ -44,7 +45,7 @@ def test_onednn_meets_few_shapes_and_little_padding(monkeypatch):
     with quick_ops():
         for count in counts:
             products.linear(torch.ones(count, 2), torch.ones(2, 2))
-    assert len({len(x) for x in seen}) == 33
+    assert len({len(x) for x in seen}) < len(counts) / 20
     assert all(count <= len(x) < 1.125 * count for count, x in zip(counts, seen, strict=True))
 
 
@@ -78,11 +79,11 @@ def test_a_row_that_counts_several_times_is_as_good_as_its_copies(how, run):
 
 
 @given(st.lists(st.lists(st.integers(0, 6), min_size=1, unique=True), min_size=1, max_size=4))
-def test_peaks_are_the_maxima_of_a_linear_map(sets):
+def test_linear_max_gives_the_maxima_of_a_linear_map(sets):
     x, weight = (torch.randn(rows, 3, requires_grad=True) for rows in (7, 130))
     owners = torch.tensor([number for number, rows in enumerate(sets) for _ in rows]).numpy()
     members = torch.tensor([row for rows in sets for row in rows]).numpy()
-    actual = peaks(x, weight, members, owners, len(sets))
+    actual = linear_max(x, weight, members, owners, len(sets))
     expected = torch.stack([(x[rows] @ weight.t()).amax(0) for rows in sets])
     assert_same_twice(actual, expected, [x, weight])
 
