@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+import torch
+
 from tann_pyg.data.converter_record import converters_of
 from tann_pyg.data.dataset import NeuroTreeDataset
 from tann_pyg.data.tree import NeuroTree
@@ -20,3 +22,17 @@ def check_directions(trees: NeuroTree, fitted: Collection[str]) -> None:
             f"The model's trees were converted with direction={min(fitted)!r}, but these with "
             f"direction={min(others)!r}. Convert them in the same way."
         )
+
+
+class KnownDirections:
+    """Those of a model's training ``trees``. Without these, it notes the ones it is trained on."""
+
+    def __init__(self, trees: NeuroTreeDataset | None = None) -> None:
+        self._is_fixed, self._known = trees is not None, directions_of(trees) if trees else set()
+
+    def check(self, batch: object, training: bool) -> None:
+        """Raise if some tree of the batch has another direction."""
+        if isinstance(batch, NeuroTree):
+            if not self._is_fixed and training and torch.is_grad_enabled():
+                self._known |= directions_of(batch)
+            check_directions(batch, self._known)

@@ -15,11 +15,13 @@ from tann_pyg.utils.text import fold
 
 _EXCEPTIONS = 0.05  # the share of the samples that "nearly all" may miss
 _FEWEST_TEXTS, _FEWEST_NUMBERS = 4, 8  # fewer may equal the labels by chance
-_FEWEST_COUNTED = 20
+_FEWEST_COUNTED, _FEWEST_FROM_ANYWHERE = 20, 40  # a short run from elsewhere may be of ages
 _PROBED = 100  # samples, which rule out most inputs
-_YEARS = range(1700, 2200)
-_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|index|row|#|unnamed: 0)|.*[a-z]I[dD]")
-_SERIAL = re.compile(r"(?:[^\W\d]+[-_/]?|#)?(\d{1,18})(?:\.0)?")
+_DATE = re.compile(r"(?i:(.*[\W_])?(year|date)s?([\W_].*)?)|.*[a-z](Year|Date)")
+_IDENTIFIER = re.compile(
+    r"(?i:(.*[\W_])?(id|no|nr)\.?|index|row|(row[\W_]?)?number|#|unnamed: 0)|.*[a-z]I[dD]"
+)
+_SERIAL = re.compile(r"([^\W\d]\S{0,30}?|#)??(-?\d{1,18})(?:\.0)?")
 
 
 def find_leaks(
@@ -46,7 +48,7 @@ def find_leaks(
             continue
         if any(_repeats(values, target) for target in targets):
             leaks[name] = "it repeats the label"
-        elif _identifies(name, values) or (name not in may_count and _counts(values)):
+        elif _identifies(name, values) or (name not in may_count and _counts(name, values)):
             leaks[name] = "it only numbers the samples"
     return leaks
 
@@ -68,29 +70,29 @@ def warn_of(leaks: Mapping[str, str], listing: str = "keep= (--keep in the comma
 def _repeats(values: Sequence[Any], labels: Sequence[Any]) -> bool:
     """Whether most labelled samples have a value, and nearly all of these equal their label."""
     step = len(values) // _PROBED + 1
-    if _tally(values[::step], labels[::step])[1] > _PROBED // 4:
+    if _tally(values[::step], labels[::step])[1].total() > _PROBED // 4:
         return False
     matched, wrong, lacking = _tally(values, labels)
     right = matched.total()
     if right < max(lacking, _FEWEST_TEXTS if str in map(type, matched) else _FEWEST_NUMBERS):
         return False
     # Where one label is nearly everywhere, so is a constant. The other labels must match too.
-    others = right - max(matched.values(), default=0)
-    return wrong <= _EXCEPTIONS * (right + wrong) and others > 4 * wrong
+    [(commonest, times)] = matched.most_common(1)
+    false_alarms = wrong[commonest]
+    are_found = right - times > 4 * (wrong.total() - false_alarms) + false_alarms
+    return are_found and wrong.total() <= _EXCEPTIONS * (right + wrong.total())
 
 
-def _tally(values: Sequence[Any], labels: Sequence[Any]) -> tuple[Counter[Any], int, int]:
-    """How often each label is matched, and how many values differ or are missing."""
-    matched, wrong, lacking = Counter[Any](), 0, 0
+def _tally(values: Sequence[Any], labels: Sequence[Any]) -> tuple[Counter[Any], Counter[Any], int]:
+    """How often each label is matched and how often it is not, and how many values are missing."""
+    matched, wrong, lacking = Counter[Any](), Counter[Any](), 0
     for (value, label), times in Counter(zip(values, labels, strict=True)).items():
         if label is None:
             continue
         if (value := _comparable(value)) is None:
             lacking += times
-        elif value == label:
-            matched[label] += times
         else:
-            wrong += times
+            (matched if value == label else wrong)[label] += times
     return matched, wrong, lacking
 
 
@@ -108,19 +110,29 @@ def _comparable(value: Any) -> float | str | None:
 
 
 def _identifies(name: str, values: Sequence[Any]) -> bool:
-    """Whether the input is called an identifier, and hardly a value repeats."""
-    return _IDENTIFIER.fullmatch(name) is not None and len(_if_distinct(values)) > 1
+    """Whether the input is called an identifier, hardly a value repeats, and none is a fraction."""
+    if not _IDENTIFIER.fullmatch(name) or len(distinct := _if_distinct(values)) < 2:
+        return False
+    return not any(isinstance(each, float) and each % 1 for each in map(_comparable, distinct))
 
 
-def _counts(values: Sequence[Any]) -> bool:
-    """Whether the values count up, in any order, since a split shuffles them. Years do not."""
-    if not _if_distinct(list(map(_serial, values[:: len(values) // _PROBED + 1])), 0.2):
+def _counts(name: str, values: Sequence[Any]) -> bool:
+    """Whether the values go by one step from sample to sample, as no measurement but a date does.
+
+    A text such as ``S-017`` is never a measurement, and so counts in any order.
+    """
+    probed = values[:: len(values) // _PROBED + 1]
+    if _DATE.fullmatch(name) or not _if_distinct(list(map(_serial, probed)), 0.2):
         return False
-    serials = sorted(_if_distinct(list(map(_serial, _if_distinct(values)))))
-    if len(serials) < _FEWEST_COUNTED or (serials[0] in _YEARS and serials[-1] in _YEARS):
+    if not _if_distinct(serials := list(map(_serial, values))):
         return False
-    # A split leaves gaps, and a few numbers may be neighbours by chance.
-    return bool(np.sum(np.diff(serials) == 1) > 0.3 * len(serials) + 4)
+    prefixes, numbers = zip(*filter(None, serials), strict=True)
+    is_text, is_from_start = all(prefixes), min(map(abs, numbers)) < 5
+    if len(numbers) < (_FEWEST_COUNTED if is_text or is_from_start else _FEWEST_FROM_ANYWHERE):
+        return False
+    # A split leaves gaps, and a few steps may be equal by chance.
+    steps = Counter(np.diff(sorted(numbers) if is_text else numbers).tolist())
+    return max(steps.values()) > 0.3 * len(numbers) + 4
 
 
 def _if_distinct(values: Sequence[Any], exceptions: float = _EXCEPTIONS) -> set[Any]:
@@ -129,7 +141,7 @@ def _if_distinct(values: Sequence[Any], exceptions: float = _EXCEPTIONS) -> set[
     return distinct if len(distinct) >= (1 - exceptions) * len(values) else set()
 
 
-def _serial(value: Any) -> int | None:
-    """The 17 of ``17.0`` or of ``"S-017"``."""
+def _serial(value: Any) -> tuple[str | None, int] | None:
+    """The prefix and the number of ``"S017"``, or of ``17.0``, which has no prefix."""
     found = _SERIAL.fullmatch(str(value))
-    return int(found[1]) if found else None
+    return (found[1], int(found[2])) if found else None

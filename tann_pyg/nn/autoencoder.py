@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree
+from tann_pyg.data.directions import KnownDirections
 from tann_pyg.data.schema import NODE
 from tann_pyg.data.structure import Structure
 from tann_pyg.nn.aan import AAN
@@ -50,7 +51,7 @@ class Autoencoder(nn.Module):
         self.decoder = DFDConv(width, width, cell)
         self.hidden = nn.Linear(2 * width, width)
         self.presence = nn.Linear(width, len(tasks))
-        self.tasks = DomainDict(tasks)
+        self.tasks, self._directions = DomainDict(tasks), KnownDirections()
         for task in tasks.values():
             task.head = nn.Linear(width, task.out_channels) if task.head is None else task.head
 
@@ -86,10 +87,14 @@ class Autoencoder(nn.Module):
         if options.setdefault("aggr", "auto") == "auto":
             options["aggr"] = choose_aggr(dataset, cell)
         encoder = AAN.from_trees(dataset, hidden_channels, None, copy.deepcopy(cell), **options)
-        return cls(encoder, tasks, cell)
+        model = cls(encoder, tasks, cell)
+        model._directions = KnownDirections(dataset)
+        return model
 
+    @torch.compiler.disable
     def encode(self, batch: NeuroTree) -> Tensor:
         """``[B, channels]``, each tree's code."""
+        self._directions.check(batch, self.training)
         return self.encoder.embed(batch)
 
     def decode(self, code: Tensor, batch: NeuroTree) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch_geometric.utils import index_to_mask
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
-from tann_pyg.data.directions import check_directions, directions_of
+from tann_pyg.data.directions import KnownDirections
 from tann_pyg.data.schema import CHILD_OF, LINK, NODE, TARGET
 from tann_pyg.data.structure import on_host
 from tann_pyg.nn.aan import AAN, Reading
@@ -39,7 +39,7 @@ class MultiTask(nn.Module):
         super().__init__()
         self.aan, self.joint = aan, joint
         self.tasks = DomainDict[Task]({})
-        self._directions, self._knows_trees = set[str](), False
+        self._directions = KnownDirections()
         for name, task in tasks.items():
             self.add_task(name, task)
 
@@ -66,7 +66,7 @@ class MultiTask(nn.Module):
         if not tasks:
             raise ValueError("No node has a target. Give some one: NeuroNode(task=, target=).")
         model = cls(AAN.from_trees(dataset, hidden_channels, **options), tasks, joint)
-        model._directions, model._knows_trees = directions_of(dataset), True
+        model._directions = KnownDirections(dataset)
         return model
 
     def add_task(self, name: str, task: Task) -> list[nn.Parameter]:
@@ -175,12 +175,8 @@ class MultiTask(nn.Module):
 
     @torch.compiler.disable
     def _read(self, batch: NeuroTree) -> Reading:
-        """A model that was not made from trees takes the directions that it is trained on."""
         reading = self.aan.read(batch)
-        if isinstance(batch, NeuroTree):
-            if not self._knows_trees and self.training and torch.is_grad_enabled():
-                self._directions |= directions_of(batch)
-            check_directions(batch, self._directions)
+        self._directions.check(batch, self.training)
         return reading
 
     def _main_tasks(self) -> list[str]:

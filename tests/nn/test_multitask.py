@@ -8,7 +8,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from tann_pyg import NeuroNode, NeuroTree, NeuroTreeDataset, from_networkx
-from tann_pyg.nn import AAN, Classify, MultiTask, Next, Parent, Regress
+from tann_pyg.nn import AAN, Autoencoder, Classify, MultiTask, Next, Parent, Regress
 from tests.helpers import edges
 
 
@@ -250,3 +250,17 @@ def test_trees_of_another_direction_are_refused():
         assert model.predict(wiring(direction="parent_to_child")) == model.predict(tree)
         with pytest.raises(ValueError, match="but these with direction='child_to_parent'"):
             model.predict(wiring(direction="child_to_parent"))
+
+
+@pytest.mark.parametrize(("seen", "new"), [(5, 9), ("EU", "US")])
+def test_a_token_that_was_constant_in_training_has_no_effect(seen, new):
+    old, other = (NeuroNode(token, task="t", target=1.0).to_tree() for token in (seen, new))
+    model = MultiTask.from_trees([old], 4)
+    assert model.predict(other) == model.predict(old)
+    model.load_state_dict({k: v for k, v in model.state_dict().items() if "is_constant" not in k})
+    assert model.predict(other) != model.predict(old)  # as the weights of earlier releases did
+
+
+def test_an_autoencoder_refuses_trees_of_another_direction():
+    with pytest.raises(ValueError, match="but these with direction='child_to_parent'"):
+        Autoencoder.from_trees([wiring()], 4).loss(wiring(direction="child_to_parent"))

@@ -114,16 +114,16 @@ def test_several_blocks_of_tiles_give_what_one_gives(kind, needs_grad, monkeypat
     assert_same(model(samples, leaf), expected, [*model.parameters(), *[x] * needs_grad])
 
 
-def test_equal_modules_are_not_called_one_by_one_unless_they_have_hooks(monkeypatch):
+def test_equal_modules_run_together_unless_one_has_a_hook():
     model, calls = TANN(Trie.complete(4), mlp), []
-    forward = nn.Linear.forward
-    monkeypatch.setattr(nn.Linear, "forward", lambda *args: calls.append(1) or forward(*args))
     x, leaf = torch.randn(64, 3), torch.arange(64) % 16 + 15
-    fused = model(x, leaf)
-    assert not calls
-    model.expert(20)[0].register_forward_hook(lambda *_: None)
-    assert_close(model(x, leaf), fused)
-    assert len(calls) == 2 * 16
+    with nn.modules.module.register_module_forward_hook(lambda module, *_: calls.append(module)):
+        together = model(x, leaf)
+    assert model.expert(20) not in calls
+    seen = []
+    model.expert(20)[0].register_forward_hook(lambda _, given, out: seen.append(given[0]))
+    assert_close(model(x, leaf), together)
+    assert_close(seen, [x[leaf == 20]])
 
 
 def with_own_forward(layer):

@@ -142,6 +142,8 @@ class TokenEncoder(nn.Module):
     """
 
     vocabulary: Tensor
+    is_constant: Tensor
+    """Whether training had one token alone. Any other is then read as that one."""
 
     def __init__(
         self, num_tokens: int, hidden_channels: int, dropout: float = 0.0, magnitude: bool = False
@@ -149,6 +151,7 @@ class TokenEncoder(nn.Module):
         super().__init__()
         self.token_dropout = dropout
         self.register_buffer("vocabulary", torch.arange(num_tokens))
+        self.register_buffer("is_constant", torch.tensor(False))
         self.embedding = nn.Embedding(num_tokens + 1, hidden_channels)
         self.magnitude = NumericEncoder([], hidden_channels) if magnitude else None
         self.reset_parameters()
@@ -166,6 +169,7 @@ class TokenEncoder(nn.Module):
             tokens = tokens[kept[survey.counts[kept] > 1]]
         encoder = cls(len(tokens), hidden_channels, dropout * is_open, magnitude)
         encoder.vocabulary.copy_(torch.from_numpy(tokens))
+        encoder.is_constant.fill_(len(survey.tokens) == 1)
         if encoder.magnitude is not None:
             encoder.magnitude.standardize.adopt(survey)
         return encoder
@@ -196,7 +200,7 @@ class TokenEncoder(nn.Module):
         tokens = moved(tokens, self.vocabulary.device)
         if size := len(self.vocabulary):
             place = torch.searchsorted(self.vocabulary, tokens).clamp(max=size - 1)
-            known = self.vocabulary[place] == tokens
+            known = (self.vocabulary[place] == tokens) | self.is_constant
             if self.training and self.token_dropout:
                 draws = torch.rand(size, device=tokens.device, generator=generator())
                 known &= draws[place] >= self.token_dropout
@@ -206,3 +210,8 @@ class TokenEncoder(nn.Module):
         table = self.embedding  # whose own backward pass is slower than that of index_select
         h = table(rows) if any_hooked([table]) else table.weight.index_select(0, rows)
         return h if self.magnitude is None else h + self.magnitude(x)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        if (vocabulary := state.get(prefix + "vocabulary")) is not None:
+            state.setdefault(prefix + "is_constant", vocabulary.new_zeros((), dtype=torch.bool))
+        super()._load_from_state_dict(state, prefix, *rest)

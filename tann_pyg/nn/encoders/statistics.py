@@ -28,18 +28,22 @@ def batches_of(trees: NeuroTreeDataset | NeuroTree) -> Iterable[NeuroTree]:
     return [trees] if isinstance(trees, NeuroTree) else trees.scan()
 
 
-def outlier_bounds(x: Tensor) -> tuple[Tensor, Tensor]:
+def outlier_bounds(rows: Tensor, extremes: Tensor) -> tuple[Tensor, Tensor]:
     """Each column's centre, and the distance from it beyond which a value is an outlier.
 
-    Each distinct value counts once, so the few entries of a sparse column are no outliers.
+    Outliers are few among the rows. They are also few among the distinct values, so that the
+    entries of a sparse column are none.
     """
-    x = x.t().contiguous().sort().values
+    x = torch.cat([rows, extremes]).t().contiguous().sort().values
     x = x.masked_fill(x.diff(prepend=x[:, :1] * torch.nan) == 0, torch.nan)
     centre = x.nanmedian(dim=1).values
     others = x.isfinite().sum(dim=1) - 1
-    outliers = (others / 20).ceil().long().clamp(max=_MOST_OUTLIERS) * (others > 1)
+    few = (others / 20).ceil().long().clamp(max=_MOST_OUTLIERS) * (others > 1)
     distances = (x - centre[:, None]).abs().sort().values
-    return centre, _OUTLIER * distances.gather(1, (others - outliers).clamp(min=0)[:, None])[:, 0]
+    by_values = distances.gather(1, (others - few).clamp(min=0)[:, None])[:, 0]
+    few_rows = min(-(-len(rows) // 20), _MOST_OUTLIERS + len(rows) // 100, len(rows) - 1)
+    by_rows = (rows - centre).abs().topk(few_rows + 1, dim=0).values[-1]
+    return centre, _OUTLIER * torch.maximum(by_values, by_rows)
 
 
 class Survey:
@@ -99,7 +103,7 @@ class Survey:
         sample, extremes = (
             each.reshape(-1, 1) if pooled else each for each in (self._sample, self._extremes)
         )
-        centre, reach = outlier_bounds(torch.cat([sample, extremes]))
+        centre, reach = outlier_bounds(sample, extremes)
         has_outliers = ((extremes - centre).abs() > reach).any(dim=0)
         usual = sample.masked_fill((sample - centre).abs() > reach, torch.nan)
         mean, (whole_mean, whole_variance) = usual.nanmean(dim=0), self.moments(pooled)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from tann_pyg.data import StringTable, label_id
+from tann_pyg.nn.encoders.basic import StandardizeInputs
 from tann_pyg.nn.encoders.statistics import Survey
 
 
@@ -33,3 +34,12 @@ def test_rare_tokens_are_forgotten_and_common_ones_keep_their_texts():
             survey.add(torch.tensor([label_id(text) for text in texts]), StringTable(texts))
     counts = dict(zip(survey.texts(survey.tokens), survey.counts, strict=True))
     assert len(counts) <= 8 and (counts["common"], counts["late"]) == (20, 20)
+
+
+def test_a_large_value_is_an_outlier_only_if_few_rows_hold_it():
+    common = [*range(1, 23), *[500, 1000] * 4] * 10
+    for rare in ([], [1e15]):
+        scale = StandardizeInputs(1).fit(torch.tensor([*common, *rare]).double()[:, None])
+        low, middle, high, far = scale(torch.tensor([[0.0], [500], [1000], [1e15]]))[:, 0]
+        assert_close(high - middle, middle - low)
+        assert high - low > 1 and (far < 100 or not rare)
