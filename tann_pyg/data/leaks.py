@@ -18,9 +18,8 @@ _FEWEST_TEXTS, _FEWEST_NUMBERS = 4, 8  # fewer may equal the labels by chance
 _FEWEST_COUNTED, _FEWEST_FROM_ANYWHERE = 20, 40  # a short run from elsewhere may be of ages
 _PROBED = 100  # samples, which rule out most inputs
 _DATE = re.compile(r"(?i:(.*[\W_])?(year|date)s?([\W_].*)?)|.*[a-z](Year|Date)")
-_IDENTIFIER = re.compile(
-    r"(?i:(.*[\W_])?(id|no|nr)\.?|index|row|(row[\W_]?)?number|#|unnamed: 0)|.*[a-z]I[dD]"
-)
+_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|index|row|#|unnamed: 0)|.*[a-z]I[dD]")
+_COUNTER = re.compile(r"(?i:(.*[\W_])?(no|nr)\.?|(row[\W_]?)?number)")
 _SERIAL = re.compile(r"([^\W\d]\S{0,30}?|#)??(-?\d{1,18})(?:\.0)?")
 
 
@@ -119,7 +118,7 @@ def _identifies(name: str, values: Sequence[Any]) -> bool:
 def _counts(name: str, values: Sequence[Any]) -> bool:
     """Whether the values go by one step from sample to sample, as no measurement but a date does.
 
-    A text such as ``S-017`` is never a measurement, and so counts in any order.
+    A text such as ``S-017``, or a column such as ``No.``, counts in any order.
     """
     probed = values[:: len(values) // _PROBED + 1]
     if _DATE.fullmatch(name) or not _if_distinct(list(map(_serial, probed)), 0.2):
@@ -127,11 +126,12 @@ def _counts(name: str, values: Sequence[Any]) -> bool:
     if not _if_distinct(serials := list(map(_serial, values))):
         return False
     prefixes, numbers = zip(*filter(None, serials), strict=True)
-    is_text, is_from_start = all(prefixes), min(map(abs, numbers)) < 5
-    if len(numbers) < (_FEWEST_COUNTED if is_text or is_from_start else _FEWEST_FROM_ANYWHERE):
+    is_serial = all(prefixes) or _COUNTER.fullmatch(name)
+    is_from_start = min(map(abs, numbers)) < 5
+    if len(numbers) < (_FEWEST_COUNTED if is_serial or is_from_start else _FEWEST_FROM_ANYWHERE):
         return False
     # A split leaves gaps, and a few steps may be equal by chance.
-    steps = Counter(np.diff(sorted(numbers) if is_text else numbers).tolist())
+    steps = Counter(np.diff(sorted(numbers) if is_serial else numbers).tolist())
     return max(steps.values()) > 0.3 * len(numbers) + 4
 
 

@@ -61,7 +61,7 @@ def test_a_cycle_is_shown():
     a = word("a")
     root = word("root", word("b", a))
     a.children.append(root.children[0])
-    with pytest.raises(ValueError, match=r"cycle.*'b'.* -> .*'a'.* -> .*'b'"):
+    with pytest.raises(ValueError, match=r"cycle.*'a'.* -> .*'b'.* -> .*'a'"):
         root.to_tree()
 
 
