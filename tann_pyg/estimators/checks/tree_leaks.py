@@ -8,13 +8,14 @@ import numpy as np
 import torch
 
 from tann_pyg.convert.graphs.attributes import edge_domain, node_domain
-from tann_pyg.convert.json import _PERIODS
+from tann_pyg.convert.json import decode_numbers
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots, label_id
 from tann_pyg.data.leaks import find_leaks, warn_of
 from tann_pyg.data.schema import CHILD_OF, DEGREE, LINK, NODE, ROLES
+from tann_pyg.estimators.checks.payload_places import KEYS
 from tann_pyg.utils.arrays import Array, to_array
 
-_DEEPEST, _FIRST = 8, 4  # the levels that are searched, and the children that have no key
+_DEEPEST = 8  # levels that are searched
 
 
 class Place(NamedTuple):
@@ -134,7 +135,8 @@ def _json_values(batch: NeuroTree) -> Iterator[Input]:
             for domain in ("type", "constant")
         )
         at = rows["number"][nodes]
-        numbers = iter(_numbers(to_array(batch["number"]["x"])[at[at >= 0]]))
+        found = decode_numbers(to_array(batch["number"]["x"])[at[at >= 0]])
+        numbers = (float(f"{value:.10g}") for value in found.tolist())
         values = [
             next(numbers) if kind == "number" else kind if kind in ("true", "false") else text
             for kind, text in zip(kinds, texts, strict=True)
@@ -172,7 +174,7 @@ def _common_paths(batch: NeuroTree) -> Iterator[tuple[tuple[str | int, ...], Arr
         path_of = np.full(len(tree) + 1, -1)
         for number, (path, nodes) in enumerate(level):
             path_of[nodes] = number if len(path) < _DEEPEST else -1
-        links = np.flatnonzero((path_of[parent] >= 0) & ((steps < _FIRST) | (steps > 2**32)))
+        links = np.flatnonzero(path_of[parent] >= 0)
         links = links[np.lexsort((steps[links], path_of[parent[links]]))]
         ends = np.flatnonzero(np.diff(steps[links]) | np.diff(path_of[parent[links]])) + 1
         above, level = level, []
@@ -200,9 +202,9 @@ def _ends(tree: NeuroTree, paths: list[Sequence[str | int]]) -> list[int]:
 def _steps(tree: NeuroTree) -> Array:
     """For each link, the id of its child's key, or else its position."""
     steps = to_array(tree[LINK]["position"]).astype(np.int64)
-    if "field" in tree.domain_names:
-        rows = _rows_of(tree, "field")[to_array(tree[CHILD_OF]["edge_index"])[0]]
-        steps[rows >= 0] = to_array(tree["field"]["x"])[rows[rows >= 0]]
+    if KEYS in tree.domain_names:
+        rows = _rows_of(tree, KEYS)[to_array(tree[CHILD_OF]["edge_index"])[0]]
+        steps[rows >= 0] = to_array(tree[KEYS]["x"])[rows[rows >= 0]]
     return steps
 
 
@@ -223,14 +225,6 @@ def _decoded(batch: NeuroTree, column: Array, rows: Array) -> list[Any]:
     values = np.full(len(rows), None)
     values[rows >= 0] = batch.string_table.decode(torch.from_numpy(column[rows[rows >= 0]]))
     return values.tolist()
-
-
-def _numbers(dials: Array) -> list[float]:
-    """The numbers that ``from_json`` encoded. Its fastest dial restores their last digits."""
-    sign, octaves, sine, cosine = dials[:, [0, 1, 2 + len(_PERIODS), -1]].astype(float).T
-    turns = np.arctan2(sign * sine, sign * cosine) / (2 * np.pi) - octaves / _PERIODS[-1]
-    values = sign * np.exp2(np.minimum(octaves + (turns - turns.round()) * _PERIODS[-1], 1023))
-    return [float(f"{value:.10g}") for value in values.tolist()]
 
 
 def _spelled(path: Sequence[str | int]) -> str:

@@ -20,6 +20,14 @@ def flagged(noise, label):
     return from_json({"x": noise, "is": [bool(label)]})
 
 
+def listed(noise, label):
+    return from_json([1, 2, 3, noise, 5, str(label)])
+
+
+def appended(noise, label):
+    return from_brackets(f"(S (X w{noise:.1f}) (Y b) (Y b) (Y b) (LABEL {label}))")
+
+
 def sentence(noise, label):
     return from_brackets(f"({label} (NP w{noise:.1f}) (VP sat))")
 
@@ -52,6 +60,8 @@ def data(noise, label):
     [
         (document, "meta.kind"),
         (flagged, "is[0]"),
+        (listed, "[5]"),
+        (appended, "word[4][0]"),
         (sentence, "label"),
         (graded, "label"),
         (graph, "kind"),
