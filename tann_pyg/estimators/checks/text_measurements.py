@@ -23,8 +23,7 @@ Measured = Mapping[str, list[Any]]
 """For each domain of measurements, the fields of its ``Notation``."""
 
 _CODE = re.compile(r"0\d+|\d{16,}")  # no amount has a leading zero, or more digits than a float
-_DIGITS, _WHOLE = re.compile(r"[\d ]+"), re.compile(r"[-+]?\d{1,15}")
-_CODE_DIGITS = 4  # whole numbers that all have one length, from this on, are like postcodes
+_WHOLE = re.compile(r"[-+]?\d{1,15}")
 _MOST_STRAYS = 0.05  # of an attribute's distinct texts
 
 
@@ -71,15 +70,10 @@ def _notation(texts: Iterable[str]) -> Notation | None:
     numbers = [text for text, numeral in given.items() if notation.read(numeral) is not None]
     if not numbers or len(numbers) < (1 - _MOST_STRAYS) * len(given):
         return None
-    lengths = set(map(len, numbers))
-    are_alike = len(lengths) == 1 and min(lengths) >= _CODE_DIGITS
-    are_codes = any(map(_CODE.fullmatch, numbers)) or (
-        are_alike and all(map(_DIGITS.fullmatch, numbers))
-    )
-    return None if are_codes else notation
+    return None if any(map(_CODE.fullmatch, numbers)) else notation
 
 
 def _number(text: str, notation: Notation) -> float | None:
-    """An integer stays one, so that it is a token too, as it is in a graph of numbers."""
+    """An integer stays one, which is read both as an amount and as a token, in case it is a code."""
     value = notation.read(parse_numeral(text))
     return int(value) if value is not None and _WHOLE.fullmatch(text) else value

@@ -1,4 +1,5 @@
 import networkx as nx
+import numpy as np
 import pytest
 
 from tann_pyg import NeuroTreeDataset, NeuroTreeRegressor, from_json, from_networkx, load
@@ -25,7 +26,7 @@ def pipe(value):
         (["45%", "7.5%"], True),
         (["114 55", "211 20"], False),
         (["007", "12", "130"], False),
-        (["10115", "80331"], False),
+        (["20000", "99000"], True),
         (["1.5", "2.5", "A3"], False),
         (["1", "12345678901234567890"], False),
         (["NA", ""], False),
@@ -61,6 +62,16 @@ def test_a_saved_model_reads_texts_as_it_would_their_numbers(tmp_path):
         model.fit(graphs, [2 * size + 1 for size in sizes]).save(tmp_path / "model")
         answers.append(load(tmp_path / "model").predict([pipe(spell(3)), pipe(spell(40.5))]))
     assert answers[0] == pytest.approx(answers[1]) and answers[0][0] != answers[0][1]
+
+
+def test_whole_numbers_of_one_length_serve_as_amounts_and_as_codes(quick):
+    rng = np.random.default_rng(0)
+    salaries = rng.integers(20_000, 99_000, 120)
+    codes = rng.choice(10_115 + np.arange(12), 120)
+    for values, y in ((salaries, 2 * salaries), (codes, codes % 2)):
+        graphs = [pipe(str(value)) for value in values]
+        model = quick(NeuroTreeRegressor).fit(graphs[:90], y[:90])
+        assert model.score(graphs[90:], y[90:]) > 0.8
 
 
 def test_a_stray_word_is_absent_from_every_copy_and_is_named():
