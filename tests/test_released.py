@@ -95,6 +95,13 @@ def test_a_table_model_predicts_as_it_did(version, expected):
     assert found == pytest.approx(expected["fruit"], abs=1e-5)
 
 
+def test_an_old_model_warns_of_a_file_that_is_now_read_differently():
+    tree = from_python(SECOND["sources"][0])
+    tree.converter = json.dumps(json.loads(tree.converter) | {"revised": True})
+    with pytest.warns(UserWarning, match="read some of these files differently"):
+        load(FILES / "classifier-3.pt").predict([tree])
+
+
 def test_a_version_1_router_routes_as_it_did():
     router = TrieRouter.load(FILES / "router-1.pt")
     assert [int(router(from_python(each)).leaf) for each in SECOND["sources"]] == SECOND["leaves"]

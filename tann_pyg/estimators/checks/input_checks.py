@@ -57,7 +57,7 @@ class InputChecks:
             self.expectations.check(trees.scan())
             # An attribute that no training graph had is as unknown as a word that none had.
             trees = trees.only(domains)
-        self.familiarity.check_grammars(trees)
+        self.familiarity.check_parsers(trees)
         if self.is_reversed:
             trees = copy.copy(trees)
             trees.transform = reversed_tree

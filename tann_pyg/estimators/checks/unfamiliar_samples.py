@@ -29,7 +29,7 @@ Both shares come from the training trees, each compared with all the others.
 
 
 class Familiarity(NamedTuple):
-    """The defaults warn of nothing."""
+    """The defaults are for models of version 0.3 or earlier, which recorded none of this."""
 
     vocabularies: dict[str, Vocabulary] = {}  # noqa: RUF012
     largest: int = 0
@@ -76,8 +76,15 @@ class Familiarity(NamedTuple):
                     stacklevel=2,
                 )
 
-    def check_grammars(self, trees: NeuroTreeDataset) -> None:
-        """Warn if another version of a grammar parsed some of these trees."""
+    def check_parsers(self, trees: NeuroTreeDataset) -> None:
+        """Warn if another version of a reader or grammar parsed some of these trees."""
+        is_old = not self.largest
+        if is_old and any(record and record.get("revised") for record in converters_of(trees)):
+            warnings.warn(
+                "The model was fitted by version 0.3 or earlier, which read some of these files "
+                "differently, so its predictions for them may change. Fit the model again.",
+                stacklevel=2,
+            )
         for name, versions in _grammars(trees).items() if self.grammars else ():
             if others := sorted(set(versions) - set(self.grammars.get(name, versions))):
                 warnings.warn(
