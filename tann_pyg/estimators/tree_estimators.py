@@ -183,7 +183,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         rng: np.random.Generator,
     ) -> _Run:
         """Choose a recipe, build its members, train them and weigh them."""
-        trees, known = checks.oriented(found.trees), known and checks.oriented(known)
+        trees, known = checks.for_training(found.trees), known and checks.for_training(known)
         rest, held = hold_out(objective.strata, self.validation_fraction, rng, keys=found.groups)
         data = TrainingSet(trees, objective, found.groups, held, checks.constants, rng)
 

@@ -8,7 +8,13 @@ from typing import Any, Self
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.converter_record import Converter, check_converter
 from tann_pyg.data.reversal import reversed_tree
-from tann_pyg.estimators.checks.constant_inputs import Constant, find_constants, hold_constant
+from tann_pyg.estimators.checks.constant_inputs import (
+    Constants,
+    find_constant_keys,
+    find_constants,
+    hold_constant,
+    without_values,
+)
 from tann_pyg.estimators.checks.graph_attributes import Expectations
 from tann_pyg.estimators.checks.text_measurements import Measured, with_numbers
 from tann_pyg.estimators.checks.tree_leaks import without
@@ -17,7 +23,7 @@ from tann_pyg.estimators.checks.unfamiliar_samples import Familiarity
 
 @dataclass(frozen=True)
 class InputChecks:
-    """``fit`` calls ``clean`` and ``learn``, and predictions call ``read``.
+    """``fit`` calls ``clean``, ``learn`` and ``for_training``, and predictions call ``read``.
 
     The defaults take trees as they are.
     """
@@ -26,7 +32,8 @@ class InputChecks:
     measured: Measured = field(default_factory=dict)
     left_out: Mapping[str, Any] = field(default_factory=dict)
     is_reversed: bool = False
-    constants: dict[str, Constant] = field(default_factory=dict)
+    constants: Constants = field(default_factory=dict)
+    constant_keys: list[int] = field(default_factory=list)
     expectations: Expectations = field(default_factory=Expectations)
     familiarity: Familiarity = field(default_factory=Familiarity)
 
@@ -38,13 +45,18 @@ class InputChecks:
 
     def learn(self, batch: NeuroTree, familiarity: Familiarity) -> Self:
         """These checks, with what the clean training trees have in common."""
-        expectations, constants = Expectations.of(batch, self.converter), find_constants(batch)
         return replace(
-            self, expectations=expectations, constants=constants, familiarity=familiarity
+            self,
+            expectations=Expectations.of(batch, self.converter),
+            constants=find_constants(batch),
+            constant_keys=find_constant_keys(batch),
+            familiarity=familiarity,
         )
 
-    def oriented(self, trees: NeuroTreeDataset) -> NeuroTreeDataset:
-        """Training trees, in the direction in which the model reads them."""
+    def for_training(self, trees: NeuroTreeDataset) -> NeuroTreeDataset:
+        """Clean training trees, as the model reads them."""
+        if self.constant_keys:
+            trees = NeuroTreeDataset(without_values(tree, self.constant_keys) for tree in trees)
         return NeuroTreeDataset(trees, reversed_tree) if self.is_reversed else trees
 
     def read(self, trees: NeuroTreeDataset, domains: Iterable[str]) -> Iterator[NeuroTree]:
@@ -62,7 +74,8 @@ class InputChecks:
             trees = copy.copy(trees)
             trees.transform = reversed_tree
         batches = self.familiarity.watch(trees.scan())
-        return (hold_constant(batch, self.constants) for batch in batches)
+        held = (hold_constant(batch, self.constants) for batch in batches)
+        return (without_values(batch, self.constant_keys) for batch in held)
 
     def describe(self) -> dict[str, Any]:
         """The tensors and plain values from which ``rebuild`` makes these checks again."""

@@ -74,6 +74,6 @@ def _notation(texts: Iterable[str]) -> Notation | None:
 
 
 def _number(text: str, notation: Notation) -> float | None:
-    """An integer stays one, which is read both as an amount and as a token, in case it is a code."""
+    """An integer stays one, and so is both an amount and a token, in case it is a code."""
     value = notation.read(parse_numeral(text))
     return int(value) if value is not None and _WHOLE.fullmatch(text) else value

@@ -39,7 +39,7 @@ def candidate_checks(tree: NeuroTree, left_out: Mapping[str, Any]) -> list[Input
 
 def training_tree(tree: NeuroTree, checks: InputChecks) -> NeuroTree:
     """What the network is given in ``fit``."""
-    return with_places(checks.oriented(checks.clean(NeuroTreeDataset([tree])))[0])
+    return with_places(checks.for_training(checks.clean(NeuroTreeDataset([tree])))[0])
 
 
 def new_tree(tree: NeuroTree, checks: InputChecks, domains: Iterable[str]) -> NeuroTree:

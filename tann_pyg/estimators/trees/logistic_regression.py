@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 from torch_geometric.utils import scatter
 
+from tann_pyg.convert.json import decode_numbers
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.display import is_json
 from tann_pyg.data.schema import NODE
@@ -138,7 +139,6 @@ def _cells(
 
 def _numbers(batch: NeuroTree, domain: str) -> tuple[Tensor, Array]:
     x, nodes = batch.payload(domain)
-    x = x.reshape(len(x), -1).double()
     if domain == "number" and is_json(batch):
-        x = x[:, :1] * x[:, 1:2].clamp(max=1023).exp2()  # from its sign and its logarithm
-    return x, to_array(nodes)
+        x = torch.from_numpy(decode_numbers(to_array(x)))
+    return x.reshape(len(x), x.shape[1:].numel()).double(), to_array(nodes)

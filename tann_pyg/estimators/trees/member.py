@@ -8,7 +8,7 @@ from torch.optim import AdamW, Optimizer
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.estimators.base.objective import Objective
-from tann_pyg.estimators.checks.constant_inputs import Constant
+from tann_pyg.estimators.checks.constant_inputs import Constants
 from tann_pyg.utils.arrays import Array
 
 _WEIGHT_DECAY = 0.3
@@ -24,7 +24,7 @@ class TrainingSet(NamedTuple):
     """Equal for the copies of a tree."""
     held: Array
     """The validation samples."""
-    constants: dict[str, Constant]
+    constants: Constants
     rng: np.random.Generator
 
 

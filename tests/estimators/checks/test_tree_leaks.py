@@ -61,7 +61,7 @@ def data(noise, label):
         (document, "meta.kind"),
         (flagged, "is[0]"),
         (listed, "[5]"),
-        (appended, "word[4][0]"),
+        (appended, "word[4]"),
         (sentence, "label"),
         (graded, "label"),
         (graph, "kind"),

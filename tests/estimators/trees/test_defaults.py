@@ -56,6 +56,9 @@ def test_deep_dags_train(quick):
         (lambda a, b: NeuroNode({"a": a, "b": b}).to_tree(), 50_000.0, 51_000.0),
         (lambda a, b: NeuroNode({"a": a, "b": b}).to_tree(), "spring", "autumn"),
         (lambda a, b: from_json({"a": a, "b": b}), 2025, 2026),
+        (lambda a, b: from_json({"a": a, "b": b}), None, 50_000),
+        (lambda a, b: from_json({"a": a, "b": b}), 5.0, None),
+        (lambda a, b: from_json({"a": a, "b": b}), "EU", 3),
         (lambda a, b: from_json({"a": a, "b": b, "c": "xy"[a > 0]}), "spring", "autumn"),
         (lambda a, b: labelled(nx.path_graph(2), [[a, b], [1.0, b]]), 5.0, 9.0),
     ],
@@ -68,6 +71,12 @@ def test_a_constant_input_has_no_effect(quick, tmp_path, make, before, after):
     found = load(tmp_path / "model").predict_proba(new)
     assert found == pytest.approx(model.predict_proba(old), abs=1e-6)
     assert found[:, 0].std() > 1e-4
+
+
+def test_whether_a_constant_key_is_there_still_counts(quick):
+    y = np.arange(60) % 3 > 0
+    trees = [from_json({"a": 1} | ({"paid": True} if each else {})) for each in y]
+    assert quick().fit(trees, y).score(trees, y) == 1
 
 
 def test_an_encoder_ignores_a_constant_column():
