@@ -100,22 +100,16 @@ def ids_of(texts: Sequence[str]) -> Tensor:
 
 
 def measurements(values: Array) -> Tensor:
-    """What ``as_numbers`` makes of floats, sooner where all are small."""
-    return as_numbers(values.astype(float), "") if (x := small_floats(values)) is None else x
-
-
-def small_floats(values: Array) -> Tensor | None:
-    """``values`` in single precision, if they are finite and ``as_numbers`` would choose that."""
-    largest = float(np.maximum.reduce(abs(values), None, initial=0))
-    is_enough = largest < _SINGLE_ENOUGH and torch.get_default_dtype() == torch.float32
-    return torch.from_numpy(values.astype(np.float32)) if is_enough else None
+    """What ``as_numbers`` makes of floats, in a third of the time where all are small."""
+    is_small = np.maximum.reduce(abs(values), None, initial=0) < np.float32(_SINGLE_ENOUGH)
+    if is_small and torch.get_default_dtype() == torch.float32:
+        return torch.from_numpy(values.astype(np.float32))
+    return as_numbers(values.astype(float), "")
 
 
 def paired(values: Rows, first: int = 0) -> Tensor:
     """``[2, K]``: the count from ``first`` above the ``values``."""
-    pairs = np.empty((2, len(values)), np.int64)
-    pairs[0], pairs[1] = np.arange(first, first + len(values)), values
-    return torch.from_numpy(pairs)
+    return torch.from_numpy(np.array([np.arange(first, first + len(values)), values], np.int64))
 
 
 def set_target(tree: NeuroTree, value: Any) -> None:

@@ -1,6 +1,10 @@
 """Files: their kinds, their text, and those below a folder."""
 
+import io
+import json
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from tann_pyg.io.omissions import Omissions
 from tann_pyg.utils.archive import FilePath
@@ -44,6 +48,25 @@ def read_text(path: Path, encoding: str, errors: str = "strict") -> str:
         ) from None
     except LookupError:
         raise ValueError(f"There is no text encoding named {encoding!r}.") from None
+
+
+def jsonl_records(path: Path, text: str, form: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each line's number and object. ``form`` tells the user what a line should be."""
+    if text.lstrip().startswith("["):
+        raise ValueError(f"{path} starts with a JSON array, but JSON Lines is needed. {form}")
+    # str.splitlines would also cut at U+2028, which JSON allows inside a string.
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        if not line.strip():
+            continue
+        place = f"{path}:{number}"
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", error)
+            raise ValueError(f"{place}: this is not JSON ({cause}). {form}") from None
+        if not isinstance(record, dict):
+            raise ValueError(f"{place}: this is not a JSON object. {form}")
+        yield number, record
 
 
 def walk(root: Path, omissions: Omissions) -> list[Path]:

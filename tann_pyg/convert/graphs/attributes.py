@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.convert.tensors import ids_of, measurements, small_floats
+from tann_pyg.convert.tensors import ids_of, measurements
 from tann_pyg.data.payloads import as_numbers
 from tann_pyg.data.targets import is_missing
 from tann_pyg.utils.arrays import Array, to_array
@@ -69,7 +69,7 @@ def encoded(column: Column, place: Place, texts: set[str]) -> tuple[Tensor, Tens
     """
     values, owners = column
     if not isinstance(values, list):
-        return _measured(_widened(_as_numpy(values)), owners, place)
+        return _number_rows(_widened(_as_numpy(values)), owners, place)
     kinds = set(map(type, values))
     if not kinds <= _NUMBERS and kinds != {str} and not (kinds <= _LISTS and all(values)):
         values = [_simplified(value) for value in values]
@@ -80,9 +80,9 @@ def encoded(column: Column, place: Place, texts: set[str]) -> tuple[Tensor, Tens
         return None
     if kinds != {str}:
         if str not in kinds and (numbers := _as_array(values)) is not None:
-            return _measured(numbers, owners, place)
+            return _number_rows(numbers, owners, place)
         if not all(lists := list(map(_texts_in, values))):
-            raise _misfit(values, owners, place)
+            raise _mismatch_error(values, owners, place)
         values, owners = list(chain(*lists)), owners.repeat(list(map(len, lists)))
     texts.update(values)
     return ids_of(values), torch.from_numpy(owners)
@@ -133,14 +133,12 @@ def _stacked(values: list[Any]) -> list[Any] | Array | Tensor:
         return values
 
 
-def _measured(numbers: Array, owners: Array, place: Place) -> tuple[Tensor, Tensor] | None:
+def _number_rows(numbers: Array, owners: Array, place: Place) -> tuple[Tensor, Tensor] | None:
     """Integers as int64, and floats as ``as_numbers`` would make them."""
     if numbers.dtype.kind != "f":
         return torch.from_numpy(numbers.astype(np.int64, copy=False)), torch.from_numpy(owners)
-    if (x := small_floats(numbers)) is not None:
-        return x, torch.from_numpy(owners)
     x, kept = finite_rows(torch.from_numpy(numbers.astype(float)), owners, place)
-    return (measurements(to_array(x)), kept) if len(x) else None
+    return (measurements(x.numpy()), kept) if len(x) else None
 
 
 def _as_numpy(values: Array | Tensor) -> Array:
@@ -200,7 +198,7 @@ def _as_array(values: list[Any]) -> Array | None:
     return _widened(array) if array.dtype.kind in "biuf" and array.size else None
 
 
-def _misfit(values: list[Any], owners: Array, place: Place) -> ValueError:
+def _mismatch_error(values: list[Any], owners: Array, place: Place) -> ValueError:
     """The error for the first value that is no payload, or is unlike the first."""
     first: tuple[str, int] | None = None
     for owner, value in zip(owners.tolist(), values, strict=True):

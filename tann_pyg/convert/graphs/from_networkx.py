@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import asdict
 from functools import lru_cache
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -35,12 +35,6 @@ from tann_pyg.utils.arrays import Array, kept_columns
 
 if TYPE_CHECKING:
     import networkx as nx
-
-
-class _Edges(NamedTuple):
-    pairs: Array
-    attributes: list[Mapping[Any, Any]]
-    keys: list[Any] | None
 
 
 def from_networkx(
@@ -128,8 +122,9 @@ def plain_networkx(
     """The graph with these inputs and this target, and what it takes to give that back."""
     # The dictionaries behind the graph's views, which would cost more than all the rest.
     keys, rows = list(graph._node), list(graph._node.values())
-    edges = _edges(graph, dict(zip(keys, range(len(keys)), strict=True)), upward)
-    on_nodes, on_edges = columns_of(rows), columns_of(edges.attributes)
+    numbers = dict(zip(keys, range(len(keys)), strict=True))
+    edges, edge_rows, edge_keys = _edges(graph, numbers, upward)
+    on_nodes, on_edges = columns_of(rows), columns_of(edge_rows)
     if (
         (target is not None and target not in graph.graph and target not in on_nodes)
         or (node_names and not on_nodes.keys() >= set(node_names))
@@ -142,8 +137,8 @@ def plain_networkx(
         return f"graph.nodes[{keys[number]!r:.40}]"
 
     def at_edge(number: int) -> str:
-        ends = [keys[vertex] for vertex in edges.pairs[:, number]]
-        ends += [] if edges.keys is None else [edges.keys[number]]
+        ends = [keys[vertex] for vertex in edges[:, number]]
+        ends += [] if edge_keys is None else [edge_keys[number]]
         return f"graph.edges[{', '.join(f'{end!r:.40}' for end in ends)}]"
 
     splits = () if mask_inputs else MASKS
@@ -163,7 +158,7 @@ def plain_networkx(
             targets = node_targets(name, x, owners, len(keys), texts)
     plain = Graph(
         len(keys),
-        edges.pairs,
+        edges,
         _payloads(on_nodes, node_domain, at_node, texts, apart),
         None,
         _payloads(on_edges, edge_domain, at_edge, texts, splits),
@@ -176,7 +171,7 @@ def plain_networkx(
     for key, names in (("node_default", node_names), ("edge_default", edge_names)):
         if names is not None and isinstance(own.get(key), dict):
             own[key] = _chosen(own[key], (*names, *apart))
-    parts = len(edges.attributes), keys, edges.keys, own, on_nodes, on_edges
+    parts = len(edge_rows), keys, edge_keys, own, on_nodes, on_edges
     return plain, Record(type(graph), graph.is_directed(), upward, *parts)
 
 
@@ -196,8 +191,10 @@ def _settings(
     return rule, describe_converter("from_networkx", **asdict(rule), **chosen)
 
 
-def _edges(graph: "nx.Graph", numbers: dict[Any, int], upward: bool) -> _Edges:
-    """Every edge, parent by parent, with the children in the order that the graph has them."""
+def _edges(
+    graph: "nx.Graph", numbers: dict[Any, int], upward: bool
+) -> tuple[Array, list[Any], Any]:
+    """The edges' ends, attributes and keys, parent by parent, with the children in their order."""
     adjacency = graph._pred if upward else graph._adj
     neighbours = [adjacency[key] for key in numbers]
     counts = np.fromiter(map(len, neighbours), np.int64, len(neighbours))
@@ -206,12 +203,10 @@ def _edges(graph: "nx.Graph", numbers: dict[Any, int], upward: bool) -> _Edges:
     index[int(upward)] = np.arange(len(neighbours)).repeat(counts)
     index[1 - upward] = list(map(numbers.__getitem__, chain.from_iterable(neighbours)))
     if not graph.is_multigraph():
-        return _Edges(index, attributes, None)
-    return _Edges(
-        index.repeat(np.fromiter(map(len, attributes), np.int64, len(attributes)), axis=1),
-        [value for parallel in attributes for value in parallel.values()],
-        list(chain.from_iterable(attributes)),
-    )
+        return index, attributes, None
+    index = index.repeat(np.fromiter(map(len, attributes), np.int64, len(attributes)), axis=1)
+    values = [value for parallel in attributes for value in parallel.values()]
+    return index, values, list(chain.from_iterable(attributes))
 
 
 def _with_edges(record: Record, kept: Array) -> Record:

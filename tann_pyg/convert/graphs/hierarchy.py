@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from tann_pyg.convert.graphs.graph import Graph
-from tann_pyg.convert.graphs.unfolding import check_unfolding, unfold_graph
+from tann_pyg.convert.graphs.unfolding import UNFOLDINGS, unfold_graph
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.from_edge_index import under_one_root
 from tann_pyg.data.levels import describe_path, find_cycle
@@ -40,11 +41,14 @@ class Rule:
     @classmethod
     def of(cls, unfold: Any, height: Any, direction: Any, ordered: Any, rooted: bool) -> "Rule":
         """The rule for a user's arguments. ``rooted`` says whether they include a root."""
-        check_unfolding("paths" if unfold is None else unfold, height)
-        if direction is not None and direction not in DIRECTIONS:
-            raise ValueError(
-                f"Unknown direction={direction!r}. Choose from {', '.join(DIRECTIONS)}."
-            )
+        choices = ("unfold", unfold, UNFOLDINGS), ("direction", direction, DIRECTIONS)
+        for name, value, known in choices:
+            if value is not None and value not in known:
+                raise ValueError(f"Unknown {name}={value!r}. Choose from {', '.join(known)}.")
+        if height is not None and not (isinstance(height, Integral) and int(height) >= 1):
+            raise ValueError(f"height must be a whole number of at least 1, not {height!r}.")
+        if height is not None and unfold == "siblings":
+            raise ValueError("unfold='siblings' has one level, so it takes no height.")
         if unfold is not None and (rooted or direction == FROM_ROOT or ordered):
             lacks = "no order" if ordered else "no root"
             raise ValueError(
@@ -147,16 +151,11 @@ def _away_from(root: int, graph: Graph, keys: Keys) -> Array:
             f"{_some((parent < 0).nonzero()[0], keys)}. Leave out root= to unfold the graph."
         )
     down = parent[end] == start
-    surplus = ~(down | (parent[start] == end)) | (start == end)
-    if surplus.any():
-        # The two ends climb to the root; their paths meet where the cycle closes.
-        left, right = ([int(vertex)] for vertex in graph.edges[:, surplus.argmax()])
-        for path in (left, right):
-            while path[-1] != root:
-                path.append(parents[path[-1]])
-        shared = len(set(left) & set(right))
-        cycle = left[len(left) - shared :: -1] + right[: len(right) - shared + 1]
-        raise _cycle_error(cycle, keys, "In place of root=, pass")
+    if (~(down | (parent[start] == end)) | (start == end)).any():
+        import networkx as nx  # which is slow to import
+
+        cycle = nx.find_cycle(nx.Graph(graph.edges.T.tolist()))
+        raise _cycle_error([*dict(cycle), cycle[0][0]], keys, "In place of root=, pass")
     return down.nonzero()[0]
 
 

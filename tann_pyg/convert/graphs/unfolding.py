@@ -1,7 +1,6 @@
 """Any graph, unfolded into a hierarchy."""
 
 from itertools import pairwise
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -58,16 +57,6 @@ def unfold_graph(
         return _assemble(graph, layer_shells(edges, size, most), {}, converter)
     shells = path_shells(edges, size, most, most_links if height else _MOST_LINKS)
     return _assemble(graph, *_merged(graph, shells), converter)
-
-
-def check_unfolding(unfold: Any, height: Any) -> None:
-    """Raise unless these can be the arguments of ``unfold_graph``."""
-    if unfold not in UNFOLDINGS:
-        raise ValueError(f"Unknown unfold={unfold!r}. Choose from {', '.join(UNFOLDINGS)}.")
-    if height is not None and not (isinstance(height, Integral) and int(height) >= 1):
-        raise ValueError(f"height must be a whole number of at least 1, not {height!r}.")
-    if height is not None and unfold == "siblings":
-        raise ValueError("unfold='siblings' has one level, so it takes no height.")
 
 
 def _as_siblings(graph: Graph, converter: str) -> NeuroTree:

@@ -1,6 +1,5 @@
-"""JSON Lines: its records, and those with a program's ``source`` and ``label``."""
+"""Records in JSON Lines, each with a program's ``source`` and ``label``."""
 
-import io
 import json
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,30 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from tann_pyg.convert.python.convert import from_python
-from tann_pyg.io.files import read_text
+from tann_pyg.io.files import extension, jsonl_records, read_text
 from tann_pyg.io.folders.formats import checked_format, format_named
 from tann_pyg.io.omissions import Entry, Omissions
 
 _FORM = 'Each line must be one object, such as {"source": "x = 1", "label": "a"}.'
-
-
-def jsonl_records(path: Path, text: str, form: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each line's number and object. ``form`` tells the user what a line should be."""
-    if text.lstrip().startswith("["):
-        raise ValueError(f"{path} starts with a JSON array, but JSON Lines is needed. {form}")
-    # str.splitlines would also cut at U+2028, which JSON allows inside a string.
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        if not line.strip():
-            continue
-        place = f"{path}:{number}"
-        try:
-            record = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            cause = getattr(error, "msg", error)
-            raise ValueError(f"{place}: this is not JSON ({cause}). {form}") from None
-        if not isinstance(record, dict):
-            raise ValueError(f"{place}: this is not a JSON object. {form}")
-        yield number, record
 
 
 def holds_records(path: Path, encoding: str, expects_documents: bool) -> bool:
@@ -39,15 +19,12 @@ def holds_records(path: Path, encoding: str, expects_documents: bool) -> bool:
 
     Other documents may have one, so where they are expected a lone line needs a ``label`` too.
     """
-    is_json = path.suffix.lower() == ".json"
+    is_json = extension(path) == ".json"
     try:
         text = read_text(path, encoding)
-        _, record = next(jsonl_records(path, text, _FORM))
-    except StopIteration:
-        return False
+        fields = _fields(next(jsonl_records(path, text, _FORM), (0, {}))[1])
     except ValueError:
         return not is_json
-    fields = _fields(record)
     is_doubtful = expects_documents and is_json and len(text.strip().splitlines()) == 1
     return type(fields.get("source")) is str and ("label" in fields or not is_doubtful)
 

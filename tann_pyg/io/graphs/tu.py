@@ -209,7 +209,7 @@ class TUFolder:
 
     def _fail(self, part: str, row: int, cause: str) -> NoReturn:
         number, line = [each for each in enumerate(self._lines(part), 1) if each[1]][row]
-        raise ValueError(f"{self._parts[part]}:{number}: {line!r:.60} cannot be: {cause}.")
+        raise ValueError(f"{self._parts[part]}:{number}: {line!r:.60} is not valid: {cause}.")
 
     def _name(self, part: str) -> str:
         other, file = next(iter(self._parts.items()))

@@ -51,7 +51,7 @@ def find_header(path: Path, text: str, score: Callable[[list[str]], int]) -> tup
         for separator in SEPARATORS
         for line, cells in read_rows(path, text, separator, FIRST_ROWS)
     ]
-    best, line, width, separator = max(rows, default=(0, 0, 0, ""))
+    best, line, width, separator = max(rows, key=lambda row: row[:3], default=(0, 0, 0, ""))
     return (separator if width > 1 else ONE_COLUMN, -line) if best else None
 
 

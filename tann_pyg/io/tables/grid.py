@@ -8,8 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from tann_pyg.io.files import JSON_LINES, TABLES, existing, extension, is_program, read_text
-from tann_pyg.io.folders.jsonl import jsonl_records
+from tann_pyg.io import files
 from tann_pyg.io.labels import label_text
 from tann_pyg.io.omissions import Report
 from tann_pyg.io.tables import csv_rows
@@ -75,14 +74,15 @@ def read_grid(
     separator: str | None = None,
 ) -> Grid:
     """The table with these names in its ``header``. If it has none, its columns are numbered."""
-    file = existing(path)
-    if file.is_dir() or is_program(file.name):
+    file = files.existing(path)
+    if file.is_dir() or files.is_program(file.name):
         kind = "a folder" if file.is_dir() else "a program"
         raise ValueError(f"{path} is {kind}, but a table is needed: a CSV, TSV or JSON Lines file.")
-    text = read_text(file, encoding)
+    text = files.read_text(file, encoding)
     if not text.strip():
         raise ValueError(f"{path} is empty.")
-    if extension(file) in JSON_LINES or (extension(file) not in TABLES and text[:2] == '{"'):
+    kind = files.extension(file)
+    if kind in files.JSON_LINES or (kind not in files.TABLES and text[:2] == '{"'):
         if not header:
             raise ValueError(f"{path} is JSON Lines, to which --no-header does not apply.")
         grid = _json_grid(file, text)
@@ -98,7 +98,7 @@ def read_grid(
 def _json_grid(path: Path, text: str) -> Grid:
     """A column for each key. A record that lacks the key has an empty cell there."""
     form = 'Each line must be one object, such as {"text": "Hello", "size": 2, "label": "a"}.'
-    records = list(jsonl_records(path, text, form))
+    records = list(files.jsonl_records(path, text, form))
     folded = {key: fold(key) for key in dict.fromkeys(key for _, each in records for key in each)}
     if any(len(set(map(folded.get, keys))) < len(keys) for keys in {(*r,) for _, r in records}):
         folded = {key: key for key in folded}  # letter case tells some keys apart
@@ -183,7 +183,7 @@ def _all_rows(path: Path, text: str, separator: str, start: int, report: Report)
         rows = read_rows(path, text, separator)
     except ValueError:
         return lines
-    if separator == ONE_COLUMN and extension(path) == ".csv":
+    if separator == ONE_COLUMN and files.extension(path) == ".csv":
         return rows
     for (line, cells), (_, quoted) in zip(lines, rows, strict=False):
         if len(cells) != len(quoted) or any("\n" in cell or "\r" in cell for cell in quoted):

@@ -44,6 +44,10 @@ def test_any_label_that_the_csv_module_writes_comes_back(write, read, label, sep
     assert read(write({"a.py": "a", "t.csv": text.getvalue()})) == ([("a", label.strip())], [])
 
 
+def test_a_comma_in_a_label_does_not_hide_the_tab_before_its_path(write, read):
+    assert read(write({"a.py": "a", "t.tsv": "1,5\ta.py"})) == ([("a", "1,5")], [])
+
+
 def test_accents_match_however_they_are_composed(write, read):
     table = "path,label\né.py,é\nu\u0308.py,e\u0301\n"
     folder = write({"e\u0301.py": "a", "ü.py": "b", "t.csv": table})
