@@ -131,10 +131,10 @@ def _gexf_graph(top: Element, own: Values) -> nx.Graph:
     usual = top.get("defaultedgetype", "undirected")
     edges: list[Edge] = []
     for edge in top.iter("edge"):
-        kind, found = edge.get("type", usual), values(edge)
+        kind, data = edge.get("type", usual), values(edge)
         if kind not in ("directed", "undirected", "mutual"):  # networkx's attribute of that name
-            found["type"], kind = kind, usual
-        edges.append((edge.attrib["source"], edge.attrib["target"], kind == "directed", found))
+            data["type"], kind = kind, usual
+        edges.append((edge.attrib["source"], edge.attrib["target"], kind == "directed", data))
     nodes = [(node.attrib["id"], values(node)) for node in top.iter("node")]
     inside = _nested(top, "nodes", "node", "id")
     inside += [(parent, node) for node, parent in _nested(top, "parents", "parent", "for")]
