@@ -60,7 +60,8 @@ class GINEstimator(NetworkEstimator):
             rest, held = hold_out(objective.strata, self.validation_fraction, rng)
             known, drop = Batch.from_data_list(list(graphs[rest])), 0.5 * is_classifier(self)
             network = _GIN(known, self.hidden_channels, self.num_layers, len(objective.prior), drop)
-            trainer = Trainer(graphs, objective, self.batch_size, self.learning_rate, False, rng)
+            size = -(-len(rest) // max(len(rest) // self.batch_size, 1))  # no batch is smaller
+            trainer = Trainer(graphs, objective, size, self.learning_rate, False, rng)
             trainer.patience = self.epochs  # GIN often improves again after a long pause
             trainer.run(network, rest, held, self.epochs)
         return self._adopt(**fitted, network_=network, history_=trainer.history)

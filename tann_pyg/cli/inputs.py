@@ -24,7 +24,7 @@ from tann_pyg.utils.text import count
 _MANY_CLASSES = 20
 
 
-class Data(NamedTuple):
+class LabelledData(NamedTuple):
     samples: list[Any]
     labels: list[Any]
     """Numbers for regression, and otherwise text."""
@@ -54,7 +54,7 @@ def converter_options(args: Namespace) -> dict[str, Any]:
     }
 
 
-def read_training_data(args: Namespace, keep_graphs: bool = False) -> Data:
+def read_training_data(args: Namespace, keep_graphs: bool = False) -> LabelledData:
     numeric = bool(args.regression)
     if args.label is None:
         data = _trees(args, numeric, None, keep_graphs)
@@ -70,14 +70,14 @@ def read_training_data(args: Namespace, keep_graphs: bool = False) -> Data:
             encoding=args.encoding,
             report=tell,
         )
-        data = Data(table.rows, table.labels, "row", {"layout": table.layout}, stored)
+        data = LabelledData(table.rows, table.labels, "row", {"layout": table.layout}, stored)
     _announce(args, data, numeric)
     if not numeric:
         _check_classes(args.data, data)
     return data
 
 
-def read_test_data(args: Namespace, estimator: Any) -> Data:
+def read_test_data(args: Namespace, estimator: Any) -> LabelledData:
     """DATA, read as the saved estimator's training data was."""
     numeric = is_regressor(estimator)
     if takes_tables(estimator):
@@ -85,7 +85,7 @@ def read_test_data(args: Namespace, estimator: Any) -> Data:
         if label is None:
             raise ValueError(f"{args.model} does not record its label's column. Pass --label.")
         table = _table_for(args, estimator, args.data, label)
-        data = Data(table.rows, table.labels, "row", {})
+        data = LabelledData(table.rows, table.labels, "row", {})
     else:
         data = _trees(args, numeric, estimator, keep_graphs=False)
     _announce(args, data, numeric)
@@ -128,11 +128,11 @@ def _reader(args: Namespace, estimator: Any) -> Reader:
     )
 
 
-def _trees(args: Namespace, numeric: bool, estimator: Any, keep_graphs: bool) -> Data:
+def _trees(args: Namespace, numeric: bool, estimator: Any, keep_graphs: bool) -> LabelledData:
     reader = _reader(args, estimator)
     trees, labels, graphs, stored, noun = reader.labelled(args.data, numeric, keep_graphs)
     labels = labels if numeric else list(map(label_text, labels))
-    return Data(trees, labels, noun, {}, stored, graphs)
+    return LabelledData(trees, labels, noun, {}, stored, graphs)
 
 
 def _table_for(args: Namespace, estimator: Any, path: str, label: str | None) -> Table:
@@ -147,13 +147,13 @@ def _table_for(args: Namespace, estimator: Any, path: str, label: str | None) ->
     )
 
 
-def _announce(args: Namespace, data: Data, numeric: bool) -> None:
+def _announce(args: Namespace, data: LabelledData, numeric: bool) -> None:
     if not args.quiet:
         classes = "" if numeric else f" with {count(len(set(data.labels)), 'label')}"
         tell(f"Read {count(len(data.samples), data.noun)}{classes}.")
 
 
-def _check_classes(path: str, data: Data) -> None:
+def _check_classes(path: str, data: LabelledData) -> None:
     classes, size, is_table = set(data.labels), len(data.labels), data.noun == "row"
     if len(classes) == 1:
         folders = " In a folder, the labels are the folders directly below it." * (not is_table)

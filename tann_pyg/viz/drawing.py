@@ -60,11 +60,11 @@ def draw(
         picture = draw_tree(subject, scores, max_nodes or _TREE_BOXES, title, keys)
     else:
         # These import scikit-learn, for which a tree need not wait.
-        from tann_pyg.viz.trie_contents import routes_of
+        from tann_pyg.viz.trie_contents import contents_of
         from tann_pyg.viz.tries import draw_trie
 
-        routes = routes_of(subject, sample, data, y, feature_names)
+        contents = contents_of(subject, sample, data, y, feature_names)
         if scores is not None or keys is not None:
             raise TypeError("scores and keys are for a neurotree. To light a path, pass sample=.")
-        picture = draw_trie(routes, max_nodes or _TRIE_BOXES, title)
+        picture = draw_trie(contents, max_nodes or _TRIE_BOXES, title)
     return picture if path is None else picture.save(path)

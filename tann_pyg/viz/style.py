@@ -1,4 +1,4 @@
-"""The colours and the wording that all pictures share."""
+"""The colours that all pictures share."""
 
 from matplotlib.colors import to_hex, to_rgb
 

@@ -125,7 +125,7 @@ class _Drawing:
             self.diagram.positions[str(above)][str(below)] = int(position[link])
 
     def add_arcs(self) -> None:
-        """A_c, the strongest edges first. If it is symmetric, it needs no arrows."""
+        """The sibling edges, the strongest first. Symmetric ones need no arrows."""
         index, values = to_array(self.tree[SIBLING].edge_index), self.tree[SIBLING].get("edge_attr")
         has_weights = values is not None and values.dim() == 1
         strength = np.abs(to_array(values.double())) if has_weights else np.ones(index.shape[1])
@@ -148,7 +148,7 @@ class _Drawing:
                 start, end, lines, color=self.arc_colour, penwidth=width, dir=direction
             )
         if len(chosen) < len(edges):
-            self.notes.append(f"{len(chosen):,} of {len(edges):,} edges of A_c are shown")
+            self.notes.append(f"{len(chosen):,} of {len(edges):,} sibling edges are shown")
 
     def add_legend(self) -> None:
         key = self.diagram.key
@@ -158,7 +158,7 @@ class _Drawing:
         if (self.num_parents[self.nodes] > 1).any():
             key("□", INK, "shared node")
         if self.diagram.arcs:
-            key("- - -", self.arc_colour, "A_c")
+            key("- - -", self.arc_colour, "sibling edge")
         if self.scores is not None:
             key("●", tint(ACCENT, _SHADE), "supports")
             key("●", tint(COOL, _SHADE), "opposes")

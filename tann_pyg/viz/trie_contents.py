@@ -26,7 +26,7 @@ Names = Sequence[str] | None
 
 
 @dataclass
-class Routes:
+class TrieContents:
     """A bare ``Trie`` has only the first of these."""
 
     trie: Trie
@@ -43,17 +43,17 @@ class Routes:
     """The node in which the chosen sample ends."""
 
 
-def routes_of(subject: Any, sample: Any, data: Any, y: Any, names: Names) -> Routes:
+def contents_of(subject: Any, sample: Any, data: Any, y: Any, names: Names) -> TrieContents:
     """The arguments are those of ``draw``."""
     route: Any
     if isinstance(subject, Trie):
-        routes, route = Routes(subject), np.asarray
+        contents, route = TrieContents(subject), np.asarray
     elif isinstance(subject, TrieRouter):
-        routes, route = _of_router(subject, names, (data, sample)), subject.route
+        contents, route = _of_router(subject, names, (data, sample)), subject.route
     elif isinstance(subject, TANNEstimator):
-        routes, route = _of_estimator(subject, names), subject.apply
+        contents, route = _of_estimator(subject, names), subject.apply
     elif isinstance(subject, TableEstimator):
-        routes = _of_table(subject, names)
+        contents = _of_table(subject, names)
         route = lambda rows: subject.estimator_.apply(subject.vectorizer_.transform(rows))  # noqa: E731
     else:
         hint = "Of many trees, draw one: trees[0]."
@@ -66,25 +66,25 @@ def routes_of(subject: Any, sample: Any, data: Any, y: Any, names: Names) -> Rou
             f"estimator, not a {type(subject).__name__}. {hint}"
         )
     if sample is not None:
-        ends = _ends(route(_as_many(sample, routes)), routes.trie)
+        ends = _ends(route(_as_many(sample, contents)), contents.trie)
         if len(ends) != 1:
             raise ValueError(f"sample must be one sample, but has {len(ends)} routes.")
-        routes.lit = int(ends[0])
+        contents.lit = int(ends[0])
     if data is not None:
-        return _counted(routes, _ends(route(data), routes.trie), y)
+        return _counted(contents, _ends(route(data), contents.trie), y)
     if y is not None:
         raise ValueError("y labels the samples in data. Pass data= too.")
-    return routes
+    return contents
 
 
-def _of_router(router: TrieRouter, names: Names, examples: tuple[Any, Any]) -> Routes:
+def _of_router(router: TrieRouter, names: Names, examples: tuple[Any, Any]) -> TrieContents:
     rules = router.rules
     if isinstance(rules, Prefixes):
-        return Routes(rules.trie, rules)
+        return TrieContents(rules.trie, rules)
     if names is None and router.features is None and router.level == "graph":
         names = _summary_names(examples, len(rules.scales))
     names = rules.name_features(router.column_names if names is None else names)
-    return Routes(rules.trie, rules, names)
+    return TrieContents(rules.trie, rules, names)
 
 
 def _summary_names(examples: tuple[Any, Any], width: int) -> Names:
@@ -107,44 +107,44 @@ def _graphs(examples: tuple[Any, Any]) -> Iterator[BaseData]:
             yield each
 
 
-def _of_estimator(model: TANNEstimator, names: Names) -> Routes:
+def _of_estimator(model: TANNEstimator, names: Names) -> TrieContents:
     names = model.name_features(names)
-    routes = Routes(model.trie_, model.network_.rules, names, model.leaf_samples_)
+    contents = TrieContents(model.trie_, model.network_.rules, names, model.leaf_samples_)
     outputs = model.leaf_outputs_
     if is_classifier(model):
         counts = scipy.sparse.csr_array(np.rint(outputs * model.leaf_samples_[:, None]))
-        return replace(routes, classes=model.classes_.tolist(), counts=counts)
+        return replace(contents, classes=model.classes_.tolist(), counts=counts)
     means = outputs * model.target_scale_.ravel() + model.target_mean_.ravel()
-    return replace(routes, values=_mean_texts(means, routes.trie.leaves))
+    return replace(contents, values=_mean_texts(means, contents.trie.leaves))
 
 
 def _mean_texts(means: Array, nodes: Array) -> dict[int, str]:
     return {int(at): ", ".join(f"{mean:.4g}" for mean in means[at]) for at in nodes}
 
 
-def _of_table(model: TableEstimator, names: Names) -> Routes:
+def _of_table(model: TableEstimator, names: Names) -> TrieContents:
     """With the splits in the columns' own units, where the estimator saw standardised ones."""
     check_is_fitted(model)
     vectorizer, rules = model.vectorizer_, model.estimator_.network_.rules
     names = vectorizer.get_feature_names_out().tolist() if names is None else names
-    routes = _of_estimator(model.estimator_, names)
+    contents = _of_estimator(model.estimator_, names)
     mean, scale = vectorizer.standardisation()
     weights = scipy.sparse.csr_array(rules.weights) @ scipy.sparse.diags_array(1 / scale)
     # A split on one column is then that column against a value.
     largest = abs(weights).max(axis=1).toarray().ravel()
     thresholds = (rules.thresholds + weights @ mean) / largest
     weights.data /= largest.repeat(np.diff(weights.indptr))
-    routes.rules = replace(
+    contents.rules = replace(
         rules, weights=weights, thresholds=thresholds, scales=rules.scales * scale
     )
-    return routes
+    return contents
 
 
-def _as_many(sample: Any, routes: Routes) -> Any:
+def _as_many(sample: Any, contents: TrieContents) -> Any:
     """One row, key or graph, as the routers take several."""
     if hasattr(sample, "stores") or hasattr(sample, "columns"):
         return sample
-    if isinstance(routes.rules, Prefixes) or isinstance(sample, Mapping):
+    if isinstance(contents.rules, Prefixes) or isinstance(sample, Mapping):
         return [sample]
     if hasattr(sample, "to_frame"):
         return sample.to_frame().T
@@ -163,16 +163,16 @@ def _ends(nodes: Any, trie: Trie) -> Array:
     return ends
 
 
-def _counted(routes: Routes, ends: Array, y: Any) -> Routes:
+def _counted(contents: TrieContents, ends: Array, y: Any) -> TrieContents:
     """With these samples in the place of the training samples."""
-    sizes = np.bincount(ends, minlength=len(routes.trie))
-    counted = Routes(routes.trie, routes.rules, routes.names, sizes, lit=routes.lit)
+    sizes = np.bincount(ends, minlength=len(contents.trie))
+    counted = TrieContents(contents.trie, contents.rules, contents.names, sizes, lit=contents.lit)
     if y is None:
         return counted
-    y = np.asarray(y, dtype=float) if routes.values else column_or_1d(y)
+    y = np.asarray(y, dtype=float) if contents.values else column_or_1d(y)
     if len(y) != len(ends):
         raise ValueError(f"data has {len(ends)} samples, but y has {len(y)} labels.")
-    if routes.values or (y.dtype.kind == "f" and (y != y.round()).any()):
+    if contents.values or (y.dtype.kind == "f" and (y != y.round()).any()):
         sums = np.array([np.bincount(ends, each, len(sizes)) for each in np.atleast_2d(y.T)])
         means = (sums / np.maximum(sizes, 1)).T
         return replace(counted, values=_mean_texts(means, sizes.nonzero()[0]))

@@ -116,11 +116,10 @@ def test_auto_does_not_grow_on_noise_and_scores_chance(rng):
 @pytest.mark.parametrize("container", [np.array, scipy.sparse.csr_array])
 def test_children_start_where_their_parent_left_off(combine, container, rng):
     x = container(rng.normal(size=(80, 3)))
-    network = TANNRegressor(1, 4, combine, epochs=2).fit(x, rng.normal(size=80)).network_
-    rules, rows = network.rules, network.rows(x)
-    grown = rules.grow(x, rules.route(x), rules.trie.leaves, 1, rng)
-    assert len(grown.trie) == 7
-    np.testing.assert_allclose(growth._split(network, grown).predict(rows), network.predict(rows))
+    y, frozen = rng.normal(size=80), {"epochs": 1, "learning_rate": 1e-12, "random_state": 0}
+    root, grown = (TANNRegressor(depth, 4, combine, **frozen).fit(x, y) for depth in (0, 2))
+    assert len(grown.trie_) == 7
+    np.testing.assert_allclose(grown.predict(x), root.predict(x), atol=1e-5)
 
 
 def test_constant_features_duplicates_and_a_huge_depth_give_a_smaller_trie():

@@ -104,7 +104,10 @@ def staff():
 
 CONVERTED = {
     "python": (lambda: from_python("a = 1\nb = a"), {"Assign", "b", "body · line 2"}),
-    "flow": (lambda: from_python("while a: a -= 1", flow=True), {"Block", "A_c", "shared node"}),
+    "flow": (
+        lambda: from_python("while a: a -= 1", flow=True),
+        {"Block", "sibling edge", "shared node"},
+    ),
     "source": (lambda: tann_pyg.from_source("int f() { return 7; }", language="c"), {"f", "7"}),
     "json": (lambda: tann_pyg.from_json('{"a": [1999, -0.25, 0]}'), {"a", "1999", "-0.25", "0"}),
     "brackets": (lambda: tann_pyg.from_brackets("(S (NP it) (VP is))"), {"NP", "is", "word"}),
@@ -112,7 +115,7 @@ CONVERTED = {
     "networkx": (lambda: from_networkx(staff()), {"chief", "('team', 1)", "leads", "edge.role"}),
     "paths": (lambda: from_networkx(nx.cycle_graph(4)), {"vertex 3", "path.shell 2"}),
     "layers": (lambda: from_networkx(nx.cycle_graph(4), unfold="layers"), {"level 4"}),
-    "siblings": (lambda: from_networkx(nx.cycle_graph(4), unfold="siblings"), {"A_c"}),
+    "siblings": (lambda: from_networkx(nx.cycle_graph(4), unfold="siblings"), {"sibling edge"}),
 }
 
 
@@ -158,7 +161,7 @@ def test_a_tangle_is_thinned_and_says_so():
     assert "60 of the 190 links between them are shown" in drawn.texts
     drawn = Drawn(draw(below(*"abcdefghijklmno", adjacency=np.ones((15, 15))), max_nodes=20))
     assert not any(arc.has_arrow for arc in drawn.arcs)
-    assert f"{2 * len(drawn.arcs)} of 210 edges of A_c are shown" in drawn.texts
+    assert f"{2 * len(drawn.arcs)} of 210 sibling edges are shown" in drawn.texts
     [link] = Drawn(draw(NeuroNode(children=[NeuroNode()] * 1000))).links
     assert link.texts == ["1,000 times"]
 

@@ -18,7 +18,7 @@ from tann_pyg.cli.cross_validation import Outcome, cross_validate, default_worke
 from tann_pyg.cli.folds import Fold, draw_folds, hold_out_fifth, sample_keys
 from tann_pyg.cli.gin import GINClassifier, GINRegressor
 from tann_pyg.cli.gin_inputs import gin_inputs
-from tann_pyg.cli.inputs import Data, converter_options, read_test_data, read_training_data
+from tann_pyg.cli.inputs import LabelledData, converter_options, read_test_data, read_training_data
 from tann_pyg.cli.models import load_estimator, new_estimator
 from tann_pyg.cli.output import print_figures, print_line, tell
 from tann_pyg.cli.output_files import check_picture
@@ -99,7 +99,7 @@ def _train_and_test(args: Namespace, estimator: Any) -> Results:
     return lines | {"chance": chance(knowns, truths, regression)}, truths, outcomes
 
 
-def _draw(args: Namespace, data: Data, keys: list[Hashable]) -> list[Fold]:
+def _draw(args: Namespace, data: LabelledData, keys: list[Hashable]) -> list[Fold]:
     groups = group_copies(keys)
     strata = [None] * len(keys) if args.regression else data.labels
     distinct = take(strata, np.unique(groups, return_index=True)[1].tolist())

@@ -58,7 +58,7 @@ class LabelledGraph(NamedTuple):
 
 
 class NodeNetwork(Ensemble):
-    """Its members are the spread labels alone, and as the sweeps correct them.
+    """Its members are the propagated labels alone, and as the sweeps correct them.
 
     A node's own label is never shown to the step that predicts it.
     """
