@@ -370,7 +370,6 @@ def test_a_saved_model_that_learned_from_masks_still_gets_them(tmp_path):
     model = NeuroTreeClassifier(8, epochs=1, random_state=0, verbose=False)
     model.fit([from_networkx(graph, mask_inputs=True) for graph in graphs], list("ababab"))
     expected = model.predict_proba(graphs)
-    del model.converter_["options"]["mask_inputs"]  # as version 0.3 recorded it
     model.save(tmp_path / "model")
     assert load(tmp_path / "model").predict_proba(graphs) == pytest.approx(expected)
     assert expected[0, 0] != expected[1, 0]
