@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
-from torch import nn
+from torch import Tensor, nn
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.converter_record import Converter, common_converter
 from tann_pyg.data.schema import NODE
+from tann_pyg.estimators.base.early_stopping import is_clearly_lower
 from tann_pyg.estimators.base.estimator import NetworkEstimator, with_gradients
 from tann_pyg.estimators.base.objective import Objective
 from tann_pyg.estimators.base.targets import Classification, Regression
@@ -50,8 +51,8 @@ _FOLD_EPOCHS = 60
 
 
 class _Run(NamedTuple):
-    loss: float
-    """On the samples that chose the members' weights."""
+    losses: Tensor
+    """Of the samples that chose the members' weights."""
     ensemble: TreeEnsemble
     history: list[dict[str, float]]
     checks: InputChecks
@@ -99,7 +100,8 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         converter_: The name and options of the converter that made the training trees, if one did.
         left_out_: The inputs that gave the label away, by their names.
         reversed_: Whether the model reads edges from child to parent. For DAGs whose direction
-            was not stated, ``fit`` trains both ways and keeps the better on validation data.
+            was not stated, ``fit`` trains both ways, and reverses them only if that is clearly
+            better on validation data.
     """
 
     _counts: ClassVar = {
@@ -171,7 +173,8 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
                 self._train(found, checks, known, objective, copy.deepcopy(rng))
                 for checks in found.checks
             ]
-        _, ensemble, history, checks = min(runs, key=lambda run: run.loss)
+        is_reversed = is_clearly_lower(runs[-1].losses, runs[0].losses)
+        _, ensemble, history, checks = runs[-1] if is_reversed else runs[0]
         return self._adopt(**fitted, network_=ensemble, history_=history, _checks=checks)
 
     def _train(
@@ -205,11 +208,10 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         ensemble.network.teach(subtasks, ensemble.prior)
         epochs = trainer.run(ensemble, rest, held, epochs)
         ensemble.network.teach(None, ensemble.prior)
-        validated = [each for each in trainer.history if "validation_loss" in each]
-        loss = validated[-1]["validation_loss"] if validated else trainer.history[-1]["loss"]
+        losses = trainer.losses
         if untrained is not None:
-            loss = self._weigh_by_folds(ensemble, untrained, samples, data, epochs) or loss
-        return _Run(loss, ensemble, trainer.history, checks)
+            losses = self._weigh_by_folds(ensemble, untrained, samples, data, epochs)
+        return _Run(losses, ensemble, trainer.history, checks)
 
     def _build(
         self, recipe: Recipe, data: TrainingSet, known: NeuroTreeDataset
@@ -253,7 +255,7 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         samples: Samples,
         data: TrainingSet,
         epochs: int,
-    ) -> float | None:
+    ) -> Tensor:
         """Too few samples were held out, so two copies each learn a half and predict the other."""
         objective, found, tested = data.objective, [], []
         fold = deal(objective.strata, data.groups, 2, data.rng)
@@ -268,11 +270,12 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
                 found.append(judge.member_outputs(samples, test))
                 tested.append(test)
         ensemble.blend.fill_(1 / len(ensemble.blend))
-        if not found:
-            return None
-        outputs, indices = torch.cat(found, dim=1), np.concatenate(tested)
-        ensemble.blend.copy_(objective.best_blend(outputs, indices))
-        return float(objective.losses(ensemble.blended(outputs), indices).mean())
+        losses = torch.zeros(len(fold))
+        if found:
+            outputs, indices = torch.cat(found, dim=1), np.concatenate(tested)
+            ensemble.blend.copy_(objective.best_blend(outputs, indices))
+            losses[indices] = objective.losses(ensemble.blended(outputs), indices)
+        return losses
 
     def member(self, name: str) -> Self:
         """A fitted copy that predicts, scores and explains with one member alone.

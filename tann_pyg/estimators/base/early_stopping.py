@@ -7,6 +7,12 @@ import torch
 from torch import Tensor, nn
 
 
+def is_clearly_lower(losses: Tensor, others: Tensor) -> bool:
+    """Whether the mean of these samples' ``losses`` is lower by more than one standard error."""
+    gains = others - losses
+    return bool(gains.mean() > gains.std() / len(gains) ** 0.5)
+
+
 class EarlyStopping:
     """Keeps the latest weights whose validation loss is within one standard error of the best.
 
@@ -26,8 +32,7 @@ class EarlyStopping:
         """Record an epoch's loss on each validation sample."""
         if self._best is None or losses.mean() < self._best.mean():
             self._best, self._best_epoch = losses, epoch
-        excess = losses - self._best
-        if excess.mean() <= excess.std() / len(excess) ** 0.5:
+        if losses.isfinite().all() and not is_clearly_lower(self._best, losses):
             self.epoch = epoch
             self._keep(model.state_dict())
         return epoch - self._best_epoch >= self.patience

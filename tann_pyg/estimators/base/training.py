@@ -44,6 +44,8 @@ class Trainer:
     """The fewest epochs without a better validation loss that end the constant rate."""
     history: list[dict[str, float]] = field(default_factory=list)
     """Each epoch's ``loss`` and, while there is one, its ``validation_loss``."""
+    losses: Tensor = field(init=False)
+    """Those of the samples on which the members were last weighed."""
 
     def enough_epochs(self, train: Array, usual: int) -> int:
         """The ``usual`` number, or more if that would make few steps."""
@@ -90,7 +92,8 @@ class Trainer:
         """Weigh the members on these samples, and return their losses under those weights."""
         outputs = model.member_outputs(self.samples, indices)
         model.blend.copy_(self.objective.best_blend(outputs, indices))
-        return self.objective.losses(model.blended(outputs), indices)
+        self.losses = self.objective.losses(model.blended(outputs), indices)
+        return self.losses
 
     def _start(self, model: Ensemble, epochs: int) -> tqdm:
         model.prior.copy_(self.objective.prior)

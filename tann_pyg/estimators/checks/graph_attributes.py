@@ -8,6 +8,7 @@ import numpy as np
 from tann_pyg.convert.graphs.attribute_names import batch_names, check_names
 from tann_pyg.data import NeuroTree
 from tann_pyg.data.converter_record import Converter
+from tann_pyg.data.reversal import is_direction_open
 from tann_pyg.data.schema import CHILD_OF, DEGREE, NODE, ROLES
 from tann_pyg.utils.arrays import to_array
 
@@ -69,9 +70,17 @@ def is_unfolded(batch: NeuroTree) -> bool:
     return counts[_UNFOLDED] > counts[_KEPT]
 
 
-def has_unfolded(batch: NeuroTree) -> bool:
-    """Whether any of these trees is an unfolded graph."""
-    return _holders(batch, DEGREE) > 0
+def is_direction_in_doubt(batch: NeuroTree, converter: Converter | None) -> bool:
+    """Whether nobody stated it, and some DAG's shape does not show it.
+
+    One top above several leaves does show it, as it does to the converters.
+    """
+    if _holders(batch, DEGREE) or not is_direction_open(batch, converter):
+        return False
+    tree, parent = to_array(batch[NODE]["batch"]), to_array(batch[CHILD_OF]["edge_index"])[1]
+    is_leaf = np.bincount(parent, minlength=len(tree)) == 0
+    has_one_leaf = (np.bincount(tree, is_leaf) == 1) & (np.bincount(tree) > 1)
+    return bool(has_one_leaf.any() or (batch[NODE]["vertex"] < 0).any())
 
 
 def _kinds(batch: NeuroTree) -> dict[str, int]:

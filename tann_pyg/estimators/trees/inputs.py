@@ -16,11 +16,10 @@ from tann_pyg.convert.graphs.from_networkx import is_networkx
 from tann_pyg.convert.graphs.round_trip import find_record
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, find_roots
 from tann_pyg.data.converter_record import Converter, common_converter
-from tann_pyg.data.reversal import is_direction_open
 from tann_pyg.data.schema import CHILD_OF, NODE, TARGET
 from tann_pyg.data.subtrees import label_subtrees
 from tann_pyg.data.targets import has_target
-from tann_pyg.estimators.checks.graph_attributes import has_unfolded, is_unfolded
+from tann_pyg.estimators.checks.graph_attributes import is_direction_in_doubt, is_unfolded
 from tann_pyg.estimators.checks.input_checks import InputChecks
 from tann_pyg.estimators.checks.text_measurements import measured_domains
 from tann_pyg.estimators.checks.tree_leaks import leaking_places
@@ -56,7 +55,7 @@ def inspect(trees: NeuroTreeDataset, y: Any, keep: Collection[str] | None) -> In
         batch = trees.batch(hints=False)
     keys = tree_keys(batch)
     checks = [InputChecks(converter, measured, left_out).learn(batch, Familiarity.of(batch, keys))]
-    if not has_unfolded(batch) and is_direction_open(batch, converter):
+    if is_direction_in_doubt(batch, converter):
         checks.append(replace(checks[0], is_reversed=True))
     return Inspection(trees, checks, validation_groups(keys), is_unfolded(batch))
 

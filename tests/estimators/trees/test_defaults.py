@@ -171,6 +171,18 @@ def test_an_unstated_direction_costs_nothing(quick, tmp_path):
         model.predict([from_networkx(each[0], direction="child_to_parent")])
 
 
+def test_a_direction_that_is_no_better_is_not_reversed(quick):
+    graphs = [labelled(nx.DiGraph([(0, 1), (1, 2), (0, 2)]), "aaa")] * 60
+    y = np.random.default_rng(0).normal(size=60)
+    assert not quick(NeuroTreeRegressor, epochs=2).fit(graphs, y).reversed_
+
+
+def test_one_top_above_several_leaves_is_trained_once(quick, capsys):
+    graph = nx.DiGraph([(0, 1), (0, 2), (1, 3), (2, 3), (2, 4)])
+    quick(epochs=1, verbose=True).fit([labelled(graph.copy(), top) for top in "ab"], [0, 1])
+    assert capsys.readouterr().err.count("\n") == 1  # one progress bar
+
+
 def test_each_column_of_an_embedding_has_a_name(fitted, programs):
     assert len(set(fitted.get_feature_names_out())) == fitted.transform(programs(2)[0]).shape[1]
 
