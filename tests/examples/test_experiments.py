@@ -17,12 +17,13 @@ def test_senses(table, folder):
 
 def test_chains(table, folder, monkeypatch):
     monkeypatch.setattr(chains, "CELLS", ["gau"])
-    rows = table(chains, folder, "--steps", 10, "--seeds", 1)
-    assert list(rows) == ["nn.GRU", "gau"]
-    assert rows["gau"][1] > 20
+    rows = table(chains, folder, "--steps", 20, "--seeds", 1)
+    assert rows == {"nn.GRU": [100], "gau": [100, 100]}
 
 
-def test_sentiment(table, folder):
+def test_sentiment(table, folder, monkeypatch):
+    for options in sentiment.MODELS.values():
+        monkeypatch.setitem(options, "epochs", 30)
     assert [row[:2] for row in table(sentiment, folder, "--seeds", 1).values()] == [[100, 100]] * 2
 
 

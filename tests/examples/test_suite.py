@@ -1,14 +1,18 @@
-"""The benchmark: every case runs, and the figures in its table follow from the measurements."""
+"""The benchmark: every job is done, and the figures in its table follow from the measurements."""
 
 import importlib
+from functools import partial
+from subprocess import CompletedProcess
+from unittest import mock
 from xml.etree import ElementTree
 
 import networkx as nx
+import numpy as np
 import pytest
 import torch
 
 from examples.benchmarks.suite import estimating, floor, report, sweeping, workloads
-from examples.benchmarks.suite.case import Case
+from examples.benchmarks.suite.case import Case, agreeing
 from examples.benchmarks.suite.measuring import Result, measure, peak_megabytes
 from tann_pyg.nn import DFCConv
 
@@ -21,9 +25,33 @@ def small_dynet_pools(monkeypatch):
         monkeypatch.setattr(sweeping.dynet_peer, "POOL_MEGABYTES", (256, 256, 16, 16))
 
 
+def distinct_jobs(cases):
+    """Each case that has a group or calls a function that no earlier case does."""
+    seen = set()
+    for case in cases:
+        prepare = case.prepare
+        parts = [prepare.func, *prepare.args] if isinstance(prepare, partial) else [prepare]
+        if new := {case.group, *filter(callable, parts)} - seen:
+            seen |= new
+            yield case
+
+
+def work_of(run):
+    """How many results a contender gives; 1 for a backward pass, a fit or a command."""
+    with mock.patch("torch.autograd.backward", wraps=torch.autograd.backward) as backward:
+        result = run()
+    if isinstance(result, CompletedProcess):
+        return int(result.returncode == 0)
+    if isinstance(result, list | np.ndarray | torch.Tensor):
+        return len(result)
+    return int(result is not None or backward.called)
+
+
 @pytest.mark.filterwarnings("ignore:::dgl")
-@pytest.mark.parametrize("case", suite.CASES, ids=lambda case: f"{case.group}: {case.name}")
-def test_a_case_runs_on_a_small_input(case, monkeypatch):
+@pytest.mark.parametrize(
+    "case", list(distinct_jobs(suite.CASES)), ids=lambda case: f"{case.group}: {case.name}"
+)
+def test_we_and_our_peers_do_equally_much_in_a_case(case, monkeypatch):
     monkeypatch.setattr(estimating, "OPTIONS", estimating.OPTIONS | {"epochs": 1})
     is_slow = case.group in ("command", "TANN", "TANNClassifier", "AncestorNet")
     try:
@@ -33,9 +61,17 @@ def test_a_case_runs_on_a_small_input(case, monkeypatch):
     except ModuleNotFoundError as error:
         pytest.skip(f"`make benchmark` installs {error.name}")
     assert not name.startswith("(")
-    ours()
-    for _, other in [] if is_slow else others:
-        other()
+    assert (work := work_of(ours)) > 0
+    for name, other in [] if is_slow else others:
+        # Baselines stand in brackets and do less, and DyNet's gradients have a test of their own.
+        assert work_of(other) == work or name.startswith(("(", "DyNet")), name
+
+
+def test_a_peer_with_another_result_is_refused():
+    ones = partial(torch.ones, 2)
+    assert agreeing(ones, ones, lambda: "ran")() == "ran"
+    with pytest.raises(AssertionError, match="not close"):
+        agreeing(ones, partial(torch.zeros, 2), lambda: "ran")()
 
 
 @pytest.mark.skipif(not sweeping.HAS_DYNET, reason="`make benchmark` installs DyNet")

@@ -102,8 +102,9 @@ class _SegmentMax(torch.autograd.Function):
                 highest = _segment_max_by_torch(x, *ctx.members)
             (grad,) = torch.autograd.grad(highest, x, grads, create_graph=again)
         else:
-            given = [to_array(each.contiguous()) for each in (x, highest, grads[0])]
-            _max_gradient(*given, rows, sets, times, to_array(grad := x.new_zeros(x.shape)))
+            values, tops, given = (to_array(each.contiguous()) for each in (x, highest, grads[0]))
+            grad = x.new_zeros(x.shape)
+            _max_gradient(values, tops, given, rows, sets, times, to_array(grad))
         return grad, None, None, None, None
 
 
