@@ -45,7 +45,7 @@ def outputs(model, X):
 @pytest.fixture
 def one_dropout(monkeypatch):
     """The CPU has a quicker one of its own, which draws other numbers."""
-    for module in ("estimators.heads", "estimators.tann_network", "nn.experts.bank"):
+    for module in ("estimators.base.heads", "estimators.tries.network", "nn.experts.bank"):
         monkeypatch.setattr(f"tann_pyg.{module}.dropout", torch.nn.functional.dropout)
 
 
