@@ -91,7 +91,8 @@ def test_a_node_classifier_predicts_as_it_did(version, expected):
 
 @both_versions
 def test_a_table_model_predicts_as_it_did(version, expected):
-    found = load(FILES / f"table-{version}.pt").predict_proba(SECOND["rows"])[:, 0]
+    with pytest.warns(match="has a category that the model does not know"):
+        found = load(FILES / f"table-{version}.pt").predict_proba(SECOND["rows"])[:, 0]
     assert found == pytest.approx(expected["fruit"], abs=1e-5)
 
 
