@@ -71,7 +71,7 @@ class Structure:
     def graph(self, merged: bool) -> Graph:
         """The batch as a sweep takes it, with equal subtrees ``merged`` or not."""
         make = merged_graph if merged else whole_graph
-        return self.once(make, lambda: make(self.tree))
+        return self.once("merged" if merged else "whole", lambda: make(self.tree))
 
 
 def with_structure(batch: NeuroTree) -> NeuroTree:

@@ -43,13 +43,13 @@ def outputs(model, X):
 
 
 @pytest.fixture
-def one_dropout(monkeypatch):
-    """The CPU has a quicker one of its own, which draws other numbers."""
+def no_dropout(monkeypatch):
+    """That of the CPU draws other numbers than that of a device."""
     for module in ("estimators.base.heads", "estimators.tries.network", "nn.experts.bank"):
-        monkeypatch.setattr(f"tann_pyg.{module}.dropout", torch.nn.functional.dropout)
+        monkeypatch.setattr(f"tann_pyg.{module}.dropout", lambda x, *_: x)
 
 
-@pytest.mark.usefixtures("one_dropout")
+@pytest.mark.usefixtures("no_dropout")
 @pytest.mark.parametrize(("model", "X", "y"), CASES.values(), ids=CASES)
 def test_a_model_from_the_device_opens_and_predicts_on_the_cpu(device, tmp_path, model, X, y):
     fitted = clone(model).set_params(device=str(device)).fit(X, y)

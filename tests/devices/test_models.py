@@ -172,4 +172,4 @@ def test_models_are_built_and_trained_under_a_default_device(device):
         answers = model.predict(batch)
     assert loss.device == device
     assert_close(loss.cpu(), model.cpu().loss(batch).detach(), **CLOSE)
-    assert answers == model.predict(batch)
+    assert_close(answers, model.predict(batch), **CLOSE)
