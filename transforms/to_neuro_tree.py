@@ -96,10 +96,11 @@ class ToNeuroTree(BaseTransform):
         edge_attr, edge_payloads = _edge_inputs(chosen, edges.shape[1], texts)
         self._name_unread(given, size, edges.shape[1])
         y, targets = given.get("y"), {}
-        has_rows = isinstance(y, Tensor | np.ndarray | list) and np.shape(y)[:1] == (size,)
+        shape = np.shape(y) if isinstance(y, Tensor | np.ndarray | list) else ()
+        has_rows = shape[:1] == (size,)
         masks = _masks(given, size, strict=has_rows and size > 1)
         # A graph's own label is one row, or a vector, which may have this length by chance.
-        if has_rows and (masks or (size > 1 and (edges.size or len(np.shape(y)) > 1))):
+        if has_rows and (masks or (size > 1 and (edges.size or len(shape) > 1))):
             rows = y.cpu() if isinstance(y, Tensor) else y
             targets = node_targets("y", rows, np.arange(size), size, texts)
         strings = StringTable(sorted(texts))
