@@ -96,6 +96,14 @@ def test_a_table_model_predicts_as_it_did(version, expected):
     assert found == pytest.approx(expected["fruit"], abs=1e-5)
 
 
+def test_a_model_that_learned_a_mask_as_an_input_still_gets_it():
+    graphs = [nx.path_graph(3, nx.DiGraph) for _ in range(3)]
+    for shown, graph in enumerate(graphs):
+        nx.set_node_attributes(graph, {node: node < shown for node in graph}, "train_mask")
+    found = load(FILES / "masks-3.pt").predict(graphs)
+    assert found == pytest.approx([0.803887, 0.815487, 0.824164], abs=1e-5)
+
+
 def test_an_old_model_warns_of_a_file_that_is_now_read_differently():
     tree = from_python(SECOND["sources"][0])
     tree.converter = json.dumps(json.loads(tree.converter) | {"revised": True})

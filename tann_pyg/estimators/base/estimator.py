@@ -68,7 +68,7 @@ class NetworkEstimator(Savable):
 
     def _adopt(self, **fitted: Any) -> Self:
         """Set all fitted attributes at once, so that an interrupted fit leaves the old model."""
-        vars(self).update(fitted)
+        self.__dict__.update(fitted)
         return self
 
     def _check_parameters(self) -> None:

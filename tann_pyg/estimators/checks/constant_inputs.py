@@ -2,6 +2,7 @@
 
 import copy
 from collections import ChainMap
+from typing import Any
 
 import numpy as np
 import torch
@@ -42,7 +43,8 @@ def hold_constant(batch: NeuroTree, constants: Constants) -> NeuroTree:
         held[:, columns] = values.to(held.dtype)
         batch[domain]["x"] = held.view(x.shape)
     if blank:
-        texts = StringTable.of(ChainMap(blank, batch.string_table._texts))
+        own: Any = batch.string_table._texts
+        texts = StringTable.of(ChainMap(blank, own))
         batch.own_store()["strings"] = [texts] * batch.num_graphs
     return batch
 

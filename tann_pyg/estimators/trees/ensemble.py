@@ -115,6 +115,6 @@ class TreeEnsemble(Ensemble):
         ensemble.load_state_dict(saved["state"], assign=True)
         return ensemble.eval()
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         upgrade_state_dict(state, prefix)
         super()._load_from_state_dict(state, prefix, *rest)

@@ -42,7 +42,7 @@ class Network(Member, nn.Module):
         self.aan, self.options, self.router = aan, options, router
         self.out_channels, self.head_name = out_channels, head
         self.head = HEADS[head](aan.embedding_channels, out_channels)
-        self.experts = router and TANN(router.trie, self._new_expert)
+        self.experts = None if router is None else TANN(router.trie, self._new_expert)
         self.subtasks: MultiTask | None = None
         """Heads on the nodes' states, which exist only during training."""
         self._shares_head = False

@@ -39,6 +39,7 @@ class Recipe:
 
     def aan_options(self, given: Mapping[str, Any], trees: NeuroTreeDataset) -> dict[str, Any]:
         """The arguments of ``AAN.from_trees``: the user's ``given`` ones, and then ours."""
+        options: dict[str, Any]
         options = {"hidden_channels": self.hidden_channels, "pool": self.pool, "over": self.over}
         if given["encoders"] or not isinstance(given["cell"], str):
             options["hidden_channels"] = TREES.hidden_channels  # a user's module was made for it
