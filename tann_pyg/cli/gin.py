@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.nn import MLP, GINConv, GINEConv, global_add_pool
 
 from tann_pyg.data import StringTable
+from tann_pyg.estimators.base.early_stopping import EarlyStopping
 from tann_pyg.estimators.base.ensemble import Ensemble
 from tann_pyg.estimators.base.estimator import NetworkEstimator
 from tann_pyg.estimators.base.objective import Objective
@@ -32,7 +34,8 @@ class GINEstimator(NetworkEstimator):
 
     A sample is a ``Data``. A float ``x`` holds measurements; an integer ``x``, or an attribute
     ``tokens``, holds a category in each column. Degrees stand in where there is neither. Messages
-    follow ``edge_index`` as it is given. It is trained as ``NeuroTreeClassifier`` is, on the CPU.
+    follow ``edge_index`` as it is given. The validation part and the rule that chooses the epoch
+    are those of ``NeuroTreeClassifier``.
     """
 
     _counts: ClassVar = {"hidden_channels": 1, "num_layers": 0, "epochs": 1, "batch_size": 1}
@@ -61,9 +64,8 @@ class GINEstimator(NetworkEstimator):
             known, drop = Batch.from_data_list(list(graphs[rest])), 0.5 * is_classifier(self)
             network = _GIN(known, self.hidden_channels, self.num_layers, len(objective.prior), drop)
             size = -(-len(rest) // max(len(rest) // self.batch_size, 1))  # no batch is smaller
-            trainer = Trainer(graphs, objective, size, self.learning_rate, False, rng)
-            trainer.patience = self.epochs  # GIN often improves again after a long pause
-            trainer.run(network, rest, held, self.epochs)
+            trainer = _CosineTrainer(graphs, objective, size, self.learning_rate, False, rng)
+            trainer.anneal(network, rest, held, self.epochs)
         return self._adopt(**fitted, network_=network, history_=trainer.history)
 
     def _read(self, X: Iterable[Data]) -> Array:
@@ -76,6 +78,23 @@ class GINClassifier(Classification, GINEstimator):
 
 class GINRegressor(Regression, GINEstimator):
     """Predicts a number, or a vector, for each graph. See ``GINEstimator``."""
+
+
+class _CosineTrainer(Trainer):
+    def anneal(self, model: Ensemble, train: Array, held: Array, epochs: int) -> None:
+        """One cosine schedule, whose last, slow epochs are often GIN's best."""
+        stopping = EarlyStopping(patience=epochs)
+        rates = (1 + np.cos(np.linspace(0, np.pi, epochs + 1))) / 2
+        with self._start(model, epochs) as bar:
+            for epoch, (first, last) in enumerate(pairwise(rates), 1):
+                self._train(model, train, first, last, bar)
+                if len(held):
+                    # Without label smoothing, a few confident mistakes would choose too early.
+                    [outputs] = model.member_outputs(self.samples, held)
+                    losses = self.objective.losses(outputs, held, training=True)
+                    stopping.should_stop(epoch, losses, model)
+        if stopping.epoch:
+            stopping.restore(model)
 
 
 class _GIN(Ensemble):

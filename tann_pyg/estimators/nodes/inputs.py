@@ -5,14 +5,13 @@ from dataclasses import replace
 from itertools import batched
 from typing import Any
 
-import numpy as np
 import torch
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
 from tann_pyg.data.converter_record import common_converter
 from tann_pyg.data.leaks import find_leaks, warn_of
-from tann_pyg.data.reversal import is_direction_open
-from tann_pyg.data.schema import CHILD_OF, DEGREE, NODE
+from tann_pyg.data.schema import NODE
+from tann_pyg.estimators.checks.graph_attributes import is_direction_in_doubt
 from tann_pyg.estimators.checks.input_checks import InputChecks
 from tann_pyg.estimators.checks.text_measurements import measured_domains
 from tann_pyg.estimators.checks.tree_leaks import Place
@@ -20,7 +19,6 @@ from tann_pyg.estimators.checks.unfamiliar_samples import Familiarity
 from tann_pyg.estimators.nodes.hierarchy import Hierarchy
 from tann_pyg.estimators.nodes.labels import Labels
 from tann_pyg.estimators.nodes.network import with_places
-from tann_pyg.utils.arrays import to_array
 
 _COLUMNS_AT_ONCE = 32
 _GROWTH = 8  # times the fitted size, beyond which a hierarchy is unfamiliar
@@ -30,11 +28,12 @@ def candidate_checks(tree: NeuroTree, left_out: Mapping[str, Any]) -> list[Input
     """One way to read the training ``tree``, or two if its direction is in doubt."""
     checks = InputChecks(measured=measured_domains(tree), left_out=left_out)
     batch = checks.clean(NeuroTreeDataset([tree])).batch(hints=False)
+    is_in_doubt = is_direction_in_doubt(batch, common_converter(tree))
     for domain in batch.domain_names:  # each node is a sample of its own
         batch[domain]["batch"] = torch.arange(len(batch[domain]["x"]))
     familiarity = Familiarity.of(batch)._replace(size_limit=_GROWTH * tree[NODE]["num_nodes"])
     checks = checks.learn(batch, familiarity)
-    return [checks, replace(checks, is_reversed=True)] if _is_in_doubt(tree) else [checks]
+    return [checks, replace(checks, is_reversed=True)] if is_in_doubt else [checks]
 
 
 def training_tree(tree: NeuroTree, checks: InputChecks) -> NeuroTree:
@@ -72,11 +71,3 @@ def _columns(hierarchy: Hierarchy) -> Iterator[tuple[str, Place, list[Any]]]:
                 yield domain, Place(domain), values
             else:
                 yield f"{domain}[{number}]", Place(domain, number), values
-
-
-def _is_in_doubt(tree: NeuroTree) -> bool:
-    """One top above several leaves shows the direction, as it does to the converters."""
-    if DEGREE in tree.domain_names or not is_direction_open(tree, common_converter(tree)):
-        return False
-    num_leaves = tree[NODE]["num_nodes"] - len(np.unique(to_array(tree[CHILD_OF]["edge_index"])[1]))
-    return num_leaves == 1 or bool(tree[NODE]["vertex"][-1] < 0)

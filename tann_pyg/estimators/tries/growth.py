@@ -47,7 +47,7 @@ def grow(
                 warnings.warn(
                     f"The trie stops at depth {trie.depth}: more experts would hold over "
                     f"{most:,} weights. Lower hidden_channels, or share a trunk=True.",
-                    stacklevel=6,
+                    stacklevel=5,
                 )
             break
         grown = rules.grow(x, rules.route(x), trie.leaves, min_samples_leaf, trainer.rng)
