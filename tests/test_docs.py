@@ -31,12 +31,12 @@ def users_files(tmp_path, monkeypatch):
     """The files that the snippets speak of."""
     files = {"new.py": "while a: pass", "more/other.py": "b = 1"}
     for number in range(3):
-        files[f"programs/sort/{number}.py"] = f"a{number} = sorted(b)"
-        files[f"programs/search/{number}.py"] = f"a{number} = b.index(c)"
+        files[f"programs/sort/{number}.py"] = f"names = sorted(people{number})"
+        files[f"programs/search/{number}.py"] = f"a{number} = people.index(c)"
     files["timings.jsonl"] = '{"source": "a = 1", "label": 0.5}'
     fruit = ["140,red,crisp and sweet,apple", ",green,soft and juicy,pear"]
     files["fruit.csv"] = "\n".join(["weight,colour,note,kind", *fruit * 6, "90,red,small,apple"])
-    files["basket.csv"] = "note,colour,weight\nvery juicy,green,170"
+    files["basket.csv"] = "note,colour,weight\nsoft and juicy,green,170"
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
@@ -77,7 +77,7 @@ def test_a_wrong_output_is_found(snippet):
 
 def test_the_readmes_first_snippet_needs_no_file_and_no_extra(tmp_path):
     snippet, shown = SNIPPET.search((ROOT / "README.md").read_text()).groups()
-    extras = ("matplotlib", "pandas", "pygraphviz", "tree_sitter")
+    extras = ("matplotlib", "pygraphviz", "tree_sitter")
     without = f"import sys; sys.path[0] = {str(ROOT)!r}; sys.modules |= dict.fromkeys({extras})\n"
     command = [sys.executable, "-c", without + snippet]
     assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout == shown

@@ -1,9 +1,10 @@
 """Text as integer ids that need no fitted vocabulary."""
 
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -74,6 +75,10 @@ class StringTable:
 
     def __contains__(self, label: int) -> bool:
         return int(label) in self._texts
+
+    def overlaid(self, texts: dict[int, str]) -> "StringTable":
+        """A view in which these texts take the place of the table's own."""
+        return self.of(ChainMap(texts, cast(Any, self._texts)))
 
     def __len__(self) -> int:
         return len(self._texts)

@@ -73,7 +73,8 @@ def jsonl(tmp_path):
 def table(tmp_path_factory):
     """Its labels and categories would be a formula, markup and a terminal's escape."""
     path = tmp_path_factory.mktemp("table") / "t.csv"
-    rows = [f"{2 * n},=red,=1+1" if n < 20 else f"{2 * n},\x1b[0m,<b>" for n in range(40)]
+    sizes = [2 * n + n % 3 // 2 for n in range(40)]  # an even step would only number the rows
+    rows = [f"{size},=red,=1+1" if size < 40 else f"{size},\x1b[0m,<b>" for size in sizes]
     path.write_text("\n".join(["size,colour,kind", *rows]))
     return path
 

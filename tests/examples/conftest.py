@@ -1,6 +1,7 @@
 import gzip
 import json
 import sys
+from itertools import takewhile
 
 import numpy as np
 import pytest
@@ -70,12 +71,12 @@ def run(monkeypatch, capsys):
 
 @pytest.fixture
 def table(run):
-    """Runs a script that prints one table, and gives each row's numbers."""
+    """Runs a script that prints tables, and gives the numbers in each row of the first."""
 
     def rows(script, *arguments):
         return {
             title: [float(cell.split()[0].rstrip("%")) for cell in cells]
-            for title, *cells in run(script, *arguments)[3:]
+            for title, *cells in takewhile(any, run(script, *arguments)[3:])
         }
 
     return rows

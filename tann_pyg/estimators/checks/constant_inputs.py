@@ -1,14 +1,12 @@
 """The inputs that were constant in training, which must have no effect on a prediction."""
 
 import copy
-from collections import ChainMap
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tann_pyg.data import NeuroTree, StringTable
+from tann_pyg.data import NeuroTree
 from tann_pyg.data.display import is_json
 from tann_pyg.data.schema import CHILD_OF, NODE, feeds
 from tann_pyg.data.subtrees import payload_labels
@@ -43,9 +41,7 @@ def hold_constant(batch: NeuroTree, constants: Constants) -> NeuroTree:
         held[:, columns] = values.to(held.dtype)
         batch[domain]["x"] = held.view(x.shape)
     if blank:
-        own: Any = batch.string_table._texts
-        texts = StringTable.of(ChainMap(blank, own))
-        batch.own_store()["strings"] = [texts] * batch.num_graphs
+        batch.own_store()["strings"] = [batch.string_table.overlaid(blank)] * batch.num_graphs
     return batch
 
 

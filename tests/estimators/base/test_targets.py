@@ -31,7 +31,8 @@ def test_equal_numbers_are_one_class(tmp_path):
     model = NeuroTreeClassifier(4, epochs=1, verbose=False)
     assert model.fit(TREES, np.array([1, 1.0, 0, 0.0], object)).classes_.tolist() == [0, 1]
     (path := tmp_path / "t.csv").write_text("x,kind\n7,1.0\n2,1\n9,01\n4,2.0\n1,2.1\n3,2.10\n")
-    assert read_table(path, "kind").labels == ["1", "1", "01", "2.0", "2.1", "2.10"]
+    with pytest.warns(UserWarning, match="are one number"):
+        assert read_table(path, "kind").labels == ["1", "1", "01", "2.0", "2.1", "2.10"]
 
 
 def test_targets_are_scaled_whatever_scikit_learns_output_is_set_to():

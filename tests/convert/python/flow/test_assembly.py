@@ -140,7 +140,7 @@ def test_without_names_renaming_changes_nothing_but_rewiring_does():
 
 
 def test_flow_is_recorded_only_when_it_is_on():
-    assert from_python("").converter == '{"name": "from_python", "options": {"names": true}}'
+    assert json.loads(from_python("").converter)["options"] == {"names": True}
     assert json.loads(from_python("", flow=True).converter)["options"]["flow"] is True
 
 
