@@ -1,6 +1,5 @@
 """Any PyG graph as a neurotree."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from numbers import Integral
@@ -24,6 +23,7 @@ from tann_pyg.data.payloads import as_numbers
 from tann_pyg.data.schema import MASKS
 from tann_pyg.data.targets import node_targets
 from tann_pyg.data.tree import describe_converter
+from tann_pyg.utils.user_warnings import warn
 
 _NODE_ATTRS = ("x", "pos", "z", "node_type")
 _EDGE_ATTRS = ("edge_attr", "edge_weight", "edge_type")
@@ -121,10 +121,9 @@ class ToNeuroTree(BaseTransform):
             on_edges = "edge" in name or (num_edges != size and shape[:1] == (num_edges,))
             option = "edge_attrs" if on_edges else "node_attrs"
             if self._options[option] is None:
-                warnings.warn(
+                warn(
                     f"ToNeuroTree does not read data.{name}. To choose the inputs, list them in "
-                    f"ToNeuroTree({option}=[...]); each needs a row for every {option[:4]}.",
-                    stacklevel=1,
+                    f"ToNeuroTree({option}=[...]); each needs a row for every {option[:4]}."
                 )
 
     def _root_of(self, given: Mapping[str, Any], size: int) -> int | None:

@@ -1,7 +1,6 @@
 """Inputs that give the label away."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import filterfalse
@@ -12,6 +11,7 @@ import numpy as np
 
 from tann_pyg.data.targets import is_missing
 from tann_pyg.utils.text import fold
+from tann_pyg.utils.user_warnings import warn
 
 _EXCEPTIONS = 0.05  # the share of the samples that "nearly all" may miss
 _FEWEST_TEXTS, _FEWEST_NUMBERS = 4, 8  # fewer may equal the labels by chance
@@ -63,7 +63,7 @@ def warn_of(leaks: Mapping[str, str], listing: str = "keep= (--keep in the comma
     """Name each leak, and the ``listing`` that would keep it."""
     for name, cause in leaks.items():
         message = f"The input {name!r} is left out: {cause}. To use it, list it in {listing}."
-        warnings.warn(message, stacklevel=3)
+        warn(message)
 
 
 def _repeats(values: Sequence[Any], labels: Sequence[Any]) -> bool:

@@ -1,7 +1,6 @@
 """The neurotree, as a ``HeteroData``."""
 
 import json
-import warnings
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, Self
@@ -23,6 +22,7 @@ from tann_pyg.data.tree_repr import describe_tree
 from tann_pyg.utils import notebook
 from tann_pyg.utils.arrays import is_identity, to_array
 from tann_pyg.utils.transfers import send
+from tann_pyg.utils.user_warnings import warn
 
 
 class NeuroTree(HeteroData):
@@ -246,7 +246,7 @@ class NeuroTree(HeteroData):
         except ValueError as error:
             if raise_on_error:
                 raise
-            warnings.warn(str(error), stacklevel=2)
+            warn(str(error))
             return False
         return True
 

@@ -1,6 +1,5 @@
 """Rows of numbers, categories and free text as a matrix."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
@@ -19,6 +18,7 @@ from tann_pyg.data.targets import is_missing
 from tann_pyg.io.labels import label_text
 from tann_pyg.utils.arrays import Array
 from tann_pyg.utils.text import fold
+from tann_pyg.utils.user_warnings import warn
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -193,11 +193,10 @@ def _warn_of_unknown(name: str, kind: str, texts: list[str], block: Any) -> None
     least, noun = (1, "a category") if kind == "category" else (_TELLING, "only words")
     empty = np.flatnonzero(np.diff(block.indptr) == 0)
     if kind != "letters" and (rows := [at for at in empty if len(texts[at].split()) >= least]):
-        warnings.warn(
+        warn(
             f"{len(rows):,} of {len(texts):,} rows are unlike the training data, so their "
             f"predictions are unreliable: column {name!r} has {noun} that the model does not "
-            f"know, such as {texts[rows[0]]!r:.40}.",
-            stacklevel=2,
+            f"know, such as {texts[rows[0]]!r:.40}."
         )
 
 

@@ -1,12 +1,12 @@
 """What the readers share: samples found but not yet parsed, and the count of those left out."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tann_pyg.utils.text import count
+from tann_pyg.utils.user_warnings import warn
 
 Report = Callable[[str], None]
 
@@ -54,7 +54,7 @@ class Omissions:
     def pass_over(self, file: Path) -> None:
         self._other_types[file.suffix.lower() or "no extension"] += 1
 
-    def summarize(self, read: int, stacklevel: int) -> None:
+    def summarize(self, read: int) -> None:
         if left_out := len(self.causes):
             self.report(f"Left out {left_out:,} of {count(left_out + read, self.noun)}.")
         if self._other_types:
@@ -63,4 +63,4 @@ class Omissions:
             files = count(self._other_types.total(), "file")
             self.report(f"Passed over {files} of other types ({', '.join(kinds)}).")
         if self._unreported:
-            warnings.warn("\n".join(self._unreported), stacklevel=stacklevel + 1)
+            warn("\n".join(self._unreported))

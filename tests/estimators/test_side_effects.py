@@ -68,6 +68,13 @@ def test_fits_in_threads_neither_disturb_nor_notice_other_draws(case):
         torch.testing.assert_close(fit.result(), alone, rtol=0, atol=0)
 
 
+def test_a_warning_points_at_the_users_line():
+    model = NeuroTreeClassifier(**OPTIONS).fit(PROGRAMS, LABELS)
+    with pytest.warns(UserWarning, match="unlike the training data") as caught:
+        model.transform([from_python("a + b\n" * 500)])
+    assert {each.filename for each in caught} == {__file__}
+
+
 def test_fits_with_a_users_dropout_repeat_in_threads():
     trees = [NeuroNode(row, "point").to_tree() for row in ROWS]
     encoders = {"point": nn.Sequential(nn.Linear(5, 8), nn.Dropout())}

@@ -6,7 +6,6 @@ training graphs, and reads new graphs in the same way.
 
 import copy
 import re
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -18,6 +17,7 @@ from tann_pyg.data.payloads import as_numbers
 from tann_pyg.data.schema import LINK, NODE, feeds
 from tann_pyg.io.tables.numbers import Notation, is_gap, parse_numeral
 from tann_pyg.utils.arrays import kept_columns, to_array
+from tann_pyg.utils.user_warnings import warn
 
 Measured = Mapping[str, list[Any]]
 """For each domain of measurements, the fields of its ``Notation``."""
@@ -53,7 +53,7 @@ def with_numbers(tree: NeuroTree, domains: Measured) -> NeuroTree:
         for text, value in zip(texts, values, strict=True):
             if value is None and not is_gap(text):
                 message = f"{domain!r} holds measurements, so {text!r:.40} counts as missing."
-                warnings.warn(message, stacklevel=2)
+                warn(message)
         kept = np.flatnonzero([value is not None for value in values])
         rows, owners = to_array(pairs)
         columns, rows = kept_columns(rows, kept, len(values))

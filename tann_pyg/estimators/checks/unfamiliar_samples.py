@@ -1,6 +1,5 @@
 """What the training trees were like, so that a warning can name a sample that is not."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from tann_pyg.data.converter_record import converters_of
 from tann_pyg.data.schema import NODE
 from tann_pyg.estimators.checks.payload_places import KEYS
 from tann_pyg.utils.arrays import Array, among, commonest, distinct, scramble, to_array
+from tann_pyg.utils.user_warnings import warn
 
 _MOST_TOKENS = 20_000
 _UNLIKELY = 1e-6
@@ -70,28 +70,25 @@ class Familiarity(NamedTuple):
             yield batch
         for cause, samples in causes.items():
             if samples:
-                warnings.warn(
+                warn(
                     f"{len(samples):,} of {total:,} samples (first sample {samples[0]}) are unlike "
-                    f"the training data, so their predictions are unreliable: {cause}.",
-                    stacklevel=2,
+                    f"the training data, so their predictions are unreliable: {cause}."
                 )
 
     def check_parsers(self, trees: NeuroTreeDataset) -> None:
         """Warn if another version of a reader or grammar parsed some of these trees."""
         is_old = not self.largest
         if is_old and any(record and record.get("revised") for record in converters_of(trees)):
-            warnings.warn(
+            warn(
                 "The model was fitted by version 0.3 or earlier, which read some of these files "
-                "differently, so its predictions for them may change. Fit the model again.",
-                stacklevel=2,
+                "differently, so its predictions for them may change. Fit the model again."
             )
         for name, versions in _grammars(trees).items() if self.grammars else ():
             if others := sorted(set(versions) - set(self.grammars.get(name, versions))):
-                warnings.warn(
+                warn(
                     f"The model was fitted on trees from the grammar {name} "
                     f"{self.grammars[name][0]}, but is given some from version {others[0]}, whose "
-                    "nodes may differ. Use the same version, or fit the model again.",
-                    stacklevel=2,
+                    "nodes may differ. Use the same version, or fit the model again."
                 )
 
     def _causes(self, batch: NeuroTree) -> Iterator[tuple[str, Array]]:

@@ -1,7 +1,6 @@
 """What the node classifier remembers of its graph, to know it again after it has grown."""
 
 import copy
-import warnings
 from collections.abc import Collection, Container, Hashable, Mapping
 from itertools import compress
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from tann_pyg.estimators.checks.tree_leaks import without
 from tann_pyg.estimators.nodes.hierarchy import Hierarchy
 from tann_pyg.estimators.nodes.labels import Labels, read_labels
 from tann_pyg.utils.arrays import Array, scramble, to_array
+from tann_pyg.utils.user_warnings import warn
 
 
 class FittedGraph(NamedTuple):
@@ -62,10 +62,9 @@ class FittedGraph(NamedTuple):
         carried = read_labels(hierarchy, self.target, classes)
         own = {key: label for key, label in carried.items() if key not in scored}
         if added := own.keys() - labels.keys():
-            warnings.warn(
+            warn(
                 f"{len(added)} of the labels in {self.target!r} are new since fit, and count as "
-                "known. To test on them, call score, or pass the training labels as known=.",
-                stacklevel=6,
+                "known. To test on them, call score, or pass the training labels as known=."
             )
         is_kept = bool(carried.keys() & labels.keys())  # then a label that is gone was deleted
         own |= {key: label for key, label in labels.items() if key in scored or not is_kept}

@@ -1,6 +1,5 @@
 """The labels of a hierarchy's nodes, from each form in which users give them."""
 
-import warnings
 from collections.abc import Hashable, Mapping
 from itertools import compress
 from typing import Any
@@ -12,6 +11,7 @@ from tann_pyg.data.schema import MASKS, NODE
 from tann_pyg.data.targets import is_missing
 from tann_pyg.estimators.nodes.hierarchy import Hierarchy
 from tann_pyg.utils.arrays import Array, to_array
+from tann_pyg.utils.user_warnings import warn
 
 Labels = dict[Hashable, Any]
 
@@ -83,7 +83,7 @@ def given_labels(y: Any, keys: list[Hashable], classes: Array | None = None) -> 
             "as a dictionary."
         )
         found = f"{len(present) - len(others)} of {len(keys)} nodes have the label -1"
-        warnings.warn(f"{found}, {meaning}", stacklevel=5)
+        warn(f"{found}, {meaning}")
     return present if has_none else others
 
 

@@ -1,7 +1,6 @@
 """Growing a trie a level at a time. Children start where their parent left off."""
 
 import math
-import warnings
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from tann_pyg.estimators.tries.network import TANNNetwork
 from tann_pyg.nn.tann import expert_nodes
 from tann_pyg.transforms.routing.hyperplanes import Hyperplanes
 from tann_pyg.utils.arrays import Array
+from tann_pyg.utils.user_warnings import warn
 
 _LEVEL_EPOCHS = 0.35  # as a share of the root's
 _FEWEST_ON_TRIAL = 100  # training samples in a leaf; fewer have too few held-out ones to judge by
@@ -44,10 +44,9 @@ def grow(
         rules, trie = network.rules, network.rules.trie
         if 2 * sum(weights.numel() for weights in network.bank.parameters()) > most:
             if depth is not None:
-                warnings.warn(
+                warn(
                     f"The trie stops at depth {trie.depth}: more experts would hold over "
-                    f"{most:,} weights. Lower hidden_channels, or share a trunk=True.",
-                    stacklevel=5,
+                    f"{most:,} weights. Lower hidden_channels, or share a trunk=True."
                 )
             break
         grown = rules.grow(x, rules.route(x), trie.leaves, min_samples_leaf, trainer.rng)

@@ -66,7 +66,7 @@ class Reader:
         else:
             samples, labels, stored = self._files(path, found, numeric, keep_graphs)
         graphs = [sample.graph if keep_graphs else None for sample in samples]
-        self.omissions.summarize(len(samples), stacklevel=3)
+        self.omissions.summarize(len(samples))
         return Labelled([s.input for s in samples], labels, graphs, stored, self.omissions.noun)
 
     def unlabelled(self, paths: Sequence[FilePath]) -> Iterator[Sample]:
@@ -78,7 +78,7 @@ class Reader:
                 yield sample
         if not read:
             raise ValueError(self._nothing_read(paths[0] if len(paths) == 1 else "these paths"))
-        self.omissions.summarize(read, stacklevel=3)
+        self.omissions.summarize(read)
 
     def _find(self, path: FilePath, labelled: bool) -> Listing | TUFolder:
         folder = find_tu(existing(path), self._search.encoding)

@@ -128,7 +128,7 @@ def read_stored_table(
         )
     layout = Layout(grid.names, label, header, grid.separator, keep=kept)
     table = _table(grid, kinds, label, numeric, layout, omissions)
-    omissions.summarize(len(table.rows), stacklevel=3)
+    omissions.summarize(len(table.rows))
     return table, Stored([positions[line] for line in table.lines], len(positions))
 
 
@@ -166,7 +166,7 @@ def read_table_for(
             raise ValueError(f"Column {label!r} is an input of the model, so it is not the label.")
         grid = _labelled(grid, label, numeric, omissions, has_notes=False)
     table = _table(grid, columns, label, numeric, layout, omissions)
-    omissions.summarize(len(table.rows), stacklevel=2)
+    omissions.summarize(len(table.rows))
     return table._replace(layout=layout)
 
 

@@ -1,12 +1,13 @@
 """One learned step from an item to its parents, and its training."""
 
 import math
-import warnings
 from collections.abc import Iterator
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from tann_pyg.utils.user_warnings import warn
 
 FLOOR = 1e-3  # a link or a path that is less likely counts as absent
 BLOCK = 2**22  # entries of the largest table of scores that is held at once
@@ -104,10 +105,9 @@ class ParentStep(nn.Module):
                 break
             pairs = torch.cat([pairs, found[:, ~torch.isin(keys, known)]], dim=1)
         else:
-            warnings.warn(
+            warn(
                 f"{mistakes} pairs are still wrong or unsure: hidden_channels="
-                f"{self.child.size(1)} is too few for this hierarchy. Raise it.",
-                stacklevel=2,
+                f"{self.child.size(1)} is too few for this hierarchy. Raise it."
             )
         optimizer.zero_grad()
         with torch.no_grad():
