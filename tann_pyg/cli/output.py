@@ -1,4 +1,4 @@
-"""Printing that keeps users' text on its line, in its column, and text."""
+"""Tab-separated output, with control characters and spreadsheet formulas escaped."""
 
 import csv
 import re

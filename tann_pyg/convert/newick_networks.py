@@ -1,4 +1,4 @@
-"""The hybrid nodes of extended Newick (Cardona et al. 2008), which are written once a parent."""
+"""The hybrid nodes of extended Newick (Cardona et al. 2008), written once for each parent."""
 
 import re
 from collections import defaultdict

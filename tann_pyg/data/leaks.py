@@ -1,4 +1,4 @@
-"""Inputs that give the label away."""
+"""The detection of leaks: inputs that give the label away, in any kind of data."""
 
 import re
 from collections import Counter

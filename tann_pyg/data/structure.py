@@ -1,4 +1,4 @@
-"""A batch as the host sees it, and the work on it that can be done ahead of a training step."""
+"""A batch's structure on the CPU, and the work on it that can precede a training step."""
 
 import copy
 from collections.abc import Callable, Hashable, Iterator

@@ -1,4 +1,4 @@
-"""scikit-learn estimators for neurotrees and for matrices."""
+"""scikit-learn estimators for trees, graphs, the nodes of a hierarchy, matrices and tables."""
 
 from tann_pyg.estimators.base.tree_explanation import ScoredNode, TreeExplanation
 from tann_pyg.estimators.loading import load

@@ -1,4 +1,4 @@
-"""The DFC-DFD autoencoder."""
+"""The tree autoencoder, which encodes with ``DFCConv`` and decodes with ``DFDConv``."""
 
 import copy
 from collections.abc import Mapping, Sequence

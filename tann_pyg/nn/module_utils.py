@@ -1,4 +1,4 @@
-"""What torch's modules lack: a test for hooks, a passing evaluation mode, and lasting doubles."""
+"""Helpers for modules: detecting hooks, a temporary evaluation mode, and staying in float64."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

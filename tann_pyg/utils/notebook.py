@@ -1,4 +1,4 @@
-"""How a tree shows itself in a notebook, although pictures are made far above it."""
+"""Lets a tree draw itself in a notebook, although ``data`` may not import ``viz``."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""What the training loop needs of an estimator's torch module."""
+"""The base class of every estimator's torch module: a weighted sum of named members."""
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Measurements that graphs store as text.
+"""Graph attributes whose numbers are stored as text.
 
 One graph cannot show whether ``"120"`` is a length or a code, so an estimator decides on all its
 training graphs, and reads new graphs in the same way.

@@ -1,4 +1,4 @@
-"""The inputs of neurotrees that give the label away, and the trees without them."""
+"""Applies the leak check of ``data/leaks.py`` to neurotrees, and removes what it finds."""
 
 import copy
 from collections.abc import Collection, Iterator, Mapping, Sequence

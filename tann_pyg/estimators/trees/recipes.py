@@ -1,4 +1,4 @@
-"""The defaults for each kind of data: which members there are, and the network's shape."""
+"""Chooses the ensemble's members and the network's defaults for each kind of data."""
 
 import copy
 import math

@@ -1,4 +1,4 @@
-"""How the children of one parent see each other, through A_c or E_c."""
+"""Message passing among the children of one parent, along their sibling graph."""
 
 import inspect
 

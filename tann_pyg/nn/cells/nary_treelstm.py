@@ -1,4 +1,4 @@
-"""The N-ary Tree-LSTM, for trees of fixed arity."""
+"""The N-ary Tree-LSTM, for trees of fixed arity. The Child-Sum one is in ``updates.py``."""
 
 from typing import Any
 

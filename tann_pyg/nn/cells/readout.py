@@ -1,4 +1,4 @@
-"""How the messages into a node become one summary."""
+"""The aggregation of the messages into a node. ``nn/pooling.py`` reads out whole trees."""
 
 from typing import Any
 

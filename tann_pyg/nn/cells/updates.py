@@ -1,4 +1,4 @@
-"""How a node combines its input ``x`` with the summary ``m`` of its children."""
+"""The RNN, GRU, Tree-LSTM and DAGNN updates, from a node's input ``x`` and children ``m``."""
 
 from collections.abc import Callable
 from typing import Any
