@@ -48,13 +48,14 @@ def from_json(
     """
     if isinstance(value, str | bytes | bytearray | memoryview):
         value = _parse(as_text(value, filename), filename)  # type: ignore[arg-type]
-    y = None
     if target is not None:
         value, y = _split(value, target, filename)
 
     tree = _convert(value, bool(names), filename)
-    if y is not None:
-        set_target(tree, y)
+    if target is not None:
+        if y is not None:
+            set_target(tree, y)
+        tree.converter = described("from_json", names=bool(names), target=target)
     return tree
 
 

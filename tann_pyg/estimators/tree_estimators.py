@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
-from sklearn.base import TransformerMixin
+from sklearn.base import TransformerMixin, is_regressor
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
@@ -314,14 +314,15 @@ class NeuroTreeEstimator(TransformerMixin, NetworkEstimator):
         slopes, targets = self._slopes(outputs, target)
         sizes = np.concatenate([batch[NODE]["ptr"].diff().numpy() for batch in batches])
         scores = np.split(network.scores(batches, slopes), sizes.cumsum()[:-1])
-        shown, explanations = without(given, self.left_out_), []
+        hidden = self._checks.hidden(given)
+        shown, explanations = without(given, hidden), []
         for number, prediction in enumerate(self._predictions(outputs).tolist()):
             item = (given if items is X else items)[number]
-            tree = item if isinstance(item, NeuroTree) and not self.left_out_ else shown[number]
+            tree = item if isinstance(item, NeuroTree) and not hidden else shown[number]
             # Only one of the two directions may need an added root.
             own = np.append(scores[number], 0)[: tree[NODE]["num_nodes"]]
             parts = (prediction, targets[number], own, tree, keys_of(item))
-            explanations.append(TreeExplanation(*parts))
+            explanations.append(TreeExplanation(*parts, is_value=is_regressor(self)))
         return explanations
 
     def describe(self) -> dict[str, Any]:

@@ -60,6 +60,14 @@ def test_another_graph_with_the_same_keys_does_not_get_the_fitted_labels(model):
     assert model.predict(graph, known={(0, 0): "lab", (1, 0): "sales"})[1, 0] == "sales"
 
 
+def test_a_hierarchy_that_lost_a_node_says_that_it_has_no_labels():
+    graph = nx.balanced_tree(2, 3, nx.DiGraph)
+    fitted = classifier(epochs=1).fit(graph, {7: "a", 14: "b"})
+    graph.remove_node(8)
+    with pytest.warns(UserWarning, match="no fitted label is used"):
+        fitted.predict(graph)
+
+
 def test_labels_spread_where_there_are_no_attributes():
     graph, truth = company(teams=30)
     bare = nx.DiGraph(list(graph.edges))

@@ -66,5 +66,5 @@ def _strongest(
             for line, score in explanation.by_line().items()
         ]
     else:
-        parts = explanation.places(len(explanation.scores) if either_way else args.top)
+        parts = explanation.places(args.top)
     return sorted(parts, key=lambda part: -abs(part[1]) if either_way else -part[1])[: args.top]

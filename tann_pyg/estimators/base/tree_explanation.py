@@ -40,6 +40,7 @@ class TreeExplanation:
             In an unfolded graph node ``i`` has the score of vertex ``i``, and deeper copies have 0.
         tree: The tree that was explained.
         keys: The networkx key of each vertex, if they are known.
+        is_value: Whether a regressor's value is explained, for which both signs count.
     """
 
     prediction: Any
@@ -47,13 +48,17 @@ class TreeExplanation:
     scores: Array
     tree: NeuroTree
     keys: Sequence[Hashable] | None = None
+    is_value: bool = False
 
     def top(self, k: int = _SHOWN) -> list[ScoredNode]:
         """The ``k`` nodes with the highest scores, highest first. Each vertex stands once."""
         if k < 0:
             raise ValueError(f"k must be a count of nodes, not {k!r}.")
+        return self._highest(self.scores, k)
+
+    def _highest(self, strengths: Array, k: int) -> list[ScoredNode]:
         nodes = np.unique(originals(self.tree))
-        nodes = nodes[(-self.scores[nodes]).argsort(kind="stable")[:k]].tolist()
+        nodes = nodes[(-strengths[nodes]).argsort(kind="stable")[:k]].tolist()
         lines, vertices = self._origins("line"), self._origins("vertex")
         return [
             ScoredNode(node, float(self.scores[node]), text, lines[node], self._key(vertices[node]))
@@ -69,10 +74,11 @@ class TreeExplanation:
         return {self._key(vertex): score for vertex, score in self._sums("vertex").items()}
 
     def places(self, k: int = _SHOWN) -> list[tuple[str, float, str]]:
-        """``top(k)`` as it is printed: place, score and text. A tree's only line is no place."""
+        """The ``k`` strongest nodes as printed: place, score and text. An only line is no place."""
         has_lines = len(self.by_line()) > 1
         placed = []
-        for node, score, text, line, vertex in self.top(k):
+        strengths = abs(self.scores) if self.is_value else self.scores
+        for node, score, text, line, vertex in self._highest(strengths, k):
             place = f"node {node}" if vertex is None else f"vertex {vertex}"
             placed.append((f"line {line}" if has_lines and line else place, score, text))
         return placed

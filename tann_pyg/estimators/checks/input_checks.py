@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset
-from tann_pyg.data.converter_record import Converter, check_converter
+from tann_pyg.data.converter_record import Converter, check_converter, converters_of
 from tann_pyg.data.reversal import reversed_tree
 from tann_pyg.estimators.checks.constant_inputs import (
     Constants,
@@ -17,7 +17,7 @@ from tann_pyg.estimators.checks.constant_inputs import (
 )
 from tann_pyg.estimators.checks.graph_attributes import Expectations
 from tann_pyg.estimators.checks.text_measurements import Measured, with_numbers
-from tann_pyg.estimators.checks.tree_leaks import without
+from tann_pyg.estimators.checks.tree_leaks import places_of_key, without
 from tann_pyg.estimators.checks.unfamiliar_samples import Familiarity
 
 
@@ -41,7 +41,14 @@ class InputChecks:
         """The trees with numbers for measurements in text, and without the inputs that leak."""
         if self.measured:
             trees = NeuroTreeDataset(with_numbers(tree, self.measured) for tree in trees)
-        return without(trees, self.left_out)
+        return without(trees, self.hidden(trees))
+
+    def hidden(self, trees: NeuroTreeDataset) -> Mapping[str, Any]:
+        """The inputs that leaked, and the labels' JSON key if new documents still have it."""
+        key = _json_target(self.converter)
+        if key is None or all(map(_json_target, converters_of(trees))):
+            return self.left_out
+        return {**self.left_out, **places_of_key(trees, key)}
 
     def learn(self, batch: NeuroTree, familiarity: Familiarity) -> Self:
         """These checks, with what the clean training trees have in common."""
@@ -86,6 +93,12 @@ class InputChecks:
         """The checks that ``describe`` described."""
         records = {name: kind(*saved[name]) for name, kind in _RECORDS.items()}
         return cls(**saved | records)
+
+
+def _json_target(converter: Converter | None) -> str | None:
+    if converter is None or "from_json" not in converter["name"]:
+        return None
+    return converter["options"].get("target")
 
 
 _RECORDS = {"expectations": Expectations, "familiarity": Familiarity}

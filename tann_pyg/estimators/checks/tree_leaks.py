@@ -64,6 +64,13 @@ def leaking_places(
     return {each.name: tuple(_widened(each, batch)) for each in inputs if each.name in leaks}
 
 
+def places_of_key(documents: NeuroTreeDataset, key: str) -> dict[str, tuple[Any, ...]]:
+    """The place of an outermost JSON key, as ``without`` takes it, if some document has the key."""
+    fields = (batch["field"]["x"] for batch in documents.scan() if "field" in batch.node_types)
+    is_present = any((each == label_id(key)).any() for each in fields)
+    return {key: Place(None, path=(key,))} if is_present else {}
+
+
 def without(trees: NeuroTreeDataset, left_out: Mapping[str, Sequence[Any]]) -> NeuroTreeDataset:
     """The trees without what ``leaking_places`` found."""
     places = [Place(*place) for place in left_out.values()]

@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from tann_pyg.data import NeuroTree, NeuroTreeDataset, label_id
-from tann_pyg.data.schema import CHILD_OF, LINK, NODE, SIBLING
+from tann_pyg.data.schema import CHILD_OF, DEGREE, LINK, NODE, ROLES, SIBLING
 from tann_pyg.data.subtrees import hash_rows, payload_labels
 from tann_pyg.estimators.checks.tree_leaks import without
 from tann_pyg.estimators.nodes.hierarchy import Hierarchy
@@ -55,6 +55,11 @@ class FittedGraph(NamedTuple):
             return labels if is_same else {}, is_same
         hashes = graph_hashes(hierarchy, keys, self.domains, self.left_out)
         if not np.isin(self.marks.numpy(), hashes).all():
+            if not set(self.domains) - {DEGREE, *ROLES}:
+                warn(
+                    "This graph lacks some of the fitted graph's nodes or edges, so no fitted "
+                    "label is used, and the model has no attributes to go by. Pass known=."
+                )
             return {}, False
         is_same = len(hashes) == len(self.marks) and len(hierarchy.keys) == len(keys)
         if self.target is None or not hierarchy.carries(self.target):

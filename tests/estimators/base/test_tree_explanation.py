@@ -10,10 +10,12 @@ from tann_pyg import (
     NeuroTreeDataset,
     NeuroTreeRegressor,
     Ragged,
+    from_json,
     from_networkx,
     from_python,
     load,
 )
+from tann_pyg.estimators import TreeExplanation
 from tann_pyg.estimators.base import attribution
 
 
@@ -215,3 +217,10 @@ def test_mistakes_are_named(reviewer):
         reviewer.explain(parse(["a"]), "fine")
     with pytest.raises(ValueError, match="names=False"):
         reviewer.explain(from_python("a", names=False))
+
+
+def test_a_regressors_explanation_prints_a_strongly_negative_node_first():
+    scores = np.array([0.0, 1.0, -9.0])
+    explanation = TreeExplanation(2.0, None, scores, from_json([1, 2]), is_value=True)
+    assert [score for _, score, _ in explanation.places(2)] == [-9, 1]
+    assert explanation.top(1)[0].score == 1

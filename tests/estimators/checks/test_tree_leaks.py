@@ -101,3 +101,12 @@ def test_what_is_listed_or_merely_predicts_the_label_stays():
         (documents, ["no", "yes"] * 12, None),
     ]:
         assert not NeuroTreeClassifier(keep=keep, **QUICK).fit(samples, y).left_out_
+
+
+def test_the_targets_key_is_no_input_when_a_new_document_still_has_it():
+    flats = [{"rooms": n % 4, "floor": n % 3, "rent": 100 * (n % 4)} for n in range(12)]
+    trees, whole = [from_json(each, target="rent") for each in flats], list(map(from_json, flats))
+    model = NeuroTreeRegressor(**QUICK).fit(trees)
+    np.testing.assert_allclose(model.predict(whole), model.predict(trees), rtol=1e-5)
+    explanation, expected = model.explain([whole[0]])[0], model.explain([trees[0]])[0]
+    assert repr(explanation) == repr(expected)
