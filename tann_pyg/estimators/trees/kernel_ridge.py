@@ -57,7 +57,7 @@ class KernelRidge(Member):
         others = np.setdiff1d(np.arange(len(trees)), held)
         order = np.concatenate([held, others[torch.randperm(len(others)).numpy()]])
         chosen, rest = np.sort(order[:_MOST_REFERENCES]), order[_MOST_REFERENCES:]
-        kernel, left_out = cls.fit(trees, objective, chosen)
+        kernel, left_out = cls.fit(trees, objective, chosen, data.groups[chosen])
         outputs = left_out.new_zeros(len(trees), left_out.size(1))
         outputs[chosen] = left_out
         if len(rest) and not len(held):
@@ -68,7 +68,7 @@ class KernelRidge(Member):
 
     @classmethod
     def fit(
-        cls, trees: NeuroTreeDataset, objective: Objective, chosen: Array
+        cls, trees: NeuroTreeDataset, objective: Objective, chosen: Array, groups: Array
     ) -> tuple[Self, Tensor]:
         """A kernel with the ``chosen`` trees as references, and their leave-one-out outputs."""
         trees = trees[chosen.tolist()]
@@ -90,7 +90,7 @@ class KernelRidge(Member):
         kernel.reach = float(distances.mean()) / _SHARPNESS or 1.0
         similarity = kernel._similarity(distances, holders.T.tocsr()).fill_diagonal_(1)
         coefficients, left_out = _ridge(
-            similarity, objective.residuals(chosen), objective.weights[chosen]
+            similarity, objective.residuals(chosen), objective.weights[chosen], groups
         )
         scale = objective.best_blend(left_out[None], chosen)
         kernel.coefficients = scale * coefficients
@@ -187,8 +187,16 @@ def _unit_rows(tree: Array, column: Array, shape: tuple[int, int]) -> scipy.spar
     return scipy.sparse.csr_array((values, (tree.astype(np.int32), column.astype(np.int32))), shape)
 
 
-def _ridge(similarity: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """Coefficients and leave-one-out outputs, under the ridge whose outputs are best."""
+def _ridge(
+    similarity: Tensor, targets: Tensor, weights: Tensor, groups: Array
+) -> tuple[Tensor, Tensor]:
+    """Coefficients and leave-one-out outputs, under the ridge whose outputs are best.
+
+    A sample is left out together with the copies in its group, which would give its target away.
+    """
+    order = stable_order(groups)
+    sizes = np.bincount(groups)[groups[order]]
+    blocks = [torch.from_numpy(order[sizes == n].reshape(-1, n)) for n in set(sizes) - {1}]
     solutions: list[tuple[float, Tensor, Tensor]] = []
     for ridge in reversed(_RIDGES):
         system = similarity.clone()
@@ -199,6 +207,9 @@ def _ridge(similarity: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor
         inverse = torch.cholesky_inverse(factor)
         coefficients = inverse @ targets.to(inverse.dtype)
         errors = coefficients / inverse.diagonal()[:, None]
+        for rows in blocks:
+            among = inverse[rows[:, :, None], rows[:, None]]
+            errors[rows] = torch.linalg.solve(among, coefficients[rows])
         loss = float((weights * errors.square().sum(dim=1)).sum())
         if solutions and loss > solutions[-1][0]:
             break

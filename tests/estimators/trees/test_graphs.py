@@ -14,6 +14,7 @@ from torch_geometric.utils import from_networkx as to_data
 
 from tann_pyg import (
     NeuroNode,
+    NeuroTreeClassifier,
     NeuroTreeDataset,
     NeuroTreeRegressor,
     from_json,
@@ -177,7 +178,7 @@ def objective_of(y, weights):
 
 def fit_kernel(trees, y, weights=None):
     objective = objective_of(y, torch.ones(len(y)) if weights is None else weights)
-    return KernelRidge.fit(NeuroTreeDataset(trees), objective, np.arange(len(y)))
+    return KernelRidge.fit(NeuroTreeDataset(trees), objective, *[np.arange(len(y))] * 2)
 
 
 def test_the_kernel_counts_shared_subtrees():
@@ -241,3 +242,11 @@ def test_real_attributes_in_any_order_give_the_same_prediction(quick):
     model = quick(epochs=2).fit(NeuroTreeDataset(data, ToNeuroTree()))
     shuffled = [each.subgraph(torch.randperm(9)) for each in data]
     assert_close(model.predict_proba(shuffled), model.predict_proba(data), atol=1e-5, rtol=0)
+
+
+def test_copies_of_graphs_with_random_labels_make_no_member_confident():
+    graphs = [nx.gnm_random_graph(8, 12, seed=seed) for seed in range(230)]
+    labels = np.random.default_rng(0).integers(2, size=200).tolist()
+    model = NeuroTreeClassifier(4, epochs=1, validation_fraction=0.5, random_state=0, verbose=False)
+    model.fit(graphs[:200] * 3, labels * 3)
+    assert model.predict_proba(graphs[200:]).max(axis=1).mean() < 0.6
